@@ -1,0 +1,205 @@
+"""The contract between shapebench and a runtime. This is all that a plugin imports.
+
+A plugin subclasses `Backend` and names the class in the `shapebench.backends` entry points.
+Importing its module must not import its runtime: `probe`, `build` and `load` do that, in worker
+processes, after setting the runtime's thread and telemetry variables.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+__all__ = [
+    "Backend",
+    "BuildJob",
+    "Feature",
+    "NoOptions",
+    "Notes",
+    "Probe",
+    "Resources",
+    "Session",
+    "TensorSpec",
+    "Unsupported",
+]
+
+
+class Unsupported(Exception):
+    """The backend cannot take this model. The message names the operator, type or feature."""
+
+
+class Feature(Enum):
+    """What a graph may hold beyond plain operators on tensors of fixed sizes."""
+
+    DYNAMIC_SHAPES = "dynamic shapes"
+    BRANCHES = "branches"
+    LOOPS = "loops"
+    VALUE_DEPENDENT_SIZES = "value-dependent sizes"
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output of a graph."""
+
+    name: str
+    dtype: str
+    """NumPy's or ml_dtypes' name for the type, or "str"."""
+    shape: tuple[int | str | None, ...] | None
+    """Each dimension is a size, a symbol, or None if nothing is known. None: unknown rank."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a session may use."""
+
+    threads: int = 1
+    """For all parallel requests together, the calling threads included."""
+    concurrency: int = 1
+    """How many requests will run at once, each on a session of its own."""
+
+
+@dataclass(frozen=True)
+class BuildJob:
+    """A graph to build. Every input of the graph is fed: none has a default."""
+
+    model: Path
+    """The ONNX file, with any external weights beside it. It is gone after the build."""
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    resources: Resources = Resources()
+    ranges: Mapping[str, tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
+    """In a dynamic build, the smallest and largest shape of each input with open dimensions."""
+    value_ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The least and greatest value of integer inputs, where the user gave them."""
+    cache: Path | None = None
+    """A folder that outlives the build, for what speeds up later ones. Builds may share it."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Whether a backend can be used here. An artifact loads only at its version and device."""
+
+    version: str = ""
+    device: str = "CPU"
+    can_build: bool = True
+    can_run: bool = True
+    problem: str = ""
+    remedy: str = ""
+    remarks: tuple[str, ...] = ()
+    """Sentences that every user of the backend should see."""
+
+    @classmethod
+    def unavailable(cls, problem: str, remedy: str, remarks: tuple[str, ...] = ()) -> Probe:
+        return cls("", "", False, False, problem, remedy, remarks)
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a build made, or what a session really runs, as read back from the runtime."""
+
+    precision: str | None = None
+    """The arithmetic used for float32 tensors. A row fails if it is not `Backend.precision`."""
+    threads: int | None = None
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """For the result document: provider, pinning, schedules and the like."""
+    remarks: tuple[str, ...] = ()
+    """Sentences to show below the table, such as what fell back to a slow path."""
+    tied_to_cpu: bool = True
+    """From a build: the artifact may use any instruction set of the CPU that built it."""
+
+
+class Session(ABC):
+    """A loaded artifact. One thread uses it at a time."""
+
+    notes: Notes = Notes()
+
+    @abstractmethod
+    def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        """Compute finished host arrays, in the graph's order. This call is what is timed.
+
+        The feeds have been checked: C-contiguous arrays of the right names, types and shapes,
+        perhaps read-only or unaligned. They must not be changed. The next call may overwrite the
+        outputs.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Free whatever the garbage collector will not."""
+
+    def sibling(self) -> Session | None:
+        """Another session on the same weights, for another thread. None: load one afresh."""
+        return None
+
+    def device_ms(self) -> float | None:
+        """How long the last `run` kept an accelerator computing, transfers aside."""
+        return None
+
+    def device_mb(self) -> float | None:
+        """The accelerator's memory that this session holds, in units of 2**20 bytes."""
+        return None
+
+
+@dataclass(frozen=True)
+class NoOptions:
+    """The options of a backend that has none."""
+
+
+Options = TypeVar("Options")
+
+
+class Backend(ABC, Generic[Options]):
+    """A runtime, with the options that follow its name in `-b name:key=value,key=value`.
+
+    `Options` is a frozen dataclass whose fields all have defaults. A field is a bool, int, float,
+    str, `Literal`, one of these or None, or a `tuple[str, ...]`, which is typed as `a+b`. Its
+    `metadata={"help": ...}` is shown to users. Raise ValueError in `__post_init__` to refuse one.
+
+    The attributes below may depend on the options: set them in `__init__`.
+    """
+
+    api_version: ClassVar[int] = 1
+
+    features: frozenset[Feature] = frozenset()
+    """The core unrolls loops for a backend without them, and declines what it cannot remove."""
+    opsets: range = range(1, 1000)
+    """The core converts a graph to the nearest of these."""
+    precision: str = "fp32"
+    """The arithmetic for float32 tensors. Anything else ("bf16", "tf32") makes the row lossy."""
+    ahead_of_time: bool = True
+    """False if the artifact only points at the job's model. It is then never cached or kept."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @abstractmethod
+    def probe(self) -> Probe:
+        """Say whether the runtime works here. `shapebench.load` calls it too: keep it light."""
+
+    @abstractmethod
+    def build(self, job: BuildJob, out: Path) -> Notes:
+        """Write all that `load` needs into the empty folder `out`, which may later be moved."""
+
+    @abstractmethod
+    def load(self, artifact: Path, resources: Resources) -> Session:
+        """Open what `build` wrote, without changing it."""
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        """Changes to the options that `--tune` should try, the most promising first.
+
+        Each is tried alone, and those that help are then tried together. None may be lossy.
+        """
+        return ()
+
+    def example(self, artifact: Path, resources: Resources) -> str | None:
+        """Python source that runs the artifact with the runtime's own API, without shapebench.
+
+        It defines `load(folder: Path)`, which takes the artifact's folder and returns a function
+        from a dict of input arrays to a list of output arrays. The core adds a main program.
+        """
+        return None

@@ -1,0 +1,59 @@
+"""Writing files so that a failure loses nothing, and hashing them."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shapebench.errors import Error
+
+MB = 2**20
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output file before the long work, rather than after it."""
+    if path.is_dir():
+        raise Error(f"cannot write {path}: it is a folder", "Name a file.")
+    if not path.parent.is_dir():
+        raise Error(f"cannot write {path}: there is no folder {path.parent}", "Create it first.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise Error(f"cannot write {path}: permission denied", "Choose another place.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` once it is complete."""
+    # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
+    in_place = path.exists() and not path.is_file()
+    target = path if in_place else path.resolve()
+    draft = path if in_place else target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    try:
+        yield draft
+        if not in_place:
+            draft.replace(target)
+    except OSError as error:
+        cause = f"cannot write {path}: {error.strerror or error}"
+        raise Error(cause, "Free some space, or choose another place.") from error
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in files_in(folder))
