@@ -1,0 +1,138 @@
+"""The artifact is the graph after ONNX Runtime's fusions, with its weights in a file beside it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from shapebench.backend import Backend, BuildJob, Feature, Notes, Probe, Resources, Session
+from shapebench_onnxruntime.options import CPU, Options
+from shapebench_onnxruntime.runtime import import_runtime
+from shapebench_onnxruntime.session import RawSession, session_class
+from shapebench_onnxruntime.settings import Settings, find_provider
+
+_MODEL, _WEIGHTS, _CONTENTS = "model.onnx", "weights.bin", "onnxruntime.json"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What an artifact holds."""
+
+    model: str = _MODEL
+    """Relative to the artifact, or absolute if the artifact only points at it."""
+    optimized: bool = False
+    needs_shapebench: bool = False
+    version: int = 1
+
+    @classmethod
+    def read(cls, artifact: Path) -> "Contents":
+        return cls(**json.loads((artifact / _CONTENTS).read_text(encoding="utf-8")))
+
+    def write(self, artifact: Path) -> None:
+        (artifact / _CONTENTS).write_text(json.dumps(asdict(self)), encoding="utf-8")
+
+
+class OnnxRuntime(Backend[Options]):
+    features = frozenset(Feature)
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.ahead_of_time = options.aot
+        self.precision = _precision(options.provider_settings)
+
+    def probe(self) -> Probe:
+        try:
+            provider = find_provider(self.options)
+        except ImportError as error:
+            return Probe.unavailable(f"cannot import it: {error}", "pip install onnxruntime")
+        except LookupError as error:
+            remedy = "Install the onnxruntime package that has it, such as onnxruntime-gpu."
+            return Probe.unavailable(str(error), remedy)
+        return Probe(import_runtime().__version__, provider.removesuffix("ExecutionProvider"))
+
+    def build(self, job: BuildJob, out: Path) -> Notes:
+        if not self.options.aot:
+            Contents(str(job.model.absolute())).write(out)
+            return Notes(tied_to_cpu=False)
+        settings = Settings.of(self.options, job.resources, optimized=False)
+        settings.attributes["optimized_model_filepath"] = str(out / _MODEL)
+        # Without a name of its own, the saved model would point at the source's weights.
+        settings.config["session.optimized_model_external_initializers_file_name"] = _WEIGHTS
+        settings.config["session.disable_prepacking"] = "1"  # This session never runs.
+        try:
+            session = settings.open(job.model)
+        except RuntimeError as error:
+            if "contains compiled nodes" not in str(error):
+                raise
+            _copy_model(job.model, out)
+            Contents().write(out)
+            remark = f"{settings.provider[0]} cannot save its work, so it compiles at each load."
+            return Notes(remarks=(remark,), tied_to_cpu=False)
+        Contents(optimized=True, needs_shapebench=session_class(session) is RawSession).write(out)
+        # Only the highest level lays weights out for this CPU's vectors.
+        return Notes(tied_to_cpu=self.options.optimize == "all")
+
+    def load(self, artifact: Path, resources: Resources) -> Session:
+        contents = Contents.read(artifact)
+        settings = Settings.of(self.options, resources, optimized=contents.optimized)
+        model = artifact / contents.model
+        session = settings.open(_with_defaults(model) if self.options.is_reference else model)
+        provider = session.get_providers()[0]
+        shared = provider != CPU and self.options.cpu_fallback
+        notes = Notes(
+            precision=_precision(session.get_provider_options().get(provider, {})),
+            threads=session.get_session_options().intra_op_num_threads + resources.concurrency - 1,
+            facts={"provider": provider, "pinning": "off"},
+            remarks=(f"The CPU runs the nodes that {provider} declines.",) if shared else (),
+        )
+        return session_class(session)(session, notes)
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        def without(*fusions: str) -> Mapping[str, object]:
+            return {"disable": (*self.options.disable, *fusions)}
+
+        return (
+            without("SkipLayerNorm"),
+            {"arena": False},
+            {"memory_pattern": False},
+            without("SkipLayerNorm", "MatMulAdd"),
+            {"optimize": "extended"},
+            {"prepack": False},
+            without("MatMulAdd"),
+            {"spinning": False},
+            without("BiasGelu"),
+            {"optimize": "basic"},
+        )
+
+    def example(self, artifact: Path, resources: Resources) -> str | None:
+        contents = Contents.read(artifact)
+        if contents.needs_shapebench:
+            return None
+        settings = Settings.of(self.options, resources, optimized=contents.optimized)
+        return settings.example(contents.model)
+
+
+def _precision(provider_settings: Mapping[str, str]) -> str:
+    """The arithmetic that a provider's settings allow for float32 tensors."""
+    switches = {"trt_fp16_enable": "fp16", "trt_bf16_enable": "bf16", "use_tf32": "tf32"}
+    for key, precision in switches.items():
+        if provider_settings.get(key, "").lower() in ("1", "true"):
+            return precision
+    return "fp32"
+
+
+def _with_defaults(model: Path) -> Path | bytes:
+    """The model, such that an input with a default can be fed: before IR version 4 it cannot."""
+    with model.open("rb") as file:
+        if file.read(2) != b"\x08\x03":  # Protobuf for ir_version = 3.
+            return model
+    data = model.read_bytes()
+    # Bytes have no folder in which to find external weights. Of a repeated field the last counts.
+    return model if b"location" in data else data + b"\x08\x04"
+
+
+def _copy_model(source: Path, out: Path) -> None:
+    import onnx
+
+    (out / _WEIGHTS).unlink(missing_ok=True)  # onnx would append to it.
+    onnx.save(onnx.load(source), out / _MODEL, save_as_external_data=True, location=_WEIGHTS)

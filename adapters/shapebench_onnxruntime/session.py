@@ -1,0 +1,98 @@
+"""Calling a loaded model."""
+
+import copy
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapebench.backend import Notes, Session, Unsupported
+from shapebench_onnxruntime.runtime import explained, import_runtime
+
+_NUMPY_TYPES = {"bool", "float16", "float", "double", "string"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+# Types that `run` cannot convert: ONNX's name, then its number and ml_dtypes' name.
+_RAW_TYPES = {
+    "bfloat16": (16, "bfloat16"),
+    "float8e4m3fn": (17, "float8_e4m3fn"),
+    "float8e4m3fnuz": (18, "float8_e4m3fnuz"),
+    "float8e5m2": (19, "float8_e5m2"),
+    "float8e5m2fnuz": (20, "float8_e5m2fnuz"),
+}
+_RAW_NUMBERS = {name: number for number, name in _RAW_TYPES.values()}
+_RAW_NAMES = dict(_RAW_TYPES.values())
+
+
+class PlainSession(Session):
+    """A model whose inputs and outputs `InferenceSession.run` takes and gives as they are."""
+
+    def __init__(self, session: Any, notes: Notes) -> None:
+        self.notes = notes
+        self._session = session
+        self._outputs = [output.name for output in session.get_outputs()]
+
+    def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        try:
+            return self._session.run(self._outputs, feeds)  # type: ignore[no-any-return]
+        except Exception as error:
+            raise explained(error) from error
+
+    def sibling(self) -> Session:
+        return copy.copy(self)  # One InferenceSession serves any number of threads.
+
+
+class StringSession(PlainSession):
+    """Strings come out as Python objects, which cannot be saved without pickle."""
+
+    def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        return [each.astype(str) if each.dtype == object else each for each in super().run(feeds)]
+
+
+class RawSession(PlainSession):
+    """Types that NumPy lacks travel as their bits."""
+
+    def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        try:
+            values = {name: _to_value(array) for name, array in feeds.items()}
+            outputs = self._session.run_with_ort_values(self._outputs, values)
+        except Exception as error:
+            raise explained(error) from error
+        return [_to_array(output) for output in outputs]
+
+
+def session_class(session: Any) -> type[PlainSession]:
+    """The quickest kind of session that can serve this `InferenceSession`."""
+    inputs = {_element_type(each) for each in session.get_inputs()}
+    outputs = {_element_type(each) for each in session.get_outputs()}
+    if not (inputs | outputs) & _RAW_TYPES.keys():
+        return StringSession if "string" in outputs else PlainSession
+    if "string" in inputs | outputs:
+        raise Unsupported("strings beside bfloat16 or float8 inputs or outputs")
+    return RawSession
+
+
+def _element_type(port: Any) -> str:
+    element: str = port.type.removeprefix("tensor(").removesuffix(")")
+    if element not in _NUMPY_TYPES and element not in _RAW_TYPES:
+        raise Unsupported(f"'{port.name}' is a {port.type}, which is no plain array")
+    return element
+
+
+def _to_value(array: NDArray[Any]) -> Any:
+    value = import_runtime().OrtValue
+    if number := _RAW_NUMBERS.get(array.dtype.name):
+        return value.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), number)
+    return value.ortvalue_from_numpy(array)
+
+
+def _to_array(value: Any) -> NDArray[Any]:
+    if value.element_type() not in _RAW_NAMES:
+        return np.array(value.numpy())
+    import ml_dtypes
+
+    bits = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    dtype = getattr(ml_dtypes, _RAW_NAMES[value.element_type()])
+    return np.frombuffer(bits, dtype).reshape(value.shape())

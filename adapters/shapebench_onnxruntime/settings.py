@@ -1,0 +1,116 @@
+"""All that is passed to `InferenceSession`, as data: opened here, or written out as an example."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shapebench.backend import Resources
+from shapebench_onnxruntime.options import CPU, Options
+from shapebench_onnxruntime.runtime import explained, import_runtime
+
+_LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+
+_EXAMPLE = """\
+import os
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime as ort
+
+
+def load(folder: Path):
+    options = ort.SessionOptions()
+    {assignments}
+    session = ort.InferenceSession(
+        str(folder / {file!r}),
+        options,
+        providers=[{provider!r}],
+        disabled_optimizers={disabled!r},
+        enable_fallback=0,
+    )
+    return lambda feeds: session.run(None, feeds)
+"""
+
+
+@dataclass(frozen=True)
+class Settings:
+    provider: tuple[str, dict[str, str]]
+    level: str
+    disabled: list[str]
+    attributes: dict[str, object]
+    config: dict[str, str]
+
+    @classmethod
+    def of(cls, options: Options, resources: Resources, *, optimized: bool) -> "Settings":
+        """The settings for a file that has, or has not yet, been optimized."""
+        provider = find_provider(options)
+        tuned = not options.is_reference  # That gives up speed for a quick, small start.
+        attributes: dict[str, object] = {
+            # Parallel requests share one pool, and each brings its calling thread.
+            "intra_op_num_threads": max(1, resources.threads - resources.concurrency + 1),
+            "enable_cpu_mem_arena": options.arena and tuned,
+            "enable_mem_pattern": options.memory_pattern and tuned,
+        }
+        config = {}
+        if not (options.prepack and tuned):
+            config["session.disable_prepacking"] = "1"
+        if not options.spinning:
+            config["session.intra_op.allow_spinning"] = "0"
+        if provider != CPU and not options.cpu_fallback:
+            config["session.disable_cpu_ep_fallback"] = "1"
+        if options.aot and not optimized:
+            # Otherwise a MatMul with 8-bit weights quantizes its float32 activations too.
+            config["session.qdq_matmulnbits_accuracy_level"] = "1"
+        level = _LEVELS["none" if optimized else options.optimize]
+        disabled = [] if optimized else options.disabled_passes
+        return cls((provider, options.provider_settings), level, disabled, attributes, config)
+
+    def open(self, model: Path | bytes) -> Any:
+        ort = import_runtime()
+        options = ort.SessionOptions()
+        options.log_severity_level = 4  # Every error is raised too.
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, self.level)
+        for name, value in self.attributes.items():
+            setattr(options, name, value)
+        for key, entry in self.config.items():
+            options.add_session_config_entry(key, entry)
+        try:
+            session = ort.InferenceSession(
+                model,
+                options,
+                providers=[self.provider],
+                disabled_optimizers=self.disabled,
+                enable_fallback=0,
+            )
+        except Exception as error:
+            raise explained(error) from error
+        # A provider whose libraries are missing is dropped with no more than a warning.
+        if session.get_providers()[0] != self.provider[0]:
+            raise RuntimeError(f"{self.provider[0]} did not start; check its driver and libraries")
+        return session
+
+    def example(self, file: str) -> str:
+        lines = [f"options.graph_optimization_level = ort.GraphOptimizationLevel.{self.level}"]
+        lines += [f"options.{name} = {value!r}" for name, value in self.attributes.items()]
+        lines += [f"options.add_session_config_entry{entry!r}" for entry in self.config.items()]
+        return _EXAMPLE.format(
+            assignments="\n    ".join(lines),
+            file=file,
+            provider=self.provider,
+            disabled=self.disabled,
+        )
+
+
+def find_provider(options: Options) -> str:
+    """The full name of the provider that the user asked for."""
+    available: list[str] = import_runtime().get_available_providers()
+    for name in available:
+        if options.names_provider(name):
+            return name
+    short = ", ".join(name.removesuffix("ExecutionProvider").lower() for name in available)
+    raise LookupError(f"this onnxruntime has no provider '{options.provider}', only {short}")
