@@ -1,0 +1,6 @@
+"""Apache TVM on the CPU, with tuning-free schedules. Importing this loads neither TVM nor ONNX."""
+
+from shapebench_tvm.backend import Tvm
+from shapebench_tvm.options import TvmOptions
+
+__all__ = ["Tvm", "TvmOptions"]

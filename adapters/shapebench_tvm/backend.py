@@ -1,0 +1,65 @@
+"""The backend: what it takes, whether it works here, and the way to the compiler and runtime."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from shapebench.backend import Backend, BuildJob, Feature, Notes, Probe, Resources, Session
+from shapebench_tvm.options import TvmOptions
+
+TVM_VERSION = "0.27.0.post1"
+INSTALL = f"pip install apache-tvm=={TVM_VERSION} apache-tvm-ffi==0.1.14.post1"
+
+
+class Tvm(Backend[TvmOptions]):
+    features = frozenset({Feature.DYNAMIC_SHAPES, Feature.BRANCHES})
+    opsets = range(11, 24)
+
+    def probe(self) -> Probe:
+        if not all(map(importlib.util.find_spec, ["tvm", "tvm_ffi"])):
+            return Probe.unavailable("Apache TVM is not installed", INSTALL)
+        try:
+            version = metadata.version("apache-tvm")
+        except metadata.PackageNotFoundError:
+            version = "of an unknown version"
+        if version != TVM_VERSION:
+            return Probe.unavailable(f"TVM {version} is installed, not {TVM_VERSION}", INSTALL)
+        if (target := self.options.target) != "host":
+            device = "C source" if target == "c" else target
+            problem = f"the target, {device}, is not this machine"
+            remedy = "Keep it with `shapebench build`, and link model.tar with your toolchain."
+            return Probe(version, device, can_run=False, problem=problem, remedy=remedy)
+
+        from shapebench_tvm import host
+
+        if host.c_compiler() is None:
+            problem = "no C compiler to link the model with"
+            remedy = "Install gcc or clang, or name a compiler in the CC variable."
+            return Probe(version, can_build=False, problem=problem, remedy=remedy)
+        return Probe(version)
+
+    def build(self, job: BuildJob, out: Path) -> Notes:
+        from shapebench_tvm.compiler.build import build
+
+        return build(job, self.options, out)
+
+    def load(self, artifact: Path, resources: Resources) -> Session:
+        from shapebench_tvm.session import TvmSession
+
+        return TvmSession.open(artifact, resources)
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        if self.options.schedule == "stock":
+            return ()
+        tiles = [{"tile_vectors": 2}, {"tile_vectors": 3}, {"tile_vectors": 4}, {"tile_rows": 4}]
+        return [*tiles, {"prefetch": not self.options.prefetch}]
+
+    def example(self, artifact: Path, resources: Resources) -> str | None:
+        from shapebench_tvm import example, host
+
+        if self.options.target != "host":
+            return None
+        return example.source(host.threads_per_request(resources))

@@ -1,0 +1,37 @@
+"""What may follow `-b tvm:`."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class TvmOptions:
+    schedule: Literal["shapebench", "stock"] = field(
+        default="shapebench", metadata={"help": "shapebench's schedules, or TVM as it comes"}
+    )
+    target: str = field(
+        default="host",
+        metadata={"help": "host, an LLVM triple such as aarch64-linux-gnu, or c for C source"},
+    )
+    cpu: str | None = field(
+        default=None, metadata={"help": "LLVM's name for the CPU, such as haswell or cortex-a76"}
+    )
+    tile_rows: int | None = field(
+        default=None, metadata={"help": "rows in a register tile (default: chosen per operator)"}
+    )
+    tile_vectors: int | None = field(
+        default=None, metadata={"help": "vectors across a register tile (default: likewise)"}
+    )
+    prefetch: bool = field(
+        default=True, metadata={"help": "fetch the next weights while computing with these"}
+    )
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"host|c|[\w.]+(-[\w.]+)+", self.target):
+            raise ValueError("target must be host, c, or a triple such as aarch64-linux-gnu")
+        if self.target == "c" and self.cpu:
+            raise ValueError("target=c takes no cpu: your own toolchain chooses it")
+        for name, most in [("tile_rows", 16), ("tile_vectors", 8)]:
+            if (size := getattr(self, name)) is not None and not 1 <= size <= most:
+                raise ValueError(f"{name} must be from 1 to {most}")

@@ -1,0 +1,77 @@
+"""Running a built model on TVM's runtime library alone. `import tvm` would add the compiler."""
+
+import ctypes
+import importlib.util
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import tvm_ffi
+from numpy.typing import NDArray
+
+from shapebench.backend import Notes, Resources, Session
+from shapebench_tvm import host
+from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, Program, map_weights
+
+CPU, POOLED_ALLOCATOR = 1, 2
+
+
+class TvmSession(Session):
+    def __init__(self, library: Any, inputs: list[str], weights: list[Any], notes: Notes) -> None:
+        self.notes = notes
+        self._library, self._inputs, self._weights = library, inputs, weights
+        self._machine = library["vm_load_executable"]()
+        self._machine["vm_initialization"](CPU, 0, POOLED_ALLOCATOR)
+        self._main = self._machine["main"]
+        self._arguments: list[Any] = [None] * len(inputs) + weights
+        self._staged: dict[int, NDArray[Any]] = {}
+
+    @classmethod
+    def open(cls, folder: Path, resources: Resources) -> Self:
+        program = Program.read(folder)
+        if missing := host.missing_instruction_sets().intersection(program.instruction_sets):
+            raise RuntimeError(
+                f"the model was built for {program.facts['cpu']}, and this CPU lacks "
+                f"{', '.join(sorted(missing))}: build it without the cpu option to run it here"
+            )
+        os.environ.update(host.thread_variables(host.threads_per_request(resources)))
+        load_runtime()
+        pool = tvm_ffi.get_global_func("runtime.NumThreads")() if program.parallel else 1
+        notes = Notes("fp32", pool * resources.concurrency, program.facts, tuple(program.remarks))
+        weights = [tensor(weight) for weight in map_weights(folder, program)]
+        library = tvm_ffi.load_module(str(folder.resolve() / LIBRARY))
+        return cls(library, program.inputs, weights, notes)
+
+    def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        for position, name in enumerate(self._inputs):
+            feed, staged = feeds[name], self._staged.get(position)
+            if staged is None or staged.shape != feed.shape:
+                staged = self._staged[position] = aligned_like(feed)
+                self._arguments[position] = tensor(staged)
+            staged[...] = feed
+        result = self._main(*self._arguments)
+        if isinstance(result, tvm_ffi.Tensor):
+            return [np.from_dlpack(result)]
+        return [np.from_dlpack(output) for output in result]
+
+    def sibling(self) -> Session:
+        return TvmSession(self._library, self._inputs, self._weights, self.notes)
+
+
+def load_runtime() -> None:
+    spec = importlib.util.find_spec("tvm")
+    if spec is None or spec.origin is None:
+        raise RuntimeError("apache-tvm is not installed")
+    library = next((Path(spec.origin).parent / "lib").glob("*tvm_runtime.*"))
+    ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+
+
+def tensor(array: NDArray[Any]) -> Any:
+    return tvm_ffi.from_dlpack(array, require_alignment=ALIGNMENT)
+
+
+def aligned_like(array: NDArray[Any]) -> NDArray[Any]:
+    memory = np.empty(array.nbytes + ALIGNMENT, np.uint8)
+    return np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % ALIGNMENT)
