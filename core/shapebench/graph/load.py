@@ -1,0 +1,163 @@
+"""Opening a model without reading its weights."""
+
+import logging
+import mmap
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+from shapebench.errors import Error
+from shapebench.graph import protos, wire
+from shapebench.graph.nodes import collector_paused
+
+# onnx-ir logs faults that we report ourselves, and the core prints nothing.
+logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
+
+_EXPORT = "Export it to ONNX first."
+# What people mistake for an ONNX model: an offset, the bytes there, what it is, and the remedy.
+_LOOKALIKES = [
+    (0, b"version https://git-lfs", "a Git LFS pointer", "Fetch the model with `git lfs pull`."),
+    (0, b"<!doctype", "an HTML page", "Download the raw file, not the page that shows it."),
+    (0, b"<html", "an HTML page", "Download the raw file, not the page that shows it."),
+    (0, b"pk\x03\x04", "a zip archive or a PyTorch file", "Unpack it, or export it to ONNX."),
+    (0, b"\x80\x02", "a PyTorch file or another pickle", _EXPORT),
+    (0, b"\x80\x04", "a PyTorch file or another pickle", _EXPORT),
+    (0, b"\x1f\x8b", "a gzip archive", "Unpack it first."),
+    (0, b"gguf", "a GGUF file", _EXPORT),
+    (0, b"\x89hdf", "an HDF5 or Keras file", _EXPORT),
+    (4, b"tfl3", "a TFLite model", _EXPORT),
+    (4, b"ortm", "in ONNX Runtime's own format", "Use the .onnx file that it was made from."),
+    (8, b'{"', "a safetensors file", _EXPORT),
+]
+
+
+def load(path: Path) -> ir.Model:
+    """Read a model. Large tensors stay in their files, which must outlive the result.
+
+    Dimensions written as `?` or -1 become blank, and the weights that files before IR version 4
+    list as inputs become plain constants.
+    """
+    proto = _parse(path)
+    files = _locate_weights(proto, path)
+    _normalize(proto)
+    try:
+        with collector_paused():
+            model = ir.serde.deserialize_model(proto)
+    except Exception as error:  # onnx-ir wraps the cause once for each level of the model.
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        reason = str(cause).partition("\n")[0][:200]
+        raise Error(f"{path} is not a valid ONNX model", reason, "Export it again.") from error
+    model.meta["weight_files"] = files
+    return model
+
+
+def weight_files(model: ir.Model) -> list[Path]:
+    """The external data files that a loaded model came with, apart from its own file."""
+    return list(model.meta.get("weight_files", ()))
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    if path.is_dir():
+        raise Error(f"{path} is a folder", "Name the .onnx file in it.")
+    try:
+        with path.open("rb") as file:
+            if not (head := file.read(256)):
+                raise Error(f"{path} is empty", "Download or export it again.")
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                proto = onnx.ModelProto.FromString(wire.without_weights(data, str(path.resolve())))
+    except FileNotFoundError:
+        raise Error(f"there is no file {path}", "Check the path.") from None
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}", "Name a readable file.") from error
+    except (ValueError, DecodeError, RecursionError):
+        raise _not_a_model(path, head) from None
+    if not proto.graph.output or (proto.ir_version >= 3 and not proto.opset_import):
+        raise _not_a_model(path, head)
+    return proto
+
+
+def _not_a_model(path: Path, head: bytes) -> Error:
+    for offset, magic, what, remedy in _LOOKALIKES:
+        if head[offset:].lstrip().lower().startswith(magic):
+            return Error(f"{path} is {what}, not an ONNX model", remedy)
+    if head.startswith(b"\x08"):  # Every model begins with its IR version.
+        return Error(f"{path} is cut off or damaged", "Download or export it again.")
+    return Error(f"{path} is not an ONNX model", "Name a .onnx file.")
+
+
+def _locate_weights(proto: onnx.ModelProto, path: Path) -> list[Path]:
+    """Check each external tensor's place and make it absolute. Return the files but our own."""
+    own = path.resolve()
+    files = {str(own): own}
+    for tensor in protos.external_tensors(proto):
+        entry = protos.location_of(tensor)
+        if entry.value not in files:
+            files[entry.value] = _weight_file(entry.value, path)
+        file = files[entry.value]
+        entry.value = str(file)
+        try:
+            lazy = ir.serde.deserialize_tensor(tensor)
+            assert isinstance(lazy, ir.ExternalTensor)
+            whole = lazy.length in (None, lazy.nbytes)
+            whole &= (lazy.offset or 0) + lazy.nbytes <= file.stat().st_size
+        except ir.serde.SerdeError:
+            whole = False
+        if not whole:
+            cause = f"the weights '{tensor.name}' in {file} are cut off or damaged"
+            raise Error(cause, "Download or export the model again.")
+    return sorted(set(files.values()) - {own})
+
+
+def _weight_file(location: str, model: Path) -> Path:
+    file = model.absolute().parent / location
+    # Hugging Face's cache links a model and its weights alike into one other folder.
+    homes = model.parent.resolve(), model.resolve().parent
+    if not any(Path(os.path.realpath(file)).is_relative_to(home) for home in homes):
+        cause = f"{model} keeps weights outside its folder, in {location}"
+        raise Error(cause, "Save the model with its weights beside it.")
+    if not file.is_file():
+        raise Error(f"the weights of {model} are missing", f"Put {location} beside the model.")
+    return file
+
+
+def _normalize(proto: onnx.ModelProto) -> None:
+    if not proto.opset_import:
+        proto.opset_import.add(domain="", version=1)
+    for opset in proto.opset_import:
+        if opset.domain == "ai.onnx":
+            opset.domain = ""
+    # onnx-ir has no sparse tensors.
+    for attribute in protos.attributes_in(proto):
+        if attribute.name == "sparse_value":
+            attribute.CopyFrom(onnx.helper.make_attribute("value", _dense(attribute.sparse_tensor)))
+    for graph in list(protos.graphs_in(proto)):
+        graph.initializer.extend(_dense(sparse) for sparse in graph.sparse_initializer)
+        graph.ClearField("sparse_initializer")
+        if proto.ir_version < 4:
+            weights = {tensor.name for tensor in graph.initializer}
+            for index in reversed(range(len(graph.input))):
+                if graph.input[index].name in weights:
+                    del graph.input[index]
+        for value in (*graph.input, *graph.output, *graph.value_info):
+            for dim in value.type.tensor_type.shape.dim:
+                if dim.dim_value < 0 or (
+                    dim.HasField("dim_param") and dim.dim_param.strip() in ("", "?", "-1", "None")
+                ):
+                    dim.ClearField("value")
+    proto.ir_version = max(proto.ir_version, 4)
+
+
+def _dense(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
+    values, places = map(onnx.numpy_helper.to_array, (sparse.values, sparse.indices))
+    dense = np.zeros(tuple(sparse.dims), values.dtype)
+    if places.ndim == 1:
+        dense.flat[places] = values
+    else:
+        dense[tuple(places.T)] = values
+    return onnx.numpy_helper.from_array(dense, sparse.values.name)
