@@ -1,0 +1,68 @@
+"""Importing OpenVINO, and reading its errors."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from shapebench.backend import Unsupported
+
+_CONVERTER = "openvino.tools.ovc"
+_NOISE = re.compile(
+    r"Exception from \S+:\d+:"
+    r"|Check '.*?' failed at \S+:\d+:"
+    r"|FrontEnd API failed with \w+:"
+    r"|Model wasn't fully converted\.( Failed operations detailed log:)?"
+    r"|-- \S+ with a message:|Summary:|-- "
+    r"|While validating node '.*' with friendly_name '.*':"
+)
+_DECLINED = re.compile("OpConversionFailure|Unsupported operation|doesn't support|Not Implemented")
+
+
+def import_runtime() -> Any:
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    if "openvino" not in sys.modules:
+        _import_without_converter()
+    return import_module("openvino")
+
+
+def _import_without_converter() -> None:
+    """Half of the import is the model converter, which brings the telemetry client with it."""
+    sys.modules[_CONVERTER] = None  # type: ignore[assignment]
+    try:
+        openvino = import_module("openvino")
+    finally:
+        del sys.modules[_CONVERTER]
+
+    def late(name: str) -> Any:
+        # A program that calls shapebench.load may want the converter afterwards.
+        if name == "convert_model":
+            return import_module(_CONVERTER).convert_model
+        raise AttributeError(f"module 'openvino' has no attribute '{name}'")
+
+    vars(openvino).setdefault("__getattr__", late)
+
+
+@cache
+def core() -> Any:
+    return import_runtime().Core()
+
+
+def explained(error: Exception) -> Exception:
+    """The same error, reduced to its cause."""
+    cause = " ".join(_NOISE.sub("", str(error)).split()) or type(error).__name__
+    return Unsupported(cause) if _DECLINED.search(str(error)) else RuntimeError(cause)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except Unsupported:
+        raise
+    except Exception as error:
+        raise explained(error) from error
