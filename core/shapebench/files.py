@@ -1,8 +1,12 @@
-"""Writing files so that a failure loses nothing, and hashing them."""
+"""Where our files go, writing them so that a failure loses nothing, and hashing them."""
 
+import atexit
+import functools
 import hashlib
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +14,31 @@ from pathlib import Path
 from shapebench.errors import Error
 
 MB = 2**20
+
+
+def cache_location() -> Path:
+    from platformdirs import user_cache_path  # Workers and deployments do without it.
+
+    chosen = os.environ.get("SHAPEBENCH_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("shapebench")
+
+
+def cache_root() -> Path:
+    """The cache's folder. If that cannot be written, one that lasts as long as this process."""
+    root = cache_location()
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        return _passing_cache()
+    return root
+
+
+@functools.cache
+def _passing_cache() -> Path:
+    folder = tempfile.mkdtemp(prefix="shapebench-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def check_writable(path: Path) -> None:

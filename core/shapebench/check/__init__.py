@@ -1,0 +1,1 @@
+"""Are the outputs right? The reference run, and the rules that compare with it."""

@@ -1,0 +1,1 @@
+"""Running an artifact. Needs only the standard library and NumPy."""

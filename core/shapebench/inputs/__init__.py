@@ -1,0 +1,1 @@
+"""From what the user typed to shapes, and from shapes to arrays."""

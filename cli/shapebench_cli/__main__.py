@@ -1,0 +1,3 @@
+from shapebench_cli.main import main
+
+main()

@@ -1,0 +1,79 @@
+"""The `shapebench` command. Commands import the core in their bodies, so help is quick."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from shapebench.errors import Error
+from shapebench_cli.commands import backends, build, cache, compare, fix, inspect, report, run
+
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
+
+# Rich's markup would eat the brackets in help, and double the time to start.
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    run.run,
+    fix.fix,
+    inspect.inspect,
+    build.build,
+    compare.compare,
+    report.report,
+    backends.backends,
+    cache.cache,
+):
+    app.command()(command)
+
+
+def show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"shapebench {version('shapebench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def shapebench(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=show_version)
+    ] = False,
+) -> None:
+    """Which runtime should an ONNX model ship on, do static shapes pay, and are the outputs
+    still right?
+
+    Try: shapebench run sample:encoder
+
+    Add --debug to any command to see an error's traceback.
+    """
+
+
+def main() -> None:
+    # Otherwise SIGTERM would skip the clean-up, and lose what has been measured.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
+    debug = len(arguments) < len(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app(arguments, prog_name="shapebench")
+    except KeyboardInterrupt:
+        sys.exit(EXIT_INTERRUPTED)
+    except Exception as error:
+        if debug:
+            raise
+        from shapebench_cli.views.console import show_error
+
+        unforeseen = Error(f"{type(error).__name__}: {error}", "--debug shows where it happened.")
+        show_error(error if isinstance(error, Error) else unforeseen)
+        sys.exit(EXIT_BAD_INPUT)

@@ -1,0 +1,133 @@
+"""When two outputs count as the same. docs/equivalence.md gives the reasons for each part."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapebench.deploy.guards import dtype_name, show_shape
+from shapebench.workers.protocol import Array
+
+FLOOR = 1e-3
+CHANNEL_VALUES = 64
+SENTINEL = 1e8
+
+
+def peak_error(got: Array, want: Array) -> float:
+    """The largest difference, as a share of the largest value in its tensor or its channel."""
+    difference, size = abs(got - want), abs(want)
+    floor = FLOOR * max(1.0, float(size.max()))
+    channels = [
+        tuple(other for other in range(want.ndim) if other != axis)
+        for axis, length in enumerate(want.shape)
+        if 1 < length <= want.size // CHANNEL_VALUES
+    ]
+    return max(
+        float(np.max(difference.max(axes) / np.maximum(size.max(axes), floor)))
+        for axes in [None, *channels]
+    )
+
+
+def rms_error(got: Array, want: Array) -> float:
+    """For arithmetic so coarse that one flipped rounding moves single values a long way."""
+
+    def rms(values: Array) -> float:
+        return math.sqrt(np.mean(np.square(abs(values))))
+
+    return rms(got - want) / max(rms(want), FLOOR)
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    measure: Callable[[Array, Array], float]
+    limit: float
+
+
+FP32 = Rule("fp32", peak_error, 3e-3)
+HALF = Rule("16-bit", rms_error, 0.1)
+QUANTIZED = Rule("quantized", rms_error, 0.3)
+
+
+def rule_for(model_precision: str, arithmetic: str = "fp32", limit: float | None = None) -> Rule:
+    if model_precision == "int8":
+        rule = QUANTIZED
+    else:
+        rule = FP32 if model_precision == arithmetic == "fp32" else HALF
+    return rule if limit is None else replace(rule, limit=limit)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How far an output is from its reference. Whether that is too far is the rule's to say."""
+
+    error: float = 0.0
+    """Infinite if no tolerance would do."""
+    output: str = ""
+    fault: str = ""
+    """What makes the error infinite."""
+
+    def explain(self, rule: Rule) -> str:
+        excess = f"is off by {self.error:.2g}, over the limit of {rule.limit:g}"
+        return f"'{self.output}' {self.fault or excess}"
+
+
+def worst(differences: Iterable[Difference]) -> Difference:
+    return max(differences, key=lambda found: found.error, default=Difference())
+
+
+def compare(got: Mapping[str, Array], want: Mapping[str, Array], rule: Rule) -> Difference:
+    """The worst difference over the outputs in `want`."""
+    return worst(difference(name, got[name], array, rule) for name, array in want.items())
+
+
+def difference(name: str, got: Array, want: Array, rule: Rule) -> Difference:
+    def fault(text: str) -> Difference:
+        return Difference(math.inf, name, text)
+
+    if got.shape != want.shape:
+        return fault(f"has shape {show_shape(got.shape)}, not {show_shape(want.shape)}")
+    if dtype_name(got) != dtype_name(want):
+        return fault(f"is {dtype_name(got)}, not {dtype_name(want)}")
+    if not want.size:
+        return Difference(0.0, name)
+    if not is_float(want):
+        wrong = int(np.count_nonzero(got != want))
+        return fault(f"differs in {wrong} of {want.size} values") if wrong else Difference(0, name)
+
+    wide = np.result_type(np.complex64 if want.dtype.kind == "c" else np.float32, _widest(want))
+    got, want = np.atleast_1d(got.astype(wide)), np.atleast_1d(want.astype(wide))
+    finite = np.isfinite(want)
+    if not np.array_equal(np.isfinite(got), finite) or not np.array_equal(
+        got[~finite], want[~finite], equal_nan=True
+    ):
+        return fault("has NaN or infinity in other places than the reference")
+    # A fill value such as -1e9 would hide the rest of its tensor, so the two are judged apart.
+    ordinary = abs(want) < SENTINEL
+    if ordinary.all() and abs(got).max() < SENTINEL:
+        return Difference(rule.measure(got, want), name)
+    wide = np.result_type(wide, np.float64)
+    got, want = got.astype(wide), want.astype(wide)
+    return Difference(
+        max(
+            rule.measure(np.where(part, got, 0), np.where(part, want, 0))
+            for part in _parts(want, finite, ordinary)
+        ),
+        name,
+    )
+
+
+def is_float(array: Array) -> bool:
+    return any(word in dtype_name(array) for word in ("float", "complex"))
+
+
+def _widest(array: Array) -> np.dtype[np.generic]:
+    return array.dtype if array.itemsize > 4 else np.dtype(np.float32)
+
+
+def _parts(want: Array, finite: Array, ordinary: Array) -> list[Array]:
+    """Fill values are few distinct ones. Many large values are data, and set the tensor's scale."""
+    large = finite & ~ordinary
+    are_fill = len(np.unique(want[large])) <= max(2, np.count_nonzero(large) // CHANNEL_VALUES)
+    return [ordinary, large] if are_fill else [finite]

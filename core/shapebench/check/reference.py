@@ -1,0 +1,97 @@
+"""The reference: what the user's own model computes, unoptimized."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shapebench import registry
+from shapebench.backend import BuildJob, Resources, TensorSpec
+from shapebench.check.equivalence import FP32, difference
+from shapebench.errors import Error
+from shapebench.workers.crew import Crew
+from shapebench.workers.handle import WorkerError
+from shapebench.workers.protocol import Arrays, load_sets, save_sets
+
+UNOPTIMIZED = "onnxruntime:aot=false,optimize=none"
+
+
+class Runner:
+    """Runs ONNX files as they are, one after another, in one worker.
+
+    Make it early: the worker imports its runtime while the caller goes on.
+    """
+
+    def __init__(self, crew: Crew, backend: str = UNOPTIMIZED, threads: int = 1) -> None:
+        self.choice = registry.choose(backend)
+        self.crew, self._threads = crew, threads
+        self._worker = crew.start(self.choice, threads)
+        self._worker.send("describe")
+
+    def open(
+        self, model: Path, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
+    ) -> None:
+        """Start loading a model in place of the last one. `run` reports a failure to."""
+        job = BuildJob(model.absolute(), tuple(inputs), tuple(outputs), Resources(self._threads))
+        folder = self.crew.folder("reference")
+        self._worker.send("unload")
+        self._worker.send("build", job=job, out=folder)
+        self._worker.send("load", artifact=folder)
+
+    def run(self, sets: Sequence[Arrays]) -> list[Arrays]:
+        """The outputs for each input set. Raises `WorkerError`."""
+        inputs, out = save_sets(self.crew.folder("inputs"), sets), self.crew.folder("outputs")
+        self._worker.call("compute", inputs=inputs, out=out)
+        return load_sets(out)
+
+    def close(self) -> None:
+        self.crew.dismiss(self._worker)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Input sets, and the right outputs for each."""
+
+    inputs: Sequence[Arrays]
+    outputs: Sequence[Arrays]
+    random: frozenset[str] = field(default_factory=frozenset)
+    """Outputs on which the model disagrees with itself."""
+
+
+def run_reference(
+    runner: Runner,
+    required: Sequence[Arrays],
+    optional: Iterable[Arrays] = (),
+    may_be_random: bool = False,
+) -> Reference:
+    """Run the open model. An `optional` set that it cannot take is left out."""
+    try:
+        inputs, outputs = list(required), runner.run(required)
+        again = runner.run(required[:1])[0] if may_be_random else {}
+    except WorkerError as error:
+        raise _refusal(runner, error) from error
+    for feeds in optional:
+        try:
+            outputs += runner.run([feeds])
+        except WorkerError:
+            continue
+        inputs.append(feeds)
+    return Reference(inputs, outputs, _disagreeing(again, outputs[0]))
+
+
+def _disagreeing(first: Arrays, second: Arrays) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, array in first.items()
+        if difference(name, array, second[name], FP32).error > 0
+    )
+
+
+def _refusal(runner: Runner, error: WorkerError) -> Error:
+    if error.kind == "usage":
+        return Error(str(error))
+    name = runner.choice.name
+    if error.op == "compute":
+        remedy = "Check the sizes, or give valid inputs with --value or --inputs."
+        return Error(f"the model does not run on these inputs ({name})", str(error), remedy)
+    remedy = "Without a reference no output can be checked. --reference names another backend."
+    return Error(f"{name} cannot load the model", str(error), remedy)

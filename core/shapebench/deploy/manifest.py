@@ -1,0 +1,84 @@
+"""An artifact is a folder: `manifest.json`, and the backend's own files under `files/`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shapebench.backend import Notes, Resources, TensorSpec
+from shapebench.errors import Error
+from shapebench.files import files_in, sha256
+
+VERSION = 1
+MANIFEST = "manifest.json"
+FILES = "files"
+REBUILD = "Build it again with `shapebench build`."
+
+
+@dataclass(frozen=True)
+class Manifest:
+    backend: str
+    options: Mapping[str, str]
+    runtime_version: str
+    device: str
+    architecture: str
+    instruction_sets: tuple[str, ...]
+    """Empty if the artifact is not tied to the CPU that built it."""
+    resources: Resources
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    notes: Notes
+    build_s: float
+    checksums: Mapping[str, str]
+    """The SHA-256 of each of the backend's files."""
+
+    def write(self, folder: Path) -> None:
+        document = {"manifest_version": VERSION, **dataclasses.asdict(self)}
+        (folder / MANIFEST).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+
+    @staticmethod
+    def read(folder: Path) -> Manifest:
+        path = folder / MANIFEST
+        if not path.is_file():
+            remedy = "Name a folder that `shapebench build` wrote."
+            raise Error(f"{folder} is not an artifact: it has no {MANIFEST}", remedy)
+        try:
+            fields = json.loads(path.read_text(encoding="utf-8-sig"))
+            if fields.pop("manifest_version") > VERSION:
+                raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
+            fields["instruction_sets"] = tuple(fields["instruction_sets"])
+            fields["resources"] = Resources(**fields["resources"])
+            fields["inputs"] = specs_from(fields["inputs"])
+            fields["outputs"] = specs_from(fields["outputs"])
+            fields["notes"] = notes_from(fields["notes"])
+            return Manifest(**fields)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise Error(f"the artifact is damaged: {path} cannot be read", REBUILD) from error
+
+    def check_files(self, folder: Path) -> None:
+        """Runtimes load damaged weights without a word, and then give wrong numbers."""
+        for name, checksum in self.checksums.items():
+            path = folder / FILES / name
+            if not path.is_file() or sha256(path) != checksum:
+                fault = "has changed" if path.is_file() else "is missing"
+                raise Error(f"the artifact is damaged: {path} {fault}", REBUILD)
+
+
+def checksums_of(folder: Path) -> dict[str, str]:
+    files = folder / FILES
+    return {path.relative_to(files).as_posix(): sha256(path) for path in files_in(files)}
+
+
+def specs_from(documents: Iterable[Mapping[str, Any]]) -> tuple[TensorSpec, ...]:
+    return tuple(
+        TensorSpec(d["name"], d["dtype"], None if d["shape"] is None else tuple(d["shape"]))
+        for d in documents
+    )
+
+
+def notes_from(document: Mapping[str, Any]) -> Notes:
+    return Notes(**{**document, "remarks": tuple(document["remarks"])})

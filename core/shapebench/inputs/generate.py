@@ -1,0 +1,130 @@
+"""Seeded inputs that are valid by construction.
+
+Three variants expose different faults. 0 is ordinary, and is the one that is timed. 1 masks the
+last half, as a mask of ones cannot reveal that it is ignored. 2 draws integers from a narrow
+range, as some models give one answer to all wide noise.
+"""
+
+import math
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapebench.deploy.guards import dtype_named, show_shape
+from shapebench.errors import Error
+from shapebench.inputs import roles
+from shapebench.inputs.signature import Point, Signature
+from shapebench.inputs.tables import Indices
+from shapebench.workers.protocol import Array, Arrays
+
+VARIANTS = 3
+FREE_INTEGERS = 256
+NARROW_INTEGERS = 16
+FEW = 4
+"""An input of up to this many values is taken for a setting: a scale, a count, a size."""
+WORDS = ["the", "model", "runs", "on", "a", "fixed", "shape", "fast"]
+
+
+@dataclass(frozen=True)
+class Generator:
+    signature: Signature
+    values: Mapping[str, Array]
+    """What the user set. Each is broadcast to its input's shape."""
+    seed: int
+
+    def feeds(
+        self, point: Point, indices: Mapping[str, Indices], given: Arrays, number: int = 0
+    ) -> Arrays:
+        """Input set `number` at a point: `given`, and the rest made up."""
+        feeds = {}
+        for name, shape in point.shapes.items():
+            if name in self.values or name in given:
+                feeds[name] = _broadcast(name, {**given, **self.values}[name], shape)
+                _check_indices(name, feeds[name], indices.get(name))
+            else:
+                # Seeding by name keeps an input the same when others come or go.
+                random = np.random.default_rng([self.seed, number, zlib.crc32(name.encode())])
+                made = self._make(name, point, indices.get(name), random, number % VARIANTS)
+                dtype = dtype_named(self.signature.specs[name].dtype)
+                feeds[name] = _broadcast(name, np.asarray(made).astype(dtype), shape)
+        return feeds
+
+    def _make(
+        self,
+        name: str,
+        point: Point,
+        indices: Indices | None,
+        random: np.random.Generator,
+        variant: int,
+    ) -> Array | int:
+        shape, dtype = point.shapes[name], self.signature.specs[name].dtype
+        few = math.prod(shape) <= FEW and len(shape) < 2
+        if dtype == "str":
+            return random.choice(WORDS, shape)
+        if roles.is_mask(name) and shape:
+            visible = np.arange(shape[-1]) < (
+                math.ceil(shape[-1] / 2) if variant == 1 else math.inf
+            )
+            return ~visible if roles.marks_padding(name) else visible
+        if dtype == "bool":
+            if roles.named("use_cache", name):
+                return roles.past_length(self.signature, point) > 0
+            return variant != 1 if few else random.integers(0, 2, shape)
+        if "int" not in dtype:
+            if few and roles.named("scale|temperature|speed|ratio|thresh|sigma", name):
+                return random.uniform(0.5, 1.0, shape)
+            return random.standard_normal(shape, np.float32)
+        meant = self._meaningful_integers(name, point)
+        if meant is not None:
+            return np.clip(meant, indices.low, indices.high - 1) if indices else meant
+        low, high = (1, 9) if few else (0, FREE_INTEGERS)
+        if indices:
+            low, high = indices.low, indices.high
+        if variant == 2:
+            high = min(high, low + NARROW_INTEGERS)
+        bits = int(dtype.removeprefix("u").removeprefix("int")) - (dtype[0] != "u")
+        return random.integers(low, max(low + 1, min(high, 2**bits)), shape)
+
+    def _meaningful_integers(self, name: str, point: Point) -> Array | None:
+        shape = point.shapes[name]
+        if shape and roles.named("position|pos_ids", name):
+            return roles.past_length(self.signature, point) + np.arange(shape[-1])
+        if roles.named(r"^sr$|sampl\w*_rate", name):
+            return np.array(16000)
+        if len(shape) < 2 and roles.named(r"(^|_)(seq_?)?len(gth)?s?$", name):
+            if roles.named("past", name):
+                return np.array(roles.past_length(self.signature, point))
+            return self._sequence_length(point)
+        return None
+
+    def _sequence_length(self, point: Point) -> Array | None:
+        """The size of the first open axis that is not the batch."""
+        axes = [
+            (isinstance(term, int), point.shapes[name][axis])
+            for name, terms in self.signature.terms.items()
+            for axis, term in enumerate(terms)
+            if len(terms) > 1
+            and (axis > 0 if isinstance(term, int) else not self.signature.is_batch(term))
+        ]
+        return np.array(min(axes, key=lambda found: found[0])[1]) if axes else None
+
+
+def _broadcast(name: str, array: Array, shape: tuple[int, ...]) -> Array:
+    if array.size == math.prod(shape) and array.ndim <= 1:
+        array = array.reshape(shape)
+    try:
+        return array if array.shape == shape else np.broadcast_to(array, shape).copy()
+    except ValueError:
+        cause = f"the value of '{name}' has shape {show_shape(array.shape)}"
+        raise Error(f"{cause}, not {show_shape(shape)}", "Give one value, or all.") from None
+
+
+def _check_indices(name: str, array: Array, indices: Indices | None) -> None:
+    """Some runtimes read past the end of a table without a word."""
+    if indices and (outside := array[(array < indices.lowest) | (array >= indices.high)]).size:
+        raise Error(
+            f"input '{name}' holds {outside[0]}, but its table ends at {indices.high - 1}",
+            "Use data that was prepared for this model.",
+        )

@@ -1,0 +1,94 @@
+"""A workload file: a log of requests, whose columns are dimensions or inputs."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+
+from shapebench.errors import Error
+from shapebench.inputs.records import Records, open_text, read_records
+from shapebench.inputs.signature import Signature
+from shapebench.inputs.tally import MOST_SHAPES, Tally
+
+COUNT = "count"
+
+Cells = tuple[tuple[int, ...], ...]
+"""For each column, an input's shape or a dimension's one size."""
+
+
+@dataclass(frozen=True)
+class Log:
+    columns: list[str]
+    ignored: list[str]
+    tally: Tally[Cells]
+
+
+def read_log(path: Path, signature: Signature) -> Log:
+    tally: Tally[Cells] = Tally(lambda cells: math.prod(max(1, n) for cell in cells for n in cell))
+    with open_text(path) as file:
+        records = read_records(file, path, [*signature.symbols, *signature.specs], COUNT)
+        # Logs repeat themselves, so most lines need no parsing.
+        parsed: dict[tuple[str, ...], tuple[Cells, int]] = {}
+        for line, row in records.rows:
+            if (request := parsed.get(row)) is None:
+                if len(parsed) > MOST_SHAPES:
+                    parsed.clear()
+                request = parsed[row] = _parse(row, records, signature, f"{path}, line {line}")
+            if request[1]:
+                tally.add(*request)
+    if not tally.total:
+        raise Error(f"{path} holds no requests", "Give a row for each request, or a count column.")
+    return Log([name for name in records.columns if name != COUNT], records.ignored, tally)
+
+
+def _parse(
+    row: tuple[str, ...], records: Records, signature: Signature, where: str
+) -> tuple[Cells, int]:
+    cells: list[tuple[int, ...]] = []
+    count = 1
+    for place, (name, text) in enumerate(zip(records.columns, row, strict=True)):
+        try:
+            if name == COUNT:
+                count = _whole_number(text, records.delimiter)
+            elif name in signature.symbols:
+                cells.append((_whole_number(text, records.delimiter),))
+            else:
+                cells.append(_shape(text, signature.terms.get(name)))
+        except ValueError as error:
+            column = f"column {records.places[place] + 1} ({name})" if records.places else name
+            raise Error(f"{where}, {column}: {error.args[0]}", *error.args[1:]) from None
+    return tuple(cells), count
+
+
+def _whole_number(cell: str, delimiter: str) -> int:
+    text = cell.strip().removeprefix("=").strip("'\" ")
+    if not text:
+        raise ValueError("the cell is empty", "Fill it in, or remove the row.")
+    if re.fullmatch(r"\d{1,3}([ \xa0\u202f'\u2019_]\d{3})+([.,]0+)?", text):
+        text = re.sub(r"[ \xa0\u202f'\u2019_]", "", text)
+    elif grouped := re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]0+)?", text):
+        # Where commas part the cells, a comma in a number is no decimal mark.
+        if not (grouped[2] or grouped[3] or grouped[1] == delimiter):
+            whole = text.replace(grouped[1], "")
+            raise ValueError(f"'{text}' could be {whole} or a decimal", "Write plain digits.")
+        text = text.replace(grouped[1], "")
+    try:
+        number = Decimal(text.replace(",", "."))
+        if 0 <= number < 10**18 and number == int(number):
+            return int(number)
+    except InvalidOperation:
+        pass
+    raise ValueError(f"'{cell.strip()[:40]}' is not a whole number", "Correct or remove the row.")
+
+
+def _shape(cell: str, declared: tuple[int | str, ...] | None) -> tuple[int, ...]:
+    inside = re.sub(r"^(torch\.Size)?[\s\[(]*|[\s\]),]*$", "", cell.strip())
+    if not cell.strip():
+        raise ValueError("the cell is empty", "Fill it in, or remove the row.")
+    parts = re.split(r"\s*[xX×*,;]\s*|\s+", inside) if inside else []
+    shape = tuple(_whole_number(part, "") for part in parts)
+    if declared is not None and len(shape) != len(declared):
+        problem = f"'{cell.strip()[:40]}' is not a shape of {len(declared)} dimensions"
+        raise ValueError(problem, "Write whole shapes, such as 1x128, or name a dimension.")
+    return shape

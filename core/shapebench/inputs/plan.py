@@ -1,0 +1,221 @@
+"""From models and options to all that a task needs: shapes, bindings and arrays."""
+
+import functools
+import itertools
+import math
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+import psutil
+
+from shapebench.backend import TensorSpec
+from shapebench.errors import Error, listing
+from shapebench.files import MB
+from shapebench.graph import interface
+from shapebench.graph.binding import Binding
+from shapebench.graph.canonical import canonicalize
+from shapebench.graph.load import load
+from shapebench.inputs import roles
+from shapebench.inputs.generate import Generator
+from shapebench.inputs.kept import Kept, true_terms
+from shapebench.inputs.options import InputOptions, read_options
+from shapebench.inputs.samples import read_samples
+from shapebench.inputs.signature import Point, Signature, by_x, example_size
+from shapebench.inputs.source import Source
+from shapebench.inputs.syntax import Span
+from shapebench.inputs.tables import Indices, index_ranges
+from shapebench.inputs.traffic import Traffic, TrafficMaker
+from shapebench.inputs.workload import Workload, make_workload
+from shapebench.workers.protocol import Arrays
+
+DEFAULT_REQUESTS = 400
+MOST_NEARBY = 8
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model as the user has it. Nothing may change `model`: a fix loads its own copy."""
+
+    source: Source
+    model: ir.Model
+
+    @staticmethod
+    def open(source: Source) -> "Subject":
+        return Subject(source, load(source.path))
+
+    @functools.cached_property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        return interface.input_specs(self.model)
+
+    @functools.cached_property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return interface.output_specs(self.model)
+
+
+class Plan:
+    """Several subjects share one plan when they are to be compared on the same requests."""
+
+    def __init__(
+        self,
+        subjects: Sequence[Subject],
+        options: InputOptions,
+        task: str,
+        requests: int = DEFAULT_REQUESTS,
+    ) -> None:
+        self.subjects, self._task = subjects, task
+        specs = _all_inputs(subjects)
+        self.given = given = read_options(options, Signature(specs))
+        outputs = [spec for subject in subjects for spec in subject.outputs]
+        samples = None
+        if given.data:
+            samples = read_samples(given.data, specs, outputs, requests, given.seed)
+        # An input with a default is fed only if the user says something about it.
+        named = {*given.shapes, *given.values, *(samples.read[0].inputs if samples else ())}
+        needed = {s.name for each in subjects for s in each.inputs} - set.intersection(
+            *(set(interface.defaults(subject.model)) for subject in subjects)
+        )
+        command = shlex.join(["shapebench", task, subjects[0].source.text, *_flags(options)])
+        self.signature = Signature([s for s in specs if s.name in needed | named], command)
+        fallback = {**self._example_sizes(), **subjects[0].source.sizes}
+        self.traffic = TrafficMaker(self.signature, given, fallback, requests).all(samples)
+        self._points = [p for each in self.traffic for p in [*each.points, *each.extremes]]
+        self._generator = Generator(self.signature, given.values, given.seed)
+        self._indices: dict[object, dict[str, Indices]] = {}
+
+    def only_shape(self) -> Point:
+        """For a task that makes one graph."""
+        point = self.traffic[0].fixed
+        if point is None or len(self.traffic) > 1:
+            remedy = "Give one size for each dimension; --keep leaves one open."
+            raise Error(f"`{self._task}` takes one shape, not a sweep or a mix", remedy)
+        return point
+
+    def notices(self) -> list[str]:
+        """What was assumed or changed on the user's behalf."""
+        defaulted = dict.fromkeys(s for point in self._points for s in point.defaulted)
+        told = [notice for each in self.traffic for notice in each.notices]
+        if defaulted:
+            told.append(f"Took {listing(f'{s}=1' for s in defaulted)}, as no size was given.")
+        for name, terms in self.signature.terms.items():
+            for axis, term in enumerate(terms):
+                sizes = {point.shapes[name][axis] for point in self._points} - {term}
+                if isinstance(term, int) and sizes:
+                    change = f"from {term} to {listing(map(str, sorted(sizes)), 3)}"
+                    told.append(f"Changed axis {axis} of {name}, a fixed size, {change}.")
+        return list(dict.fromkeys(told))
+
+    def warnings(self) -> list[str]:
+        found = filter(None, (roles.mask_warning(self.signature, p) for p in self._points))
+        return list(itertools.islice(found, 1))
+
+    def kept(self, everything: bool = False) -> Kept | None:
+        """The dimensions of --keep and those that vary; without --keep, `everything` or none."""
+        typed = {
+            name: tuple(size if isinstance(size, str) else 0 for size in sweep[0])
+            for name, sweep in self.given.shapes.items()
+        }
+        terms = true_terms(self.signature, self._points, typed)
+        parts = {
+            n: [p for t in shape for p in self.signature.parts(t)] for n, shape in terms.items()
+        }
+        symbols = {symbol for listed in parts.values() for symbol in listed}
+        keep = {symbol for name in self.given.keep for symbol in parts.get(name, [name])}
+        if everything and not keep:
+            keep = symbols - {symbol for name in self.given.frozen for symbol in parts[name]}
+        keep |= {s for s in symbols if len({point.sizes.get(s) for point in self._points}) > 1}
+        kept = Kept.of(self.signature, terms, keep, self._points[0])
+        return kept if kept.symbols else None
+
+    def binding(self, subject: Subject, point: Point, kept: Kept | None = None) -> Binding:
+        """Defaults are kept only for `fix`: every other task wants a graph that has none."""
+        shapes = kept.for_graph() if kept else point.shapes
+        own = {spec.name for spec in subject.inputs}
+        frozen = Point({n: point.shapes[n] for n in self.given.frozen & own}, point.sizes)
+        return Binding(
+            {name: shape for name, shape in shapes.items() if name in own - self.given.frozen},
+            self._generator.feeds(frozen, {}, {}),
+            keep_defaults=self._task == "fix",
+        )
+
+    def spans(self, kept: Kept) -> dict[str, Span]:
+        return kept.spans(self.given.ranges, self._points)
+
+    def workload(self, traffic: Traffic) -> Workload:
+        feeds = functools.partial(self._feeds, traffic.extremes[0])
+        return make_workload(traffic, feeds, self.given.seed)
+
+    def nearby(self, point: Point, kept: Kept) -> Iterator[tuple[Point, Arrays]]:
+        """Requests at other shapes than `point`, the best first. Not all of them will run."""
+        for other in itertools.islice(kept.nearby(point, self.spans(kept)), MOST_NEARBY):
+            try:
+                yield other, self._feeds(other, other, {}, 0)
+            except Error:  # A --value does not fit there, or the model cannot run there.
+                continue
+
+    def _feeds(self, smallest: Point, point: Point, given: Arrays, number: int) -> Arrays:
+        _check_size(point, self.signature.specs)
+        # Made-up indices must suit a whole mix. The user's own are judged at their own shape.
+        return self._generator.feeds(
+            point, self._ranges(point if given else smallest), given, number
+        )
+
+    def _ranges(self, point: Point) -> dict[str, Indices]:
+        if point.key not in self._indices:
+            merged: dict[str, Indices] = {}
+            for subject in self.subjects:
+                found = index_ranges(subject.model, point.shapes, trust_annotations=False)
+                if None in found.values():  # A table's size depends on the shapes.
+                    model = load(subject.source.path)
+                    canonicalize(model, self.binding(subject, point))
+                    found = index_ranges(model, point.shapes, trust_annotations=True)
+                merged |= {n: r & merged.get(n, r) for n, r in found.items() if r}
+            self._indices[point.key] = merged
+        return self._indices[point.key]
+
+    def _example_sizes(self) -> dict[str, int]:
+        """A kept dimension needs no size from the user, but verifying needs one."""
+        if self._task == "run":
+            return {}
+        terms = [t for name in self.given.keep for t in self.signature.terms.get(name, [name])]
+        sizes = {
+            symbol: 2 if self.signature.is_batch(symbol) else example_size(symbol)
+            for term in terms
+            for symbol in self.signature.parts(term)
+        }
+        for symbol, span in self.given.ranges.items():
+            if symbol in sizes:
+                sizes[symbol] = min(max(sizes[symbol], span.low), span.high)
+        return sizes
+
+
+def _all_inputs(subjects: Sequence[Subject]) -> list[TensorSpec]:
+    specs: dict[str, TensorSpec] = {}
+    for spec in (spec for subject in subjects for spec in subject.inputs):
+        if (first := specs.setdefault(spec.name, spec)).dtype != spec.dtype:
+            cause = f"input '{spec.name}' is {first.dtype} in one model, {spec.dtype} in the other"
+            raise Error(cause, "Run them apart, and use `shapebench compare`.")
+    return list(specs.values())
+
+
+def _flags(options: InputOptions) -> list[str]:
+    typed: Mapping[str, object] = options
+    return [
+        word
+        for name in ("dim", "shape", "value", "freeze", "keep", "inputs", "workload")
+        if (texts := typed.get(name)) and not isinstance(texts, Mapping)
+        for text in (texts if isinstance(texts, list | tuple) else [texts])
+        for word in (f"--{name}", str(text))
+    ]
+
+
+def _check_size(point: Point, specs: Mapping[str, TensorSpec]) -> None:
+    """Three sets are made, each with temporaries, and workers hold copies."""
+    most = psutil.virtual_memory().total // 8
+    for name, shape in point.shapes.items():
+        if (size := math.prod(shape) * (8 if "int" in specs[name].dtype else 4)) > most:
+            raise Error(
+                f"input '{name}' at {by_x(shape)} would take {size // MB:,} MB",
+                f"Give smaller sizes: this machine's memory allows {most // MB:,} MB an input.",
+            )

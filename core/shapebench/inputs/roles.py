@@ -1,0 +1,55 @@
+"""What an input is for, going by the names that exporters give."""
+
+import re
+
+from shapebench.inputs.signature import Point, Signature, by_x
+
+
+def named(pattern: str, name: str) -> bool:
+    return re.search(pattern, name, re.IGNORECASE) is not None
+
+
+def is_mask(name: str) -> bool:
+    return named("mask", name)
+
+
+def marks_padding(name: str) -> bool:
+    """PyTorch's `key_padding_mask` is true where there is nothing to see."""
+    return named("padding_?mask", name)
+
+
+def cache_axis(signature: Signature, point: Point) -> tuple[str, int] | None:
+    """The input and axis that count the tokens in a decoder's cache, if that grows."""
+    for name, shape in point.shapes.items():
+        if len(shape) >= 3 and named("past|cache", name) and not named("encoder|cross", name):
+            terms = signature.terms.get(name, ("",) * len(shape))
+            labelled = [axis for axis, term in enumerate(terms) if named("past|seq", str(term))]
+            axis = labelled[-1] if labelled else len(shape) - 2
+            if isinstance(terms[axis], str):
+                return name, axis
+    return None
+
+
+def past_length(signature: Signature, point: Point) -> int:
+    found = cache_axis(signature, point)
+    return point.shapes[found[0]][found[1]] if found else 0
+
+
+def mask_warning(signature: Signature, point: Point) -> str | None:
+    """Exporters mislabel a decoder's mask, and the model then runs with wrong logits."""
+    tokens = [
+        shape[1]
+        for name, shape in point.shapes.items()
+        if len(shape) > 1 and named("ids$|embeds$|tokens$", name) and not named("encoder", name)
+    ]
+    if not tokens or not cache_axis(signature, point):
+        return None
+    past, current = past_length(signature, point), tokens[0]
+    for name, shape in point.shapes.items():
+        if is_mask(name) and not named("encoder", name) and shape and shape[-1] != past + current:
+            return (
+                f"the mask {name} is {shape[-1]} long, but there are {past} past and {current} "
+                f"current tokens. The outputs may be wrong: add --shape "
+                f"{name}:{by_x([*shape[:-1], past + current])}"
+            )
+    return None
