@@ -41,7 +41,7 @@ def load(path: Path) -> ir.Model:
     Dimensions written as `?` or -1 become blank, and the weights that files before IR version 4
     list as inputs become plain constants.
     """
-    proto = _parse(path)
+    proto = outline(path, str(path.resolve()))
     files = _locate_weights(proto, path)
     _normalize(proto)
     try:
@@ -62,7 +62,15 @@ def weight_files(model: ir.Model) -> list[Path]:
     return list(model.meta.get("weight_files", ()))
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def weight_locations(path: Path) -> list[str]:
+    """The external data files as the model names them, whether or not they are there."""
+    own = str(path.resolve())
+    tensors = protos.external_tensors(outline(path, own))
+    return sorted({protos.location_of(tensor).value for tensor in tensors} - {own})
+
+
+def outline(path: Path, location: str) -> onnx.ModelProto:
+    """The model as it is written, with each large tensor a reference into the file `location`."""
     if path.is_dir():
         raise Error(f"{path} is a folder", "Name the .onnx file in it.")
     try:
@@ -70,7 +78,7 @@ def _parse(path: Path) -> onnx.ModelProto:
             if not (head := file.read(256)):
                 raise Error(f"{path} is empty", "Download or export it again.")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                proto = onnx.ModelProto.FromString(wire.without_weights(data, str(path.resolve())))
+                proto = onnx.ModelProto.FromString(wire.without_weights(data, location))
     except FileNotFoundError:
         raise Error(f"there is no file {path}", "Check the path.") from None
     except OSError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import onnx
+import onnx_ir as ir
 
 
 def graphs_in(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
@@ -27,6 +28,19 @@ def location_of(tensor: onnx.TensorProto) -> onnx.StringStringEntryProto:
     """The entry that names an external tensor's file."""
     entries = [entry for entry in tensor.external_data if entry.key == "location"]
     return entries[-1] if entries else tensor.external_data.add(key="location")
+
+
+def embed(reference: onnx.TensorProto, tensor: ir.TensorProtocol) -> None:
+    """Put the bytes in place of the reference to them."""
+    clear_reference(reference)
+    reference.raw_data = tensor.tobytes()
+    if isinstance(tensor, ir.ExternalTensor):
+        tensor.release()
+
+
+def clear_reference(reference: onnx.TensorProto) -> None:
+    reference.ClearField("external_data")
+    reference.ClearField("data_location")
 
 
 def _attributes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.AttributeProto]:

@@ -70,19 +70,7 @@ def _stubs(proto: onnx.ModelProto) -> list[onnx.TensorProto]:
 def _inline_small_references(proto: onnx.ModelProto) -> None:
     for tensor in protos.external_tensors(proto):
         if not _is_stub(tensor):
-            _fill(tensor, ir.serde.deserialize_tensor(tensor))
-
-
-def _fill(stub: onnx.TensorProto, tensor: ir.TensorProtocol) -> None:
-    _clear_reference(stub)
-    stub.raw_data = tensor.tobytes()
-    if isinstance(tensor, ir.ExternalTensor):
-        tensor.release()
-
-
-def _clear_reference(stub: onnx.TensorProto) -> None:
-    stub.ClearField("external_data")
-    stub.ClearField("data_location")
+            protos.embed(tensor, ir.serde.deserialize_tensor(tensor))
 
 
 def _write_inline(
@@ -95,13 +83,13 @@ def _write_inline(
             small.append(stub)
             continue
         tensor = weights[protos.location_of(stub).value]
-        _clear_reference(stub)
+        protos.clear_reference(stub)
         head = stub.SerializeToString() + wire.header(wire.RAW_DATA, tensor.nbytes)
         streamed.append((wire.header(wire.INITIALIZER, len(head) + tensor.nbytes) + head, tensor))
     proto.graph.ClearField("initializer")
     proto.graph.initializer.extend(small)
     for stub in _stubs(proto):
-        _fill(stub, weights[protos.location_of(stub).value])
+        protos.embed(stub, weights[protos.location_of(stub).value])
     graph = proto.graph.SerializeToString(deterministic=True)
     proto.ClearField("graph")
     size = len(graph) + sum(len(head) + tensor.nbytes for head, tensor in streamed)

@@ -1,0 +1,194 @@
+"""Writing a fixed graph, and proving by a real run that it is the user's model still."""
+
+import dataclasses
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapebench.backend import Feature, TensorSpec
+from shapebench.check.equivalence import FP32, Difference, Rule, compare, rule_for, worst
+from shapebench.check.reference import Reference, Runner
+from shapebench.errors import Error, listing
+from shapebench.graph import interface, probes, traits
+from shapebench.graph.binding import Binding
+from shapebench.graph.canonical import Report, Settings, canonicalize
+from shapebench.graph.load import load
+from shapebench.graph.save import data_file, save
+from shapebench.workers.handle import WorkerError
+from shapebench.workers.protocol import Arrays
+
+ROUNDING_LIMIT = 1e-4
+_REDRAWS = 8
+
+
+class NotEquivalent(Error):
+    """The fixed graph failed verification, and was not written."""
+
+    def __init__(self, fault: str) -> None:
+        remedy = "This is a fault in shapebench; please report it. --no-verify skips the check."
+        super().__init__("the fixed model failed its check against the original", fault, remedy)
+
+
+@dataclass(frozen=True)
+class Verification:
+    input_sets: int
+    error: float
+    """The worst over the outputs that were compared."""
+    shapes: int
+    """How many declared shapes were checked in each run."""
+    random_outputs: tuple[str, ...]
+    """Of these, only the shapes could be checked."""
+
+
+@dataclass(frozen=True)
+class Fixed:
+    path: Path
+    report: Report
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    features: frozenset[Feature]
+    opset: int
+    precision: str
+    notices: tuple[str, ...] = ()
+    verification: Verification | None = None
+
+
+def write_fixed(
+    source: Path,
+    binding: Binding,
+    settings: Settings,
+    out: Path,
+    reference: Callable[[], Reference] | None = None,
+    runner: Runner | None = None,
+) -> Fixed:
+    """Fix the model in `source`. Nothing reaches `out` unless all goes well.
+
+    `reference` is called once the graph is written, so it may still be at work until then. From
+    its return on, `runner` is this function's alone, and is left with another model open.
+    """
+    with _drafting(out) as draft:
+        fixed, drawn = _write(source, binding, settings, draft)
+        if reference is not None:
+            assert runner is not None
+            checker = _Checker(reference(), runner, drawn)
+            doubt = ""
+            if fixed.report.changed_rounding:
+                fixed, doubt = checker.judge_rounding(fixed)
+            if doubt:
+                fixed, _ = _write(
+                    source, binding, dataclasses.replace(settings, rounding=False), draft
+                )
+                fixed = _noting(fixed, f"Dropped the rewrites that change rounding, as {doubt}.")
+            if fixed.verification is None:
+                fixed = checker.verify(fixed, rule_for(fixed.precision))
+        elif fixed.report.changed_rounding:
+            fixed = _noting(fixed, "Kept the rewrites that change rounding, without a check.")
+    return dataclasses.replace(fixed, path=out)
+
+
+@contextmanager
+def _drafting(out: Path) -> Iterator[Path]:
+    """A file of the same name, in a folder of its own: a large model names its weights' file."""
+    if out.exists() and not out.is_file():
+        raise Error(f"cannot write {out}: it is not a plain file", "Name a file.")
+    target = out.resolve()
+    try:
+        with tempfile.TemporaryDirectory(prefix=".shapebench-", dir=target.parent) as folder:
+            yield (draft := Path(folder, target.name))
+            if data_file(draft).exists():
+                data_file(draft).replace(data_file(target))
+            draft.replace(target)
+    except OSError as error:
+        cause = f"cannot write {out}: {error.strerror or error}"
+        raise Error(cause, "Free some space, or choose another place.") from error
+
+
+def _write(source: Path, binding: Binding, settings: Settings, out: Path) -> tuple[Fixed, set[str]]:
+    """Also returns the outputs that a random operator reaches."""
+    model = load(source)
+    report = canonicalize(model, binding, settings)
+    save(model, out)
+    specs = interface.input_specs(model), interface.output_specs(model)
+    fixed = Fixed(
+        out, report, *specs, traits.features(model), traits.opset(model), traits.precision(model)
+    )
+    return fixed, traits.random_outputs(model)
+
+
+def _noting(fixed: Fixed, notice: str) -> Fixed:
+    return dataclasses.replace(fixed, notices=(*fixed.notices, notice))
+
+
+@dataclass(frozen=True)
+class _Checker:
+    reference: Reference
+    runner: Runner
+    drawn: set[str]
+
+    def judge_rounding(self, fixed: Fixed) -> tuple[Fixed, str]:
+        """The verified graph, or else why its rounding cannot stay."""
+        try:
+            found, verification = self._check(fixed, FP32)
+        except NotEquivalent:
+            return fixed, "the model failed its check with them"
+        if verification.random_outputs:
+            return fixed, "random outputs cannot show that they are harmless"
+        if not found.error < ROUNDING_LIMIT:
+            return fixed, found.explain(dataclasses.replace(FP32, limit=ROUNDING_LIMIT))
+        return dataclasses.replace(fixed, verification=verification), ""
+
+    def verify(self, fixed: Fixed, rule: Rule) -> Fixed:
+        found, verification = self._check(fixed, rule)
+        if not found.error <= rule.limit:
+            raise NotEquivalent(f"The output {found.explain(rule)}.")
+        if random := verification.random_outputs:
+            fixed = _noting(
+                fixed, f"Only shapes were checked of what is random: {listing(random)}."
+            )
+        return dataclasses.replace(fixed, verification=verification)
+
+    def _check(self, fixed: Fixed, rule: Rule) -> tuple[Difference, Verification]:
+        probed, wanted = probes.write_probed(fixed.path), self.reference.outputs
+        self.runner.open(probed.path, fixed.inputs, (*fixed.outputs, probes.SHAPES))
+        results = self._run(self.reference.inputs)
+        for outputs in results:
+            if claim := probed.false_claim(outputs):
+                raise NotEquivalent(f"{claim}.")
+
+        def worst_of(names: set[str]) -> Difference:
+            return worst(
+                compare(got, {name: array for name, array in want.items() if name in names}, rule)
+                for got, want in zip(results, wanted, strict=True)
+            )
+
+        steady = {spec.name for spec in fixed.outputs} - self.reference.random
+        # Two draws can agree by chance, and one set of inputs can silence them.
+        suspects = {name for name in steady & self.drawn if worst_of({name}).error > 0}
+        for _ in range(_REDRAWS):
+            if suspects & steady:
+                for first, again in zip(results, self._run(self.reference.inputs), strict=True):
+                    steady -= {n for n in suspects if compare(again, {n: first[n]}, rule).error}
+        random = tuple(spec.name for spec in fixed.outputs if spec.name not in steady)
+        # A random output may have a random size too. One that is declared must be the original's.
+        for spec in fixed.outputs:
+            for want in wanted if spec.name in random else ():
+                _check_random_shape(spec, want[spec.name].shape)
+        found = worst_of(steady)
+        return found, Verification(len(results), found.error, len(probed.claims), random)
+
+    def _run(self, sets: Sequence[Arrays]) -> list[Arrays]:
+        try:
+            return self.runner.run(sets)
+        except WorkerError as error:
+            raise NotEquivalent(f"It does not run: {error}") from error
+
+
+def _check_random_shape(spec: TensorSpec, shape: tuple[int, ...]) -> None:
+    declared = spec.shape
+    if declared is not None and (
+        len(declared) != len(shape)
+        or any(isinstance(a, int) and a != b for a, b in zip(declared, shape, strict=True))
+    ):
+        raise NotEquivalent(f"'{spec.name}' is declared {list(declared)}, not {list(shape)}.")

@@ -1,0 +1,157 @@
+"""Bind a graph's inputs, and simplify it as far as their shapes allow."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import onnx_ir as ir
+
+from shapebench.backend import Feature
+from shapebench.errors import Error, listing
+from shapebench.files import MB
+from shapebench.graph import traits
+from shapebench.graph.binding import Binding
+from shapebench.graph.nodes import collector_paused, label
+from shapebench.graph.passes import (
+    decide_ifs,
+    drop_no_ops,
+    fuse_into_conv,
+    lower_sequences,
+    merge_chains,
+    settle_pools,
+    settle_reshapes,
+    unroll_loops,
+)
+from shapebench.graph.passes.annotate import annotate, name_uniquely
+from shapebench.graph.passes.bind_inputs import bind_inputs
+from shapebench.graph.passes.convert_opset import convert_opset
+from shapebench.graph.passes.editor import Editor
+from shapebench.graph.passes.fold_constants import fold_constants
+from shapebench.graph.passes.inline_functions import inline_functions
+from shapebench.graph.passes.lift_constants import lift_constants, place_constants
+from shapebench.graph.passes.pin_outputs import pin_outputs, unpin_outputs
+from shapebench.graph.passes.remove_dead_code import remove_dead_code
+from shapebench.graph.passes.sort_nodes import sort_nodes
+from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.sizes import CannotRun
+from shapebench.graph.sweep import Pass, Sweeper
+
+Status = Literal["static", "symbolic", "partial"]
+"""Every size is a number; or follows from kept dimensions; or some depend on values."""
+
+_MOST_SWEEPS = 20  # Two to four do for real models. The graph is right after any number.
+
+
+@dataclass(frozen=True)
+class Settings:
+    fold_limit: int = MB
+    """The most bytes by which folding one node may grow the file."""
+    unroll_loops: bool = False
+    """Unroll each Loop and Scan whose trip count is certain."""
+    opset: int | None = None
+    rounding: bool = True
+    """Allow rewrites that change rounding."""
+    strict: bool = False
+    """Raise `NotStatic` rather than leave sizes that depend on values."""
+
+
+class NotStatic(Error):
+    """Sizes depend on values, and the user asked for that to fail."""
+
+
+@dataclass(frozen=True)
+class Report:
+    status: Status
+    nodes_before: int
+    nodes_after: int
+    passes: Mapping[str, int]
+    """How often each pass acted, for those that did."""
+    blockers: tuple[str, ...]
+    """The nodes whose output sizes do not follow from the inputs' shapes, as `Op 'name'`."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def changed_rounding(self) -> bool:
+        return fuse_into_conv.fuse_into_conv.__name__ in self.passes
+
+
+def canonicalize(model: ir.Model, binding: Binding, settings: Settings = Settings()) -> Report:
+    """Rewrite the model in place. After an `Error` it is in no state to be used."""
+    before, counts = traits.count_nodes(model), Counter[str]()
+    with collector_paused():
+        blockers, warnings = _simplify(model, binding, settings, counts)
+        if settings.opset not in (None, traits.opset(model)) and settings.opset is not None:
+            convert_opset(model, settings.opset)
+            counts["convert_opset"] += 1
+            blockers, _ = _simplify(model, Binding(binding.shapes), settings, counts)
+    model.metadata_props.pop(traits.BLOCKERS, None)
+    if blockers and settings.strict:
+        raise NotStatic(
+            f"the result would be partial: sizes depend on values at {listing(blockers)}",
+            "If an input decides them, --freeze it. Without --strict they are left open.",
+        )
+    if blockers:
+        model.metadata_props[traits.BLOCKERS] = listing(blockers)
+    is_open = Feature.DYNAMIC_SHAPES in traits.features(model)
+    status: Status = "partial" if blockers else "symbolic" if is_open else "static"
+    return Report(status, before, traits.count_nodes(model), dict(+counts), blockers, warnings)
+
+
+def describe(binding: Binding) -> str:
+    """The shapes, as the user would type them."""
+    shapes = binding.shapes.items()
+    return listing((f"{name}={'x'.join(map(str, dims)) or 'scalar'}" for name, dims in shapes), 4)
+
+
+def _passes(settings: Settings) -> list[Pass]:
+    passes = [
+        Pass(decide_ifs.decide_ifs, ["If"], early=True),
+        Pass(decide_ifs.drop_doomed_branches, ["If"]),
+        Pass(unroll_loops.unroll_sequence_loops, ["Loop"], early=True),
+        Pass(fold_constants),
+        Pass(drop_no_ops.drop_no_ops, drop_no_ops.OPERATORS),
+        Pass(lower_sequences.lower_sequences, lower_sequences.OPERATORS),
+        Pass(settle_reshapes.settle_reshapes, settle_reshapes.OPERATORS),
+        Pass(settle_pools.settle_pools, settle_pools.OPERATORS),
+        Pass(merge_chains.merge_chains, merge_chains.OPERATORS),
+    ]
+    if settings.unroll_loops:
+        passes.append(Pass(unroll_loops.unroll_loops, unroll_loops.OPERATORS))
+    if settings.rounding:
+        passes.append(Pass(fuse_into_conv.fuse_into_conv, fuse_into_conv.OPERATORS))
+    return passes
+
+
+def _simplify(
+    model: ir.Model, binding: Binding, settings: Settings, counts: Counter[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    graph, facts = model.graph, Facts(model.opset_imports, settings.fold_limit)
+    pin_outputs(graph)
+    counts["sort_nodes"] += sort_nodes(graph)
+    counts["inline_functions"] += inline_functions(model)
+    counts["freeze_inputs"] += bind_inputs(graph, binding, facts)
+    counts["lift_constants"] += lift_constants(graph, facts)
+    sweeper = Sweeper(_passes(settings), Editor(graph, facts), counts)
+    for _ in range(_MOST_SWEEPS):
+        counts["remove_dead_code"] += remove_dead_code(graph)
+        facts.start_afresh()
+        done = counts.total()
+        try:
+            sweeper.sweep(graph)
+        except CannotRun as error:
+            where = f"at {describe(binding)}" if binding.shapes else "with these inputs"
+            remedy = "Choose other sizes, or export the model with these dimensions open."
+            raise Error(f"the model cannot run {where}", str(error), remedy) from None
+        if counts.total() == done:
+            break
+    annotate(graph, facts)
+    unpin_outputs(graph)
+    homes = place_constants(graph)
+    name_uniquely(graph, (value for _, value in homes))
+    for home, value in homes:
+        home.initializers.add(value)
+    graph.name = graph.name or "main"
+    alive = set(graph.all_nodes()) if facts.blockers else set()
+    blockers = tuple(label(node) for node in facts.blockers if node in alive)
+    return blockers, tuple(sweeper.editor.warnings)

@@ -1,0 +1,1 @@
+"""The rewrites that make a graph canonical, one to a file."""

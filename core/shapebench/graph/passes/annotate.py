@@ -1,0 +1,50 @@
+"""Write what was learned into the graph, and give everything a name of its own."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import onnx_ir as ir
+
+from shapebench.graph.nodes import graphs_of, results
+from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.sizes import Size
+
+
+def annotate(main: ir.Graph, facts: Facts) -> None:
+    """Replace every declared shape, since those that a model comes with are often stale."""
+    texts: dict[Size, str] = {}
+
+    def text(size: Size) -> int | str:
+        return (
+            size if isinstance(size, int) else texts.get(size) or texts.setdefault(size, str(size))
+        )
+
+    for graph in graphs_of(main):
+        for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
+            dims = facts.shape(value) if isinstance(value.type, ir.TensorType) else None
+            value.shape = None if dims is None else ir.Shape([text(size) for size in dims])
+
+
+def name_uniquely(main: ir.Graph, constants: Iterable[ir.Value]) -> None:
+    """The interface keeps its names, and so does all else that can."""
+    graphs = list(graphs_of(main))
+    nodes = [node for graph in graphs for node in graph]
+    values = [*main.inputs, *main.outputs, *(value for node in nodes for value in results(node))]
+    values += [*(value for graph in graphs for value in graph.inputs), *constants]
+    _rename(dict.fromkeys(values))
+    _rename(dict.fromkeys(nodes))
+
+
+def _rename(things: Iterable[ir.Value] | Iterable[ir.Node]) -> None:
+    taken = {thing.name for thing in things}
+    given: set[str | None] = set()
+    copies: Counter[str | None] = Counter()
+    for thing in things:
+        name = base = thing.name
+        if not name or name in given:
+            while not name or name in taken:
+                copies[base] += 1
+                name = f"{base or 'unnamed'}_{copies[base]}"
+            taken.add(name)
+            thing.name = name
+        given.add(name)

@@ -1,0 +1,58 @@
+"""Convert a graph to another version of the standard operators."""
+
+import onnx
+import onnx_ir as ir
+
+from shapebench.errors import Error
+from shapebench.graph import traits
+from shapebench.graph.nodes import attribute, op, required
+from shapebench.graph.shapes.schemas import schema
+
+_FLATTENING = ("Softmax", "LogSoftmax", "Hardmax")
+_OLDEST = 7
+
+
+def convert_opset(model: ir.Model, target: int) -> None:
+    """The graph must be canonical, since the converter needs shapes and drops functions."""
+    source, newest = traits.opset(model), onnx.defs.onnx_opset_version()
+    cause = f"cannot convert the model from opset {source} to {target}"
+    if not _OLDEST <= target <= newest:
+        raise Error(cause, f"Choose an opset from {_OLDEST} to {newest}.")
+    nodes = [node for node in model.graph.all_nodes() if not node.domain]
+    for node in nodes:
+        if schema(node.op_type, source) and not schema(node.op_type, target):
+            first = next((v for v in range(target, source + 1) if schema(node.op_type, v)), source)
+            raise Error(cause, f"{node.op_type} needs opset {first} or later.")
+        if op(node) in _FLATTENING and target < 13 <= source:
+            _onto_last_axis(node, cause)
+    try:
+        proto = onnx.version_converter.convert_version(ir.serde.serialize_model(model), target)
+    except (RuntimeError, onnx.version_converter.ConvertError, ValueError) as error:
+        reason = str(error).rpartition("failed: ")[2].strip()
+        raise Error(cause, reason, "Choose another opset, or export the model at it.") from error
+    model.graph = ir.serde.deserialize_model(proto).graph
+    needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", target)], True)
+    model.ir_version = max(model.ir_version, needed)
+
+
+def _onto_last_axis(node: ir.Node, cause: str) -> None:
+    """Before opset 13 these work on all axes from theirs on, which the converter overlooks."""
+    data, output = required(node), node.outputs[0]
+    if data.shape is None:
+        raise Error(cause, f"The rank of the input of {node.op_type} '{node.name}' is unknown.")
+    order = list(range(len(data.shape)))
+    axis, last = attribute(node, "axis", -1) % len(order), order[-1]
+    node.attributes["axis"] = ir.AttrInt64("axis", last)
+    if axis == last:
+        return
+    order[axis], order[last] = last, axis
+    before, after = (ir.node("Transpose", [value], {"perm": order}) for value in (data, None))
+    before.outputs[0].name = f"{output.name}/turned"
+    node.prepend(before)
+    node.append(after)
+    node.replace_input_with(0, before.outputs[0])
+    turned_back = after.outputs[0]
+    turned_back.type, turned_back.shape, output.shape = output.type, output.shape, None
+    output.replace_all_uses_with(turned_back, replace_graph_outputs=True)
+    turned_back.name, output.name = output.name, f"{output.name}/before_turning_back"
+    after.replace_input_with(0, output)

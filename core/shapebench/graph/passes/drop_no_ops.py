@@ -1,0 +1,107 @@
+"""Remove operators that hand back their input, bit for bit."""
+
+from collections.abc import Callable
+
+import numpy as np
+import onnx_ir as ir
+
+from shapebench.graph.nodes import attribute, is_random, op, operands, required
+from shapebench.graph.passes.editor import Editor, Replacement
+from shapebench.graph.shapes import slices
+from shapebench.graph.shapes.facts import Facts
+
+# The operand that changes nothing, and whether it may also come first.
+_NEUTRAL = {
+    "Add": (0, True),
+    "Sub": (0, False),
+    "Mul": (1, True),
+    "Div": (1, False),
+    "Pow": (1, False),
+    "And": (1, True),
+    "Or": (0, True),
+    "Xor": (0, True),
+}
+
+
+def _whole_slice(node: ir.Node, facts: Facts) -> bool:
+    cuts = slices.cuts(node, len(facts.shape(node.inputs[0]) or ()), facts)
+    return cuts is not None and all(cut.step == 1 for cut in cuts.values())
+
+
+def _in_order(node: ir.Node, facts: Facts) -> bool:
+    order = list(attribute(node, "perm") or reversed(range(len(facts.shape(node.inputs[0]) or ()))))
+    return order == sorted(order)
+
+
+def _no_padding(node: ir.Node, facts: Facts) -> bool:
+    pads = facts.ints(node, 1, "pads")
+    return pads is not None and not any(pads)
+
+
+# What else must hold of an operator whose output has the type and the shape of its input.
+_IDLE: dict[str, Callable[[ir.Node, Facts], bool]] = {
+    **dict.fromkeys(
+        ["Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"], lambda node, facts: True
+    ),
+    **dict.fromkeys(
+        ["Concat", "Sum", "Mean", "Min", "Max"], lambda node, facts: len(node.inputs) == 1
+    ),
+    "Split": lambda node, facts: len(node.outputs) == 1,
+    "Pad": _no_padding,
+    "Slice": _whole_slice,
+    "Transpose": _in_order,
+}
+OPERATORS = ("Identity", "Dropout", "Cast", "CastLike", "Where", *_IDLE, *_NEUTRAL)
+
+
+def drop_no_ops(node: ir.Node, edit: Editor) -> Replacement:
+    name, facts, data = op(node), edit.facts, required(node)
+    output = node.outputs[0]
+    if name == "Identity":
+        return data
+    if name == "Dropout":
+        return None if is_random(node) or any(v.uses() for v in node.outputs[1:]) else data
+    if name in ("Cast", "CastLike") and output.dtype is not None:
+        if data.dtype == output.dtype:
+            return data
+        if name == "CastLike":  # So that the second operand, of which only the type counts, can go.
+            return edit.add("Cast", data, to=int(output.dtype), **node.attributes)
+    dims = facts.shape(output)
+    if dims is None:
+        return None
+    if name in _IDLE and dims == facts.shape(data) and _IDLE[name](node, facts):
+        return data
+    if name == "Concat":
+        axis = attribute(node, "axis", 1)
+        filled = [v for v in operands(node) if (facts.shape(v) or dims)[axis] != 0]
+        return edit.add_like(node, *filled) if 0 < len(filled) < len(node.inputs) else None
+    chosen = _chosen(node, facts) if name == "Where" else _beside_neutral(node, facts)
+    return chosen if chosen is not None and facts.shape(chosen) == dims else None
+
+
+def _chosen(node: ir.Node, facts: Facts) -> ir.Value | None:
+    if not facts.is_known(node.inputs[0]):
+        return None
+    condition = facts.array(required(node))
+    return node.inputs[1] if condition.all() else None if condition.any() else node.inputs[2]
+
+
+def _beside_neutral(node: ir.Node, facts: Facts) -> ir.Value | None:
+    if op(node) not in _NEUTRAL:
+        return None
+    neutral, commutes = _NEUTRAL[op(node)]
+    for place in (1, 0) if commutes else (1,):
+        array = facts.small(node.inputs[place])
+        if array is None or not np.all(array == neutral):
+            continue
+        # -0.0 + 0.0 is 0.0, and 1 / x would show it.
+        negative = np.signbit(array.astype(np.float64))
+        keeps_sign = np.all(negative if op(node) == "Add" else ~negative)
+        if array.dtype.kind in "biu" or keeps_sign or _ignore_sign_of_zero(node.outputs[0]):
+            return node.inputs[1 - place]
+    return None
+
+
+def _ignore_sign_of_zero(value: ir.Value) -> bool:
+    blind = ("Softmax", "LogSoftmax", "Sigmoid", "Exp", "Abs", "Equal", "Less", "Greater")
+    return all(op(user) in blind for user in value.consumers())

@@ -1,0 +1,196 @@
+"""Shapes through If, Loop, Scan and SequenceMap."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from shapebench.graph.nodes import attribute, operand, operands, required
+from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.sizes import CannotRun, Dims, Size, at_least, axes_of, symbols_in
+
+Visit = Callable[[ir.Graph], None]
+"""Learns the facts of a subgraph whose inputs' facts are set, and perhaps simplifies it."""
+
+_REHEARSAL_NODES = 20_000
+"""How many nodes are stepped through, at most, to find out what a loop does."""
+
+
+def branch_of(node: ir.Node, condition: bool) -> ir.Graph:
+    graph: ir.Graph = attribute(node, "then_branch" if condition else "else_branch")
+    return graph
+
+
+def decision(value: ir.Value | None, facts: Facts) -> bool | None:
+    array = facts.small(value)
+    return None if array is None or array.size != 1 else bool(array.item())
+
+
+def learn_if(node: ir.Node, facts: Facts, visit: Visit) -> None:
+    if (decided := decision(node.inputs[0], facts)) is not None:
+        visit(branch := branch_of(node, decided))
+        for inner, outer in zip(branch.outputs, node.outputs, strict=True):
+            facts.copy(inner, outer)
+        return
+    mark, live = len(facts.symbols.made), []
+    facts.doomed.pop(node, None)
+    for condition in (True, False):
+        try:
+            visit(branch := branch_of(node, condition))
+            live.append(branch)
+        except CannotRun as error:
+            if node in facts.doomed:
+                raise
+            facts.doomed[node] = condition, str(error)
+    for place, output in enumerate(node.outputs):
+        ends = [branch.outputs[place] for branch in live]
+        output.type = ends[0].type or ends[-1].type
+        facts.shapes[output] = _outside(_common(list(map(facts.shape, ends))), mark, facts)
+
+
+@dataclass
+class Course:
+    """What a Loop does."""
+
+    trips: Size
+    states: list[Dims | None]
+    """The dimensions that each carried value has in every trip."""
+    outputs: list[Dims | None]
+
+
+def learn_loop(node: ir.Node, facts: Facts, visit: Visit, look: Visit) -> None:
+    body: ir.Graph = attribute(node, "body")
+    course = course_of(node, facts, look)
+    _enter_loop(node, course.states, facts)
+    visit(body)
+    for inner, outer, dims in zip(body.outputs[1:], node.outputs, course.outputs, strict=False):
+        outer.type, facts.shapes[outer] = inner.type, dims
+
+
+def course_of(node: ir.Node, facts: Facts, look: Visit) -> Course:
+    """Study a Loop without changing it."""
+    body: ir.Graph = attribute(node, "body")
+    mark, first = len(facts.symbols.made), [facts.shape(value) for value in node.inputs[2:]]
+    states = first
+    while True:  # Each round forgets a size that the body changes, until the rest hold.
+        _enter_loop(node, states, facts)
+        look(body)
+        ends = [facts.shape(value) for value in body.outputs[1:]]
+        held = [_common(pair) for pair in zip(states, ends, strict=False)]
+        if held == states:
+            break
+        states = held
+    starts = True if operand(node, 1) is None else decision(node.inputs[1], facts)
+    limit = (facts.sizes(node, 0) or [None])[0]
+    trips = None
+    if starts is False or (limit is not None and at_least(-limit, 0)):
+        trips = 0
+    elif starts and decision(body.outputs[0], facts) and at_least(limit, 0):
+        trips = limit
+    rows = [_outside(dims, mark, facts) for dims in ends[len(states) :]]
+    finals = first if trips == 0 else states
+    unsure = trips is None or any(dims is None or None in dims for dims in (*finals, *rows))
+    if unsure and starts and (operand(node, 0) is None or (isinstance(limit, int) and limit > 0)):
+        if rehearsed := _rehearse(node, limit, facts, look):
+            trips, ends = rehearsed[0], [_outside(dims, mark, facts) for dims in rehearsed[1]]
+            finals, rows = ends[: len(states)], ends[len(states) :]
+    return Course(trips, states, [*finals, *(_stacked(dims, trips, 0) for dims in rows)])
+
+
+def _rehearse(
+    node: ir.Node, limit: int | None, facts: Facts, look: Visit
+) -> tuple[int, list[Dims | None]] | None:
+    """Step through a loop whose every decision is known: its trips, and its last trip's shapes."""
+    body: ir.Graph = attribute(node, "body")
+    carried = [ir.Value() for _ in node.inputs[2:]]
+    sources = [required(node, place) for place in range(2, len(node.inputs))]
+    for trip in range(_REHEARSAL_NODES // max(len(body), 1)):
+        # By way of copies, as one carried value may go on to be another.
+        for source, copy in zip(sources, carried, strict=True):
+            facts.copy(source, copy)
+        _enter_loop(node, [None] * len(carried), facts)
+        for copy, target in zip(carried, body.inputs[2:], strict=True):
+            facts.copy(copy, target)
+        facts.arrays[body.inputs[0]] = np.full(facts.shape(body.inputs[0]) or (), trip, np.int64)
+        look(body)
+        again = decision(body.outputs[0], facts)
+        if again is False or trip + 1 == limit:
+            return trip + 1, [facts.shape(value) for value in body.outputs[1:]]
+        if again is None:
+            break
+        sources = list(body.outputs[1 : 1 + len(carried)])
+    return None
+
+
+def _enter_loop(node: ir.Node, states: Sequence[Dims | None], facts: Facts) -> None:
+    body: ir.Graph = attribute(node, "body")
+    if len(body.inputs) != len(states) + 2 or len(body.outputs) <= len(states):
+        raise CannotRun("has a body that does not match its inputs")
+    counter, condition, *carried = body.inputs
+    for value, dtype in ((counter, ir.DataType.INT64), (condition, ir.DataType.BOOL)):
+        # A runtime gives these the rank that the body declares.
+        dims = (1,) if value.shape is not None and len(value.shape) == 1 else ()
+        _enter(value, ir.TensorType(dtype), dims, facts)
+    facts.arrays[condition] = np.full(facts.shape(condition) or (), True)  # Or it would not run.
+    for value, source, state in zip(carried, node.inputs[2:], states, strict=True):
+        _enter(value, source and source.type, state, facts)
+
+
+def learn_scan(node: ir.Node, facts: Facts, visit: Visit) -> None:
+    """Scan from opset 9 on. Its states keep their shapes, by definition."""
+    body: ir.Graph = attribute(node, "body")
+    mark, states = len(facts.symbols.made), len(node.inputs) - attribute(node, "num_scan_inputs")
+    input_axes = attribute(node, "scan_input_axes") or [0] * len(node.inputs)
+    output_axes = attribute(node, "scan_output_axes") or [0] * len(node.outputs)
+    trips = None
+    for place, (outer, inner) in enumerate(zip(operands(node), body.inputs, strict=True)):
+        dims = facts.shape(outer)
+        if place >= states and dims is not None:
+            [axis] = axes_of([input_axes[place - states]], len(dims))
+            trips = trips if isinstance(trips, int) else dims[axis]
+            dims = dims[:axis] + dims[axis + 1 :]
+        _enter(inner, outer.type, dims, facts)
+    visit(body)
+    for place, (inner, outer) in enumerate(zip(body.outputs, node.outputs, strict=True)):
+        outer.type = inner.type
+        if place < states:
+            facts.shapes[outer] = facts.shape(node.inputs[place])
+        else:
+            row = _outside(facts.shape(inner), mark, facts)
+            facts.shapes[outer] = _stacked(row, trips, output_axes[place - states])
+
+
+def learn_opaque(body: ir.Graph, facts: Facts, visit: Visit) -> None:
+    """A subgraph of which nothing is known but the types that it declares."""
+    for value in body.inputs:
+        _enter(value, value.type, None, facts)
+    visit(body)
+
+
+def _enter(value: ir.Value, kind: ir.TypeProtocol | None, dims: Dims | None, facts: Facts) -> None:
+    facts.forget(value)
+    value.type = kind or value.type
+    if dims is not None and isinstance(value.type, ir.TensorType):
+        facts.shapes[value] = tuple(facts.symbols.fresh() if dim is None else dim for dim in dims)
+
+
+def _common(shapes: Sequence[Dims | None]) -> Dims | None:
+    first = shapes[0]
+    if first is None or any(dims is None or len(dims) != len(first) for dims in shapes):
+        return None
+    columns = zip(*(dims or () for dims in shapes), strict=True)
+    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in columns)
+
+
+def _outside(dims: Dims | None, mark: int, facts: Facts) -> Dims | None:
+    """Without the symbols made since `mark`, which mean nothing outside their subgraph."""
+    inner = set(facts.symbols.made[mark:])
+    return None if dims is None else tuple(None if symbols_in(dim) & inner else dim for dim in dims)
+
+
+def _stacked(row: Dims | None, count: Size, axis: int) -> Dims | None:
+    if row is None:
+        return None
+    [axis] = axes_of([axis], len(row) + 1)
+    return (*row[:axis], count, *row[axis:])

@@ -1,0 +1,152 @@
+"""Learning all that can be known of one node's outputs."""
+
+import onnx_ir as ir
+
+from shapebench.graph.nodes import bodies, is_random, label, op, operand, operands, results
+from shapebench.graph.shapes import control, rules, schemas, symbolic
+from shapebench.graph.shapes.evaluate import evaluate
+from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.sizes import CannotRun, is_static, show
+
+# The operands whose values decide an operator's output sizes.
+_SIZED_BY = {
+    **dict.fromkeys(["NonZero", "Unique", "ConstantOfShape", "If", "StringSplit"], (0,)),
+    **dict.fromkeys(["StringNormalizer", "ImageDecoder", "NonMaxSuppression"], (0, 1)),
+    **dict.fromkeys(["HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix"], (0, 1)),
+    **dict.fromkeys(["Reshape", "Expand", "Tile", "TopK", "OneHot", "Compress", "Split"], (1,)),
+    **dict.fromkeys(["Squeeze", "Unsqueeze", "Upsample", "AffineGrid", "CenterCropPad"], (1,)),
+    **dict.fromkeys(rules.REDUCING, (1,)),
+    **dict.fromkeys(["Slice", "Resize", "Col2Im", "DFT"], (1, 2, 3, 4)),
+    **dict.fromkeys(["Pad", "STFT"], (1, 3)),
+    "Range": (0, 1, 2),
+    "MaxUnpool": (2,),
+}
+_COMPARING = ("LessOrEqual", "GreaterOrEqual")
+
+
+class NodeCannotRun(CannotRun):
+    """The same, once the message names the node."""
+
+
+def look(graph: ir.Graph, facts: Facts) -> None:
+    """Learn about a whole graph, without changing it."""
+    for node in graph:
+        learn(node, facts)
+
+
+def learn(node: ir.Node, facts: Facts, visit: control.Visit | None = None) -> None:
+    """Note the types, shapes and values of the outputs. `visit` goes through subgraphs."""
+    for value in node.outputs:
+        facts.forget(value)
+    facts.blockers.pop(node, None)
+    try:
+        if op(node) == "Identity" and node.inputs and (source := node.inputs[0]) is not None:
+            facts.copy(source, node.outputs[0])
+            return
+        if bodies(node):
+            _learn_control(node, facts, visit or (lambda graph: look(graph, facts)))
+        else:
+            _learn_shapes(node, facts)
+            _learn_values(node, facts)
+    except NodeCannotRun:
+        raise
+    except CannotRun as error:
+        raise NodeCannotRun(f"{label(node)} {str(error).rstrip('.')}.") from None
+    _name_open_sizes(node, facts)
+
+
+def _learn_control(node: ir.Node, facts: Facts, visit: control.Visit) -> None:
+    if op(node) == "If":
+        control.learn_if(node, facts, visit)
+    elif op(node) == "Loop":
+        control.learn_loop(node, facts, visit, lambda graph: look(graph, facts))
+    elif op(node) == "Scan" and facts.opset >= 9:
+        control.learn_scan(node, facts, visit)
+    else:
+        for body in bodies(node):
+            control.learn_opaque(body, facts, visit)
+        if op(node) in ("SequenceMap", "Scan"):
+            for inner, outer in zip(bodies(node)[0].outputs, node.outputs, strict=True):
+                wrapped = inner.type and op(node) == "SequenceMap"
+                outer.type = ir.SequenceType(inner.type) if inner.type and wrapped else inner.type
+
+
+def _learn_shapes(node: ir.Node, facts: Facts) -> None:
+    name = op(node)
+    # Ours come first, as they explain a misfit better.
+    own = rules.own_dims(node, name, facts) or []
+    try:
+        inferred = schemas.infer(node, facts)
+    except CannotRun:
+        if name not in ("Reshape", "Squeeze", "Slice", "Range") or not own:
+            raise
+        inferred = [schemas.Typed(operands(node)[0].type)]  # ONNX is stricter than a real run.
+    for place, (value, (kind, dims)) in enumerate(zip(node.outputs, inferred, strict=True)):
+        if kind is None and place == 0 and name in rules.RULES:
+            kind = _fallback_type(node, name)
+        value.type = kind or value.type
+        dims = own[place] if place < len(own) else dims
+        if dims is not None and any(isinstance(dim, int) and dim < 0 for dim in dims):
+            given = show(facts.shape(operand(node, 0)))
+            raise CannotRun(f"would turn {given} into {show(dims)}")
+        if isinstance(value.type, ir.TensorType) or is_static(dims):
+            facts.shapes[value] = dims
+
+
+def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
+    if name in _COMPARING:
+        return ir.TensorType(ir.DataType.BOOL)
+    return operands(node)[0].type if name in rules.SAME_AS_INPUT or name == "Compress" else None
+
+
+def _learn_values(node: ir.Node, facts: Facts) -> None:
+    if (arrays := evaluate(node, facts)) is not None:
+        for value, array in zip(results(node), arrays, strict=True):
+            facts.arrays[value], facts.shapes[value] = array, array.shape
+        return
+    symbolic.propagate(node, facts)
+    measures = op(node) in ("Shape", "Size")
+    if measures or (all(_is_settled(each, facts) for each in node.inputs) and not is_random(node)):
+        facts.from_shapes.update(node.outputs)
+
+
+def _is_settled(value: ir.Value | None, facts: Facts) -> bool:
+    return value is None or value in facts.from_shapes or facts.is_known(value)
+
+
+def _name_open_sizes(node: ir.Node, facts: Facts) -> None:
+    """Give each unknown size a symbol, and blame the node if it is the cause."""
+    open_values = [
+        value
+        for value in results(node)
+        if not isinstance(value.type, ir.SequenceType | ir.OptionalType)
+        and ((dims := facts.shape(value)) is None or None in dims)
+    ]
+    changing = op(node) == "Loop" and any(
+        not is_static(facts.shape(inner)) and facts.shape(inner) != facts.shape(outer)
+        for inner, outer in zip(bodies(node)[0].inputs[2:], node.inputs[2:], strict=True)
+    )
+    blamed = changing or (any(value.uses() for value in open_values) and _is_cause(node, facts))
+    if blamed:
+        facts.blockers[node] = None
+    for value in open_values:
+        if (dims := facts.shape(value)) is not None:
+            mark = len(facts.symbols.made)
+            facts.shapes[value] = tuple(facts.symbols.fresh() if d is None else d for d in dims)
+            if blamed:
+                facts.symbols.from_values.update(facts.symbols.made[mark:])
+
+
+def _is_cause(node: ir.Node, facts: Facts) -> bool:
+    """Whether the node's sizes are open for more reason than that its inputs' are."""
+    name = op(node)
+    if not all(_is_settled(operand(node, place), facts) for place in _SIZED_BY.get(name, ())):
+        return True
+    if name in ("Loop", "SequenceAt", "ConcatFromSequence", "OptionalGetElement"):
+        return True
+    if not (facts.symbols.kept or facts.blockers):
+        return True
+    return all(
+        is_static(facts.shape(value)) and (facts.is_known(value) or not _is_settled(value, facts))
+        for value in operands(node)
+    )

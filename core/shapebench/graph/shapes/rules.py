@@ -1,0 +1,239 @@
+"""Our own shape rules, for where ONNX's are missing, wrong, or blind to symbolic sizes.
+
+Each takes a node whose first input has a known rank, and returns the dimensions of its first
+output, or None to leave the matter to ONNX. They describe what a real run does.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import onnx_ir as ir
+
+from shapebench.graph.nodes import attribute, operand, operands
+from shapebench.graph.shapes import slices, windows
+from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.sizes import (
+    CannotRun,
+    Dims,
+    axes_of,
+    exact_quotient,
+    is_static,
+    product,
+    show,
+    symbols_in,
+    total,
+)
+
+Rule = Callable[[ir.Node, Dims, Facts], Dims | None]
+
+BROADCASTING = frozenset(
+    ["Add", "Sub", "Mul", "Div", "Mod", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Where", "Min", "Max", "Sum", "Mean", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"]
+)
+REDUCING = frozenset(
+    f"Reduce{kind}" for kind in ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare"]
+)
+
+
+def broadcast(shapes: Sequence[Dims], facts: Facts) -> Dims:
+    rank = max(map(len, shapes))
+    padded = [(1,) * (rank - len(dims)) + dims for dims in shapes]
+    try:
+        return tuple(reduce(facts.symbols.broadcast, sizes) for sizes in zip(*padded, strict=True))
+    except ValueError:
+        raise CannotRun(f"cannot broadcast {' with '.join(map(show, shapes))}") from None
+
+
+def _all_shapes(node: ir.Node, facts: Facts) -> list[Dims] | None:
+    shapes = [facts.shape(value) for value in operands(node)]
+    return None if None in shapes else [dims for dims in shapes if dims is not None]
+
+
+def _elementwise(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    shapes = _all_shapes(node, facts)
+    if "broadcast" in node.attributes:  # Before opset 7, the first operand gave the shape.
+        return dims
+    return None if shapes is None else broadcast(shapes, facts)
+
+
+def _matmul(node: ir.Node, left: Dims, facts: Facts) -> Dims | None:
+    right = facts.shape(operand(node, 1))
+    if right is None or min(len(left), len(right)) < 2:
+        return None
+    if is_static((left[-1], right[-2])) and left[-1] != right[-2]:
+        raise CannotRun(f"cannot multiply {show(left)} by {show(right)}")
+    return (*broadcast([left[:-2], right[:-2]], facts), left[-2], right[-1])
+
+
+def _reshape(node: ir.Node, dims: Dims | None, facts: Facts) -> Dims | None:
+    if (target := facts.sizes(node, 1, "shape")) is None:
+        return None
+    misfit = f"cannot reshape {show(dims)} into {show(target)}"
+    copies = not attribute(node, "allowzero", 0)
+    sizes = []
+    for axis, size in enumerate(target):
+        given = dims[axis] if dims is not None and axis < len(dims) else None
+        if copies and size == 0:
+            if dims is not None and axis >= len(dims):
+                raise CannotRun(misfit)
+            size = given
+        elif copies and -1 in target and size != given:
+            # If this turns out as zero it copies `given`, and the -1 makes that fit.
+            size = None if symbols_in(size) & facts.symbols.from_values else size
+        sizes.append(size)
+    count = None if dims is None else product(dims)
+    if target.count(-1) > 1:
+        raise CannotRun(misfit)
+    if -1 in target:
+        others = product(size for size in sizes if size != -1)
+        rest = exact_quotient(count, others)
+        if count == others == 0:  # Any size would fit, and runtimes differ on which.
+            return tuple(None if size == -1 else size for size in sizes)
+        if rest is None and is_static((count, others)):
+            raise CannotRun(misfit)
+        sizes[target.index(-1)] = facts.symbols.named("/", count, others) if rest is None else rest
+    elif is_static((count, product(sizes))) and count != product(sizes):
+        raise CannotRun(misfit)
+    return tuple(sizes)
+
+
+def _flatten(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    axis = attribute(node, "axis", 1)
+    return product(dims[:axis]), product(dims[axis:])
+
+
+def _squeeze(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    axes = facts.sizes(node, 1, "axes")
+    if axes == [] or (axes is None and operand(node, 1) is None):
+        return tuple(dim for dim in dims if dim != 1) if is_static(dims) else None
+    if axes is None or is_static(axes):
+        return None
+    return (None,) * (len(dims) - len(axes))
+
+
+def _unsqueeze(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    axes = facts.sizes(node, 1, "axes")
+    return None if axes is None or is_static(axes) else (None,) * (len(dims) + len(axes))
+
+
+def _reduce(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    axes = facts.sizes(node, 1, "axes")
+    if operand(node, 1) is None or is_static(axes):
+        return None
+    if attribute(node, "keepdims", 1):
+        return tuple(1 if dim == 1 else None for dim in dims)
+    return None if axes is None else (None,) * (len(dims) - len(axes))
+
+
+def _concat(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    shapes = _all_shapes(node, facts)
+    if shapes is None or any(len(other) != len(dims) for other in shapes):
+        return None
+    [axis] = axes_of([attribute(node, "axis", 1)], len(dims))
+    columns = list(zip(*shapes, strict=True))
+    sizes = [next((size for size in each if isinstance(size, int)), each[0]) for each in columns]
+    sizes[axis] = total(columns[axis])
+    return tuple(sizes)
+
+
+def _expand(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    target = facts.sizes(node, 1)
+    return None if target is None else broadcast([dims, tuple(target)], facts)
+
+
+def _constant_of_shape(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    target = facts.sizes(node, 0)
+    return None if target is None else tuple(target)
+
+
+def _tile(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    repeats = facts.sizes(node, 1)
+    if repeats is None or len(repeats) != len(dims):
+        return None
+    return tuple(product(pair) for pair in zip(dims, repeats, strict=True))
+
+
+def _pad(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    pads = facts.sizes(node, 1, "pads")
+    axes = facts.ints(node, 3) if operand(node, 3) else range(len(dims))
+    if pads is None or axes is None or len(pads) != 2 * len(axes):
+        return (None,) * len(dims)
+    sizes = list(dims)
+    for place, axis in enumerate(axes_of(axes, len(dims))):
+        sizes[axis] = total([dims[axis], pads[place], pads[place + len(axes)]])
+    return tuple(sizes)
+
+
+def _gather(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    [axis] = axes_of([attribute(node, "axis", 0)], len(dims))
+    indices, size = facts.small(operand(node, 1)), dims[axis]
+    if indices is not None and indices.size and isinstance(size, int):
+        for index in (int(indices.max()), int(indices.min())):
+            if not -size <= index < size:
+                raise CannotRun(f"cannot take index {index} from axis {axis} of {show(dims)}")
+    return None
+
+
+def _compress(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    condition = facts.small(operand(node, 1))
+    if "axis" not in node.attributes:
+        dims, axis = (product(dims),), 0
+    else:
+        [axis] = axes_of([attribute(node, "axis")], len(dims))
+    count = None
+    if condition is not None and isinstance(dims[axis], int):
+        count = int(condition[: dims[axis]].sum())
+    return (*dims[:axis], count, *dims[axis + 1 :])
+
+
+def _top_k(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    [axis] = axes_of([attribute(node, "axis", -1)], len(dims))
+    count = facts.sizes(node, 1, "k") or [None]
+    return (*dims[:axis], count[0], *dims[axis + 1 :])
+
+
+def _unchanged(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+    return dims
+
+
+SAME_AS_INPUT = frozenset(
+    ["GroupNormalization", "MeanVarianceNormalization", "LayerNormalization", "SimplifiedLayerNormalization", "com.microsoft.Gelu", "com.microsoft.FastGelu", "com.microsoft.QuickGelu"]
+)
+"""Operators that have no rule at some opset. Their first output is typed like their input."""
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(BROADCASTING, _elementwise),
+    **dict.fromkeys(REDUCING, _reduce),
+    **dict.fromkeys(SAME_AS_INPUT, _unchanged),
+    **dict.fromkeys(["MaxPool", "AveragePool", "LpPool"], windows.pool),
+    **dict.fromkeys(["Conv", "ConvInteger", "QLinearConv"], windows.conv),
+    **dict.fromkeys(["MatMul", "MatMulInteger"], _matmul),
+    **dict.fromkeys(["Resize", "Upsample"], windows.resize),
+    "Compress": _compress,
+    "Concat": _concat,
+    "ConstantOfShape": _constant_of_shape,
+    "ConvTranspose": windows.conv_transpose,
+    "Expand": _expand,
+    "Flatten": _flatten,
+    "Gather": _gather,
+    "Pad": _pad,
+    "Range": slices.range_length,
+    "Slice": slices.sliced,
+    "Squeeze": _squeeze,
+    "Tile": _tile,
+    "TopK": _top_k,
+    "Unsqueeze": _unsqueeze,
+}
+
+
+def own_dims(node: ir.Node, name: str, facts: Facts) -> list[Dims] | None:
+    """The dimensions of the node's leading outputs, if a rule here knows them."""
+    dims = facts.shape(operand(node, 0))
+    if name == "Split" and dims is not None:
+        return slices.split(node, dims, facts)
+    if name == "Reshape":  # Its target alone says much.
+        found = _reshape(node, dims, facts)
+    else:
+        found = RULES[name](node, dims, facts) if dims is not None and name in RULES else None
+    if found is None:
+        return None
+    return [found] * (len(node.outputs) if name in ("TopK", "MaxPool") else 1)

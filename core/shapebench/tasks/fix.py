@@ -1,0 +1,133 @@
+"""`shapebench.fix`: give a model fixed shapes, simplify it, and verify the result."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from shapebench.backend import TensorSpec
+from shapebench.check.original import run_original
+from shapebench.check.reference import Reference, Runner
+from shapebench.check.verify import Fixed, Verification, write_fixed
+from shapebench.errors import Error
+from shapebench.files import MB, check_writable
+from shapebench.graph.binding import Binding
+from shapebench.graph.canonical import Settings, Status, describe
+from shapebench.graph.load import weight_files
+from shapebench.graph.save import data_file
+from shapebench.inputs.options import InputOptions
+from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.source import find
+from shapebench.progress import Progress, silent
+from shapebench.workers.crew import DEFAULT_TIMEOUT_S, Crew
+from shapebench.workers.handle import WorkerError
+
+
+@dataclass(frozen=True)
+class FixResult:
+    """What `fix` wrote. `--json` gives the same fields."""
+
+    model: str
+    path: Path
+    status: Status
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    opset: int
+    nodes_before: int
+    nodes_after: int
+    passes: Mapping[str, int]
+    """How often each pass acted."""
+    blockers: tuple[str, ...]
+    """In a partial result, the nodes whose sizes depend on values."""
+    verification: Verification | None
+    notices: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def fix(
+    model: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    verify: bool = True,
+    strict: bool = False,
+    unroll: bool = False,
+    opset: int | None = None,
+    fold_limit: float = 1.0,
+    timeout: float = DEFAULT_TIMEOUT_S,
+    progress: Progress = silent,
+    **options: Unpack[InputOptions],
+) -> FixResult:
+    """Write the model to `out` with the given shapes, or raise `Error` and write nothing.
+
+    Each keyword is the flag of the same name, as in `dim={"batch": 1}` or `shape="x:1x3x8"`.
+    `fold_limit` is in MB.
+    """
+    if not 0 <= fold_limit < float("inf"):
+        raise Error(f"--fold-limit {fold_limit:g} is not a size", "Give 0 or more, in MB.")
+    settings = Settings(int(fold_limit * MB), unroll, opset, strict=strict)
+    check_writable(path := Path(out).expanduser())
+    # The crew ends first, which wakes the pool's thread if it is still waiting for the worker.
+    with ThreadPoolExecutor(1) as pool, Crew(timeout) as crew:
+        runner = Runner(crew) if verify else None
+        subject = Subject.open(find(model))
+        _spare_the_original(subject, path)
+        plan = Plan([subject], options, "fix")
+        binding = plan.binding(subject, plan.only_shape(), plan.kept())
+        progress("Fixing shapes")
+        if runner is None:
+            fixed = write_fixed(subject.source.path, binding, settings, path)
+        else:
+            running = pool.submit(_run_original, runner, plan, subject)
+
+            def reference() -> Reference:
+                progress("Checking against the original")
+                return running.result()
+
+            fixed = write_fixed(subject.source.path, binding, settings, path, reference, runner)
+    return _result(fixed, plan)
+
+
+def _spare_the_original(subject: Subject, out: Path) -> None:
+    for own in (subject.source.path, *weight_files(subject.model)):
+        if any(path.exists() and path.samefile(own) for path in (out, data_file(out))):
+            raise Error(f"writing {out} would replace the original, {own}", "Choose another name.")
+
+
+def _run_original(runner: Runner, plan: Plan, subject: Subject) -> Reference:
+    """At the given shape, and with kept dimensions at other sizes too."""
+    point, workload = plan.only_shape(), plan.workload(plan.traffic[0])
+    if kept := plan.kept():
+        others = [feeds for _, feeds in plan.nearby(point, kept)]
+        workload = dataclasses.replace(workload, spare_checks=[*workload.spare_checks, *others])
+    try:
+        return run_original(runner, subject, workload)
+    except Error as error:
+        if isinstance(error.__cause__, WorkerError) and error.__cause__.op == "compute":
+            cause = f"the model cannot run at {describe(Binding(point.shapes))}"
+            remedy = "Check the sizes, or give valid inputs with --value or --inputs."
+        else:
+            cause = "ONNX Runtime cannot load the original, so nothing can be verified"
+            remedy = "--no-verify skips the real run."
+        raise Error(cause, str(error.__cause__ or error), remedy) from error
+
+
+def _result(fixed: Fixed, plan: Plan) -> FixResult:
+    report = fixed.report
+    return FixResult(
+        model=plan.subjects[0].source.text,
+        path=fixed.path,
+        status=report.status,
+        inputs=fixed.inputs,
+        outputs=fixed.outputs,
+        opset=fixed.opset,
+        nodes_before=report.nodes_before,
+        nodes_after=report.nodes_after,
+        passes=report.passes,
+        blockers=report.blockers,
+        verification=fixed.verification,
+        notices=(*plan.notices(), *fixed.notices),
+        warnings=(*plan.warnings(), *report.warnings),
+    )
