@@ -1,6 +1,7 @@
 """Starting TensorRT, hearing why it fails, and opening an engine."""
 
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,5 @@ def open_engine(plan: Path, gpu: int) -> Any:
 def dtype_of(engine: Any, name: str) -> np.dtype[Any]:
     dtype = DTYPES[engine.get_tensor_dtype(name)]
     if dtype == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import_module("ml_dtypes")  # It teaches NumPy that name.
     return np.dtype(dtype)

@@ -23,7 +23,7 @@ def pinned(size: int) -> NDArray[np.uint8]:
     address = check(cudart.cudaMallocHost(size))
     block = (ctypes.c_ubyte * size).from_address(address)
     weakref.finalize(block, lambda: check(cudart.cudaFreeHost(address))).atexit = False
-    return np.frombuffer(block, np.uint8)
+    return np.frombuffer(memoryview(block), np.uint8)
 
 
 class Buffer:

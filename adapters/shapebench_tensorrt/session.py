@@ -19,7 +19,7 @@ class EngineSession(Session):
         self._runner = Runner(
             engine, record.inputs, record.outputs, options.gpu, options.cuda_graph
         )
-        self._graphs = options.cuda_graph
+        self._graphs, self._holds_weights = options.cuda_graph, True
         facts = {"gpu": record.gpu, "cuda_graph": "on" if self._graphs else "off"}
         self.notes = Notes(precision=record.precision, facts=facts)
 
@@ -39,7 +39,9 @@ class EngineSession(Session):
             self._engine = None
 
     def sibling(self) -> Session:
-        return EngineSession(self._engine, self._record, self._options)
+        other = EngineSession(self._engine, self._record, self._options)
+        other._holds_weights = False  # Or a sum over sessions would count them twice.
+        return other
 
     def device_ms(self) -> float | None:
         return self._runner.compute_ms()
@@ -48,4 +50,4 @@ class EngineSession(Session):
         weights = self._record.plan_bytes  # Mostly weights, and all that early 10.x can tell.
         if hasattr(trt, "EngineStat"):
             weights = self._engine.get_engine_stat(trt.EngineStat.TOTAL_WEIGHTS_SIZE)
-        return (weights + self._runner.device_bytes()) / 2**20
+        return (weights * self._holds_weights + self._runner.device_bytes()) / 2**20
