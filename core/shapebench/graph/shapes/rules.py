@@ -27,10 +27,46 @@ from shapebench.graph.shapes.sizes import (
 Rule = Callable[[ir.Node, Dims, Facts], Dims | None]
 
 BROADCASTING = frozenset(
-    ["Add", "Sub", "Mul", "Div", "Mod", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Where", "Min", "Max", "Sum", "Mean", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"]
+    [
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Mod",
+        "Pow",
+        "And",
+        "Or",
+        "Xor",
+        "Equal",
+        "Less",
+        "Greater",
+        "LessOrEqual",
+        "GreaterOrEqual",
+        "Where",
+        "Min",
+        "Max",
+        "Sum",
+        "Mean",
+        "BitShift",
+        "BitwiseAnd",
+        "BitwiseOr",
+        "BitwiseXor",
+    ]
 )
 REDUCING = frozenset(
-    f"Reduce{kind}" for kind in ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare"]
+    f"Reduce{kind}"
+    for kind in [
+        "Sum",
+        "Mean",
+        "Max",
+        "Min",
+        "Prod",
+        "L1",
+        "L2",
+        "LogSum",
+        "LogSumExp",
+        "SumSquare",
+    ]
 )
 
 
@@ -196,7 +232,15 @@ def _unchanged(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
 
 
 SAME_AS_INPUT = frozenset(
-    ["GroupNormalization", "MeanVarianceNormalization", "LayerNormalization", "SimplifiedLayerNormalization", "com.microsoft.Gelu", "com.microsoft.FastGelu", "com.microsoft.QuickGelu"]
+    [
+        "GroupNormalization",
+        "MeanVarianceNormalization",
+        "LayerNormalization",
+        "SimplifiedLayerNormalization",
+        "com.microsoft.Gelu",
+        "com.microsoft.FastGelu",
+        "com.microsoft.QuickGelu",
+    ]
 )
 """Operators that have no rule at some opset. Their first output is typed like their input."""
 

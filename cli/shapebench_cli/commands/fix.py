@@ -1,0 +1,78 @@
+"""`shapebench fix`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from shapebench_cli import options
+
+EXIT_CHECK_FAILED = 1
+
+
+def fix(
+    model: options.Model,
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="Where the result goes.")],
+    dim: options.Dim = None,
+    shape: options.Shape = None,
+    freeze: options.Freeze = None,
+    keep: options.Keep = None,
+    value: options.Value = None,
+    inputs: options.Inputs = None,
+    seed: options.Seed = 0,
+    unroll: Annotated[
+        bool, Option("--unroll", help="Unroll each loop whose trip count is certain.")
+    ] = False,
+    opset: Annotated[
+        int | None, Option("--opset", metavar="N", help="Convert to this opset.")
+    ] = None,
+    fold_limit: Annotated[
+        float,
+        Option("--fold-limit", metavar="MB", help="Fold no node that grows the file by more."),
+    ] = 1.0,
+    strict: Annotated[bool, Option("--strict", help="Fail if any size depends on values.")] = False,
+    no_verify: Annotated[
+        bool, Option("--no-verify", help="Skip the real run that checks outputs and shapes.")
+    ] = False,
+    timeout: options.Timeout = 600,
+    json: options.Json = None,
+) -> None:
+    """Give a model fixed shapes, simplify it, and verify the result.
+
+    Try: shapebench fix sample:encoder -o fixed.onnx --dim batch=1,seq=128
+    """
+    import shapebench
+    from shapebench.check.verify import NotEquivalent
+    from shapebench.graph.canonical import NotStatic
+    from shapebench_cli.views import console
+    from shapebench_cli.views.fix import as_json, show_fix
+
+    console.check_destination(json)
+    try:
+        with console.steps() as progress:
+            result = shapebench.fix(
+                model,
+                out,
+                dim=dim,
+                shape=shape,
+                freeze=freeze,
+                keep=keep,
+                value=value,
+                inputs=inputs,
+                seed=seed,
+                unroll=unroll,
+                opset=opset,
+                fold_limit=fold_limit,
+                strict=strict,
+                verify=not no_verify,
+                timeout=timeout,
+                progress=progress,
+            )
+    except (NotEquivalent, NotStatic) as error:
+        console.show_error(error)
+        raise typer.Exit(EXIT_CHECK_FAILED) from error
+    if json != "-":
+        show_fix(result)
+    if json:
+        console.emit(json, as_json(result))
