@@ -57,6 +57,15 @@ def shapebench(
     """
 
 
+def with_tuning_goal(arguments: list[str]) -> list[str]:
+    """Typer has no flag whose value may be left out."""
+    following = [*arguments[1:], ""]
+    return [
+        "--tune=latency" if word == "--tune" and after not in ("latency", "memory") else word
+        for word, after in zip(arguments, following, strict=False)
+    ]
+
+
 def main() -> None:
     # Otherwise SIGTERM would skip the clean-up, and lose what has been measured.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -66,7 +75,7 @@ def main() -> None:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
-        app(arguments, prog_name="shapebench")
+        app(with_tuning_goal(arguments), prog_name="shapebench")
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
     except Exception as error:

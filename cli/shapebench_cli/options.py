@@ -1,9 +1,9 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 Model = Annotated[
     str,
@@ -68,3 +68,75 @@ Json = Annotated[
     Option("--json", metavar="FILE", help="Write the result as JSON. With -, print only that."),
 ]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Show more.")]
+Backend = Annotated[
+    str, Option("--backend", "-b", metavar="NAME[:KEY=VALUE,...]", help="A backend, with options.")
+]
+Backends = Annotated[
+    list[str] | None,
+    Option(
+        "--backend",
+        "-b",
+        metavar="NAME[:KEY=VALUE,...]",
+        help="A backend, with options; may be repeated. [default: every one installed]",
+    ),
+]
+Workload = Annotated[
+    Path | None,
+    Option(
+        "--workload",
+        metavar="FILE",
+        help="A CSV or JSON Lines log of requests, whose columns are dimensions or inputs.",
+    ),
+]
+Requests = Annotated[
+    int | None,
+    Option(
+        "--requests",
+        metavar="N",
+        help="How many of a mix to replay. [default: 400, fewer for a slow model]",
+    ),
+]
+Launches = Annotated[
+    int | None,
+    Option("--launches", metavar="N", help="More give narrower intervals. [default: 6]"),
+]
+Reference = Annotated[
+    str | None,
+    Option(
+        "--reference",
+        metavar="BACKEND",
+        help="What gives the right outputs. [default: ONNX Runtime, unoptimized]",
+    ),
+]
+Tolerance = Annotated[
+    float | None,
+    Option(
+        "--tolerance",
+        metavar="ERROR",
+        help="The most that outputs may be off. [default: 0.003; 0.1 in 16 bits; 0.3 quantized]",
+    ),
+]
+Threshold = Annotated[
+    str, Option("--threshold", metavar="PERCENT", help="How much worse than the old one may pass.")
+]
+FailOn = Annotated[
+    list[str] | None,
+    Option(
+        "--fail-on",
+        metavar="LIST",
+        help="The changes that count: latency, memory, size, outputs, status, inconclusive. "
+        "[default: all but the last]",
+    ),
+]
+MaxLatency = Annotated[
+    list[str] | None,
+    Option("--max-latency", metavar="TIME", help="Fail if a row is slower: 20ms, or p99=50ms."),
+]
+MaxMemory = Annotated[
+    str | None, Option("--max-memory", metavar="SIZE", help="Fail if a row takes more: 500MB.")
+]
+
+
+def keywords(context: Context, *views: str) -> dict[str, Any]:
+    """A command's flags are its task's keywords, apart from those about showing the outcome."""
+    return {name: value for name, value in context.params.items() if name not in views}

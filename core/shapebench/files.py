@@ -7,11 +7,11 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from shapebench.errors import Error
+from shapebench.errors import Error, listing
 
 MB = 2**20
 
@@ -63,11 +63,48 @@ def replacing(path: Path) -> Iterator[Path]:
         if not in_place:
             draft.replace(target)
     except OSError as error:
-        cause = f"cannot write {path}: {error.strerror or error}"
-        raise Error(cause, "Free some space, or choose another place.") from error
+        raise _cannot_write(path, error) from error
     finally:
         if not in_place:
             draft.unlink(missing_ok=True)
+
+
+def check_replaceable(folder: Path, marker: str, ours: Collection[str], keep: Path) -> None:
+    """An output folder must be new, empty, or hold only what we wrote, its `marker` included."""
+    if folder.exists() and not folder.is_dir():
+        raise Error(f"cannot write {folder}: it is a file", "Name a folder.")
+    if keep.resolve().is_relative_to(folder.resolve()):
+        raise Error(f"cannot write {folder}: the model is in it", "Name another folder.")
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+    if names and (marker not in names or names - set(ours)):
+        foreign = listing(sorted(names - set(ours) or names), 3)
+        raise Error(f"cannot write {folder}: it holds {foreign}", "Name a new or empty folder.")
+    nearest = next(place for place in folder.resolve().parents if place.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise Error(f"cannot write {folder}: {nearest} is not writable", "Choose another place.")
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `folder` once it is complete."""
+    target = folder.resolve()
+    draft, old = (target.with_name(f".{target.name}.{secrets.token_hex(4)}") for _ in range(2))
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise _cannot_write(folder, error) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _cannot_write(path: Path, error: OSError) -> Error:
+    cause = f"cannot write {path}: {error.strerror or error}"
+    return Error(cause, "Free some space, or choose another place.")
 
 
 def write_text(path: Path, text: str) -> None:

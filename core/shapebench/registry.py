@@ -5,16 +5,20 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import re
+import shutil
 import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from shapebench.backend import Backend, NoOptions
 from shapebench.errors import Error, listing, suggest
 
 ENTRY_POINTS = "shapebench.backends"
+PYTHON = "python"
+"""The one option that every backend takes."""
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 
@@ -29,8 +33,20 @@ class Choice:
     options: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        typed = ",".join(f"{key}={value}" for key, value in sorted(self.options.items()))
-        return f"{self.name}:{typed}" if typed else self.name
+        return spell(self.name, self.options)
+
+    @property
+    def python(self) -> str | None:
+        """The interpreter of another environment, in which this backend's workers run."""
+        if PYTHON not in self.options:
+            return None
+        # Resolving links would lead out of a virtual environment.
+        path = Path(self.options[PYTHON]).expanduser()
+        places = [path, path / "bin" / "python", path / "Scripts" / "python.exe"]
+        if found := next(filter(None, (shutil.which(place) for place in places)), None):
+            return str(Path(found).absolute())
+        remedy = f"Write -b {self.name}:{PYTHON}=/path/to/venv/bin/python."
+        raise Error(f"there is no Python at {path}", remedy)
 
     def changed(self, options: Mapping[str, str]) -> Choice:
         return dataclasses.replace(self, options={**self.options, **options})
@@ -45,7 +61,14 @@ class Choice:
                 f"it is written for version {cls.api_version} of the backend interface, "
                 f"and this is version {Backend.api_version}"
             )
-        return cls(_build_options(self.name, _options_type(cls), self.options))
+        own = {key: value for key, value in self.options.items() if key != PYTHON}
+        return cls(_build_options(self.name, _options_type(cls), own))
+
+
+def spell(name: str, options: Mapping[str, str]) -> str:
+    """What to type after `-b`."""
+    typed = ",".join(f"{key}={value}" for key, value in sorted(options.items()))
+    return f"{name}:{typed}" if typed else name
 
 
 def installed() -> dict[str, list[str]]:

@@ -1,13 +1,17 @@
 """Printing. Names from a model are only ever text: never markup, never a control code."""
 
+import io
+import itertools
 import re
 import sys
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from rich.console import Console
+from rich.measure import Measurement
+from rich.table import Table
 from rich.text import Text
 
 from shapebench.errors import Error
@@ -15,6 +19,10 @@ from shapebench.files import check_writable, write_text
 from shapebench.progress import Progress
 
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+TO_PASTE = re.compile(r"-b \S+|--launches \d+|pip install .*|\d (ms|MB|s)\b|(?<=: )shapebench .*")
+GLUE = "\ue000"
+"""Stands for a space at which no line may break."""
+WIDEST = 10_000
 
 
 def console(stderr: bool = False) -> Console:
@@ -28,10 +36,11 @@ def text(content: str, style: str = "") -> Text:
 def say(content: str, style: str = "", indent: str = "", stderr: bool = False) -> None:
     """Print a paragraph, wrapped between words. `indent` goes before all lines but the first."""
     out = console(stderr)
+    glued = TO_PASTE.sub(lambda found: found[0].replace(" ", GLUE), content)
     lines = textwrap.wrap(
-        content, out.width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        glued, out.width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
-    out.print(text("\n".join(lines), style), soft_wrap=True)
+    out.print(text("\n".join(lines).replace(GLUE, " "), style), soft_wrap=True)
 
 
 def show_error(error: Error) -> None:
@@ -50,9 +59,47 @@ def steps() -> Iterator[Progress]:
         yield lambda step: status.update(text(step))
 
 
-def check_destination(destination: str | None) -> None:
-    if destination not in (None, "-"):
-        check_writable(Path(str(destination)))
+def grid(
+    titles: Sequence[str],
+    lines: Sequence[Sequence[str]],
+    numeric: Collection[int] = (),
+    styles: Sequence[str] = (),
+) -> None:
+    """A table without rules. Short of room it narrows its gaps, and never cuts a cell."""
+    out = console()
+    for gap in (2, 1):
+        table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, header_style="dim")
+        for place, title in enumerate(titles):
+            table.add_column(text(title), justify="right" if place in numeric else "left")
+        for line, style in itertools.zip_longest(lines, styles):
+            table.add_row(*map(text, line), style=style)
+        width = Measurement.get(out, out.options.update_width(WIDEST), table).maximum
+        if width <= out.width:
+            break
+    for segments in out.render_lines(table, out.options.update_width(width), pad=False):
+        line_text = Text.assemble(*((piece.text, piece.style or "") for piece in segments))
+        line_text.rstrip()
+        out.print(line_text, soft_wrap=True)
+
+
+def check_destination(destination: str | None, *sources: str | Path | None) -> None:
+    """`sources` are the files that the command reads, and must not overwrite."""
+    if destination is None or destination == "-":
+        return
+    check_writable(path := Path(destination))
+    if any(path.resolve() == Path(source).resolve() for source in sources if source):
+        raise Error(f"cannot write {path}: this command reads it", "Name another file.")
+
+
+@contextmanager
+def redirected(destination: str) -> Iterator[None]:
+    """Send what is printed to a file, unless that is `-`."""
+    if destination == "-":
+        yield
+        return
+    with redirect_stdout(io.StringIO()) as printed:
+        yield
+    emit(destination, printed.getvalue())
 
 
 def emit(destination: str, content: str) -> None:

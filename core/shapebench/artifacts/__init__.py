@@ -1,0 +1,1 @@
+"""Building artifacts in workers, and keeping them."""

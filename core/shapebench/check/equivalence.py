@@ -129,5 +129,5 @@ def _widest(array: Array) -> np.dtype[np.generic]:
 def _parts(want: Array, finite: Array, ordinary: Array) -> list[Array]:
     """Fill values are few distinct ones. Many large values are data, and set the tensor's scale."""
     large = finite & ~ordinary
-    are_fill = len(np.unique(want[large])) <= max(2, np.count_nonzero(large) // CHANNEL_VALUES)
+    are_fill = len(np.unique(want[large])) <= max(2, int(large.sum()) // CHANNEL_VALUES)
     return [ordinary, large] if are_fill else [finite]

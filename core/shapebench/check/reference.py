@@ -1,16 +1,18 @@
 """The reference: what the user's own model computes, unoptimized."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shapebench import registry
 from shapebench.backend import BuildJob, Resources, TensorSpec
 from shapebench.check.equivalence import FP32, difference
 from shapebench.errors import Error
+from shapebench.inputs.signature import Point
+from shapebench.inputs.workload import Workload
 from shapebench.workers.crew import Crew
 from shapebench.workers.handle import WorkerError
-from shapebench.workers.protocol import Arrays, load_sets, save_sets
+from shapebench.workers.protocol import Arrays
 
 UNOPTIMIZED = "onnxruntime:aot=false,optimize=none"
 
@@ -26,25 +28,33 @@ class Runner:
         self.crew, self._threads = crew, threads
         self._worker = crew.start(self.choice, threads)
         self._worker.send("describe")
+        self._job: BuildJob | None = None
 
     def open(
         self, model: Path, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
     ) -> None:
         """Start loading a model in place of the last one. `run` reports a failure to."""
-        job = BuildJob(model.absolute(), tuple(inputs), tuple(outputs), Resources(self._threads))
-        folder = self.crew.folder("reference")
-        self._worker.send("unload")
-        self._worker.send("build", job=job, out=folder)
-        self._worker.send("load", artifact=folder)
+        resources = Resources(self._threads)
+        self._job = BuildJob(model.absolute(), tuple(inputs), tuple(outputs), resources)
+        self._load()
 
     def run(self, sets: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each input set. Raises `WorkerError`."""
-        inputs, out = save_sets(self.crew.folder("inputs"), sets), self.crew.folder("outputs")
-        self._worker.call("compute", inputs=inputs, out=out)
-        return load_sets(out)
+        if self._worker.ended:
+            self._load()
+        return self.crew.compute(self._worker, sets)
 
     def close(self) -> None:
+        """Free its memory. It starts again if it is needed after all."""
         self.crew.dismiss(self._worker)
+
+    def _load(self) -> None:
+        if self._worker.ended:
+            self._worker = self.crew.start(self.choice, self._threads)
+        folder = self.crew.folder("reference")
+        self._worker.send("unload")
+        self._worker.send("build", job=self._job, out=folder)
+        self._worker.send("load", artifact=folder)
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,26 @@ def run_reference(
             continue
         inputs.append(feeds)
     return Reference(inputs, outputs, _disagreeing(again, outputs[0]))
+
+
+def first_that_runs(
+    runner: Runner, requests: Iterable[tuple[Point, Arrays]], beside: Reference
+) -> tuple[Point, Reference] | None:
+    """The first request that the open model takes, with its answer."""
+    for point, feeds in requests:
+        try:
+            return point, Reference([feeds], runner.run([feeds]), beside.random)
+        except WorkerError:
+            continue
+    return None
+
+
+def with_expected(reference: Reference, workload: Workload) -> Reference:
+    """Outputs that came with the inputs take the place of computed ones."""
+    outputs = list(reference.outputs)
+    for place, sample in enumerate(workload.checks):
+        outputs[place] = {name: sample.expected.get(name, a) for name, a in outputs[place].items()}
+    return replace(reference, outputs=outputs)
 
 
 def _disagreeing(first: Arrays, second: Arrays) -> frozenset[str]:

@@ -22,7 +22,8 @@ def dtype_named(name: str) -> np.dtype[Any]:
     except TypeError:
         import ml_dtypes  # Only models with such types pay for the import.
 
-        return np.dtype(getattr(ml_dtypes, name))
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+        return dtype
 
 
 def show_shape(shape: Sequence[int | str | None] | None) -> str:
@@ -60,7 +61,7 @@ def _check(spec: TensorSpec, array: NDArray[Any], sizes: dict[str, int]) -> None
     if len(wanted) != array.ndim or any(
         size not in (None, real) for size, real in zip(wanted, array.shape, strict=True)
     ):
-        bound = [f"{dim}={sizes[dim]}" for dim in spec.shape if dim in sizes]  # type: ignore[index]
+        bound = [f"{dim}={sizes[dim]}" for dim in spec.shape if dim in sizes]
         raise Error(
             f"input '{spec.name}' has shape {show_shape(array.shape)}, but the artifact takes "
             + show_shape(spec.shape)

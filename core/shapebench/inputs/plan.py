@@ -6,6 +6,7 @@ import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import onnx_ir as ir
 import psutil
@@ -16,7 +17,7 @@ from shapebench.files import MB
 from shapebench.graph import interface
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import canonicalize
-from shapebench.graph.load import load
+from shapebench.graph.load import load, weight_locations
 from shapebench.inputs import roles
 from shapebench.inputs.generate import Generator
 from shapebench.inputs.kept import Kept, true_terms
@@ -52,6 +53,16 @@ class Subject:
     @functools.cached_property
     def outputs(self) -> tuple[TensorSpec, ...]:
         return interface.output_specs(self.model)
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        """The model's own, then those of its external weights."""
+        path = self.source.path
+        return [path, *(path.parent / location for location in sorted(weight_locations(path)))]
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.files)
 
 
 class Plan:
@@ -138,6 +149,18 @@ class Plan:
             self._generator.feeds(frozen, {}, {}),
             keep_defaults=self._task == "fix",
         )
+
+    def fed(self, subject: Subject) -> tuple[TensorSpec, ...]:
+        """The inputs that a model gets when it is run as it is."""
+        return tuple(spec for spec in subject.inputs if spec.name in self.signature.specs)
+
+    def ranges(self, kept: Kept) -> dict[str, tuple[tuple[int, ...], tuple[int, ...]]]:
+        """The smallest and the largest shape of each input that has open dimensions."""
+        spans = self.spans(kept)
+        low = kept.at({symbol: span.low for symbol, span in spans.items()}).shapes
+        high = kept.at({symbol: span.high for symbol, span in spans.items()}).shapes
+        open_inputs = (n for n, terms in kept.terms.items() if str in map(type, terms))
+        return {name: (low[name], high[name]) for name in open_inputs}
 
     def spans(self, kept: Kept) -> dict[str, Span]:
         return kept.spans(self.given.ranges, self._points)

@@ -44,7 +44,11 @@ def index_ranges(
     """
     ranges: dict[str, Indices | None] = {}
     for value in model.graph.inputs:
-        if (name := value.name or "") not in names or value.dtype is None or not value.dtype.is_integer():
+        if (
+            (name := value.name or "") not in names
+            or value.dtype is None
+            or not value.dtype.is_integer()
+        ):
             continue
         for size, offset in _tables(value, trust_annotations):
             if size is not None:

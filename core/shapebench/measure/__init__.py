@@ -1,0 +1,1 @@
+"""Timing rows side by side, and what may be concluded from the times."""

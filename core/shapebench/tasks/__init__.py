@@ -1,0 +1,1 @@
+"""One module for each command. `steps` holds what several of them share."""

@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 
 from shapebench.registry import Choice
 from shapebench.workers.handle import Worker, WorkerError
+from shapebench.workers.protocol import Arrays, load_sets, save_sets
 
 DEFAULT_TIMEOUT_S = 600.0
 
@@ -23,12 +24,12 @@ class Crew:
     """Leaving the `with` block, in any way, ends every worker and removes every scratch file."""
 
     def __init__(self, timeout: float = DEFAULT_TIMEOUT_S) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._scratch = Path(tempfile.mkdtemp(prefix="shapebench-"))
         self._numbers = itertools.count()
         self._workers: set[Worker] = set()
         self._lock = threading.Lock()
-        self._closed = False
+        self.closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -43,12 +44,21 @@ class Crew:
         path.mkdir()
         return path
 
+    def compute(self, worker: Worker, sets: Sequence[Arrays]) -> list[Arrays]:
+        """The outputs of the artifact that a worker has loaded, for each input set."""
+        folder = self.folder("compute")
+        try:
+            worker.call("compute", inputs=save_sets(folder / "in", sets), out=folder / "out")
+            return load_sets(folder / "out")
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
     def start(self, choice: Choice, threads: int = 1) -> Worker:
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise WorkerError("failed", "interrupted")
             log = self._scratch / f"{next(self._numbers)}.log"
-            worker = Worker(choice, threads, self._timeout, log)
+            worker = Worker(choice, threads, self.timeout, log)
             self._workers.add(worker)
             return worker
 
@@ -81,7 +91,7 @@ class Crew:
 
     def _end_all(self) -> None:
         with self._lock:
-            self._closed = True
+            self.closed = True
             workers, self._workers = self._workers, set()
         for worker in workers:
             worker.end()

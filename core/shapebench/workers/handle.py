@@ -1,9 +1,11 @@
 """The parent's side of one worker."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import queue
+import re
 import signal
 import sys
 import threading
@@ -41,9 +43,7 @@ class Worker:
     def __init__(self, choice: Choice, threads: int, timeout: float, log: Path) -> None:
         self._timeout, self._log = timeout, log
         environment = os.environ | NO_TELEMETRY | dict.fromkeys(NUMPY_THREADS, str(threads))
-        # Without -P, a numpy.py in the user's folder would replace NumPy.
-        command = [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
-        self._process = Process(command, environment, log)
+        self._process = Process(_command(choice), environment, log)
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._pending: list[str] = []
         threading.Thread(target=self._read_replies, daemon=True).start()
@@ -52,6 +52,10 @@ class Worker:
     @property
     def pid(self) -> int:
         return self._process.child.pid
+
+    @property
+    def ended(self) -> bool:
+        return self._process.ended
 
     def call(self, op: str, **arguments: object) -> Any:
         self.send(op, **arguments)
@@ -115,6 +119,18 @@ class Worker:
         with self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - LOG_TAIL_BYTES))
             return log.read().decode(errors="replace").strip()
+
+
+def _command(choice: Choice) -> list[str]:
+    if choice.python is None:
+        # Without -P, a numpy.py in the user's folder would replace NumPy.
+        return [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
+    roots = {}
+    for package in ("shapebench", re.split("[.:]", choice.target)[0]):
+        if (spec := importlib.util.find_spec(package)) and spec.origin:
+            depth = 1 if spec.submodule_search_locations else 0
+            roots[package] = str(Path(spec.origin).parents[depth])
+    return [choice.python, "-I", "-u", str(Path(__file__).with_name("boot.py")), json.dumps(roots)]
 
 
 def _death(status: int) -> str:

@@ -22,12 +22,16 @@ class Meter:
 
 def mapped_from(folder: Path) -> int | None:
     """The resident bytes that are mapped from files in a folder, where the system tells."""
+    place, total, inside = f" {folder.resolve()}/", 0, False
     try:
-        maps = (PROC / "smaps").read_text(errors="surrogateescape")
+        with (PROC / "smaps").open(errors="surrogateescape") as lines:
+            for line in lines:
+                inside = inside or place in line
+                if inside and line.startswith("Rss:"):
+                    total, inside = total + 1024 * int(line.split()[1]), False
     except OSError:
         return None
-    mapping = rf" {re.escape(str(folder.resolve()))}/.*\n(?:.*\n)*?Rss: +(\d+) kB"
-    return 1024 * sum(map(int, re.findall(mapping, maps)))
+    return total
 
 
 def _status(key: str) -> int | None:

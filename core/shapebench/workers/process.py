@@ -42,7 +42,7 @@ class Process:
         self._keeper = subprocess.Popen(
             keeper, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
         )
-        self._ended = False
+        self.ended = False
 
     def suspend(self) -> None:
         self._signal("SIGSTOP", on_windows="suspend")
@@ -52,7 +52,7 @@ class Process:
 
     def end(self) -> None:
         self._signal("SIGKILL", on_windows="kill")
-        self._ended = True  # The process's number may now be given to another.
+        self.ended = True  # The process's number may now be given to another.
         self._keeper.kill()
         for process in (self._keeper, self.child):
             process.wait()
@@ -60,7 +60,7 @@ class Process:
                 process.stdin.close()  # type: ignore[union-attr]
 
     def _signal(self, name: str, on_windows: str) -> None:
-        if self._ended:
+        if self.ended:
             return
         if sys.platform == "win32":
             import psutil

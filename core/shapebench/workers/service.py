@@ -106,6 +106,8 @@ class Service:
         return {
             "first_call_ns": first.times_ns[0],
             "first_bytes": first_bytes,
+            "warm_bytes": self.meter.peak(),
+            "warm_mapped_bytes": memory.mapped_from(self.artifact),
             "call_ns": call_ns,
             "calls": calls + 1,
             "stable": stable,
@@ -116,10 +118,9 @@ class Service:
         return self.callers.block(self.requests[previous], feeds, seconds)
 
     def memory(self) -> dict[str, float | None]:
-        peak = self.meter.peak()  # First, as reading the mappings takes memory too.
         held = [session.device_mb() for session in self.callers.sessions]
         return {
-            "peak_bytes": peak,
+            "peak_bytes": self.meter.peak(),
             "mapped_bytes": memory.mapped_from(self.artifact),
             "device_mb": None if None in held else sum(filter(None, held)),
         }

@@ -1,0 +1,20 @@
+"""`shapebench backends`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from shapebench_cli import options
+
+
+def backends(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME]...", help="Show these, with their options.")
+    ] = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """List the backends: which can be used here, and what the others lack."""
+    from shapebench.tasks.backends import survey_backends
+    from shapebench_cli.views.backends import show_backends
+
+    show_backends(*survey_backends(names or []), with_options=verbose or bool(names))

@@ -1,0 +1,48 @@
+"""`shapebench build`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Exit, Option
+
+from shapebench_cli import options
+
+
+def build(
+    context: Context,
+    model: options.Model,
+    backend: options.Backend,
+    out: Annotated[Path, Option("--out", "-o", metavar="FOLDER", help="Where to write it.")],
+    dim: options.Dim = None,
+    shape: options.Shape = None,
+    value: options.Value = None,
+    freeze: options.Freeze = None,
+    inputs: options.Inputs = None,
+    keep: options.Keep = None,
+    range: options.Range = None,
+    threads: options.Threads = None,
+    reference: options.Reference = None,
+    tolerance: options.Tolerance = None,
+    seed: options.Seed = 0,
+    timeout: options.Timeout = 600,
+) -> None:
+    """Build and check one artifact to keep, with an example.py that needs no shapebench."""
+    import shapebench
+    from shapebench.files import MB, size_of
+    from shapebench.tasks.build import EXAMPLE, NotBuilt
+    from shapebench_cli.views import console
+
+    try:
+        with console.steps() as progress:
+            built = shapebench.build(**options.keywords(context), progress=progress)
+    except NotBuilt as error:
+        console.show_error(error)
+        raise Exit(1) from error
+    error_text = "" if built.error is None else f", at an error of {built.error:.1g}"
+    console.say(f"Wrote {out} ({size_of(out) / MB:.1f} MB): {built.status}{error_text}.", "bold")
+    for note in built.notes:
+        console.say(note)
+    if built.status != "built":
+        console.say(f"In Python: shapebench.load({str(out)!r}).run(feeds)")
+    if (out / EXAMPLE).exists():
+        console.say(f"Without shapebench: python {out / EXAMPLE}")

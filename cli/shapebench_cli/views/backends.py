@@ -1,0 +1,31 @@
+"""Which backends can be used here."""
+
+from collections.abc import Sequence
+
+from shapebench.artifacts.runtime import Runtime
+from shapebench_cli.views.console import say
+
+INDENT = "  "
+
+
+def show_backends(runtimes: Sequence[Runtime], warnings: Sequence[str], with_options: bool) -> None:
+    for runtime in runtimes:
+        probe = runtime.probe
+        if probe.can_run:
+            say(f"{runtime.choice}: ready, {probe.version} on {probe.device}", "green")
+        else:
+            state = "builds, but cannot run here" if probe.can_build else "unavailable"
+            say(f"{runtime.choice}: {state}: {probe.problem}", "yellow", INDENT)
+        for line in filter(None, [probe.remedy, *probe.remarks]):
+            say(INDENT + line, indent=INDENT)
+        if with_options and runtime.options:
+            takes = ", ".join(sorted(feature.value for feature in runtime.features))
+            say(f"{INDENT}Takes {takes or 'only plain graphs of fixed sizes'}.", indent=INDENT)
+        for name, option in runtime.options.items() if with_options else ():
+            about = f"{option['help']}; " if option["help"] else ""
+            say(f"{INDENT}{name}={option['value']}  {about}{option['takes']}", indent=INDENT * 3)
+    for warning in warnings:
+        say(f"warning: {warning}", "yellow", INDENT)
+    if not with_options:
+        print()
+        say("`shapebench backends NAME` shows the options for -b NAME:key=value.")

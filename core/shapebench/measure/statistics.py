@@ -1,0 +1,108 @@
+"""Intervals and verdicts on ratios of times. The launch is the unit, and logarithms the scale."""
+
+import functools
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import mpmath
+
+from shapebench.results.document import Verdict
+
+ALPHA = 0.05
+LEAST_DIFFERENCE = 0.02
+SAME_WITHIN = 0.05
+POWER = 0.9
+MOST_LAUNCHES = 200
+
+
+def p_value(t: float, freedom: float) -> float:
+    """Student's, two-sided."""
+    x = freedom / (freedom + t * t)
+    return float(mpmath.fp.betainc(freedom / 2, 0.5, 0, x, regularized=True)) if x < 1 else 1.0
+
+
+@functools.lru_cache(maxsize=4096)
+def critical_t(alpha: float, freedom: float) -> float:
+    low, high = 0.0, 2.0
+    while p_value(high, freedom) > alpha:
+        low, high = high, high * 2
+    while high - low > 1e-6 * high:
+        middle = (low + high) / 2
+        low, high = (middle, high) if p_value(middle, freedom) > alpha else (low, middle)
+    return high
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A log ratio."""
+
+    mean: float
+    standard_error: float
+    freedom: float
+    """0 if there was one launch, from which no interval follows."""
+    slack: float = 0.0
+    """Added to each side of the interval, for drift that the launches cannot show."""
+
+    @staticmethod
+    def of(values: Sequence[float]) -> "Estimate":
+        spread = statistics.stdev(values) if len(values) > 1 else 0.0
+        return Estimate(statistics.fmean(values), spread / len(values) ** 0.5, len(values) - 1)
+
+    def minus(self, other: "Estimate", slack: float = 0.0) -> "Estimate":
+        """The difference of two independent estimates, by Welch."""
+        error = math.hypot(self.standard_error, other.standard_error)
+        freedom = min(self.freedom, other.freedom)
+        if freedom and error:
+            freedom = error**4 / sum(e.standard_error**4 / e.freedom for e in (self, other))
+        return Estimate(self.mean - other.mean, error, freedom, slack)
+
+    def half_width(self, alpha: float = ALPHA) -> float:
+        if not self.freedom:
+            return math.inf
+        return critical_t(alpha, self.freedom) * self.standard_error + self.slack
+
+    @property
+    def p(self) -> float:
+        beyond = abs(self.mean) - self.slack
+        if not self.freedom or beyond <= 0:
+            return 1.0
+        return p_value(beyond / self.standard_error, self.freedom) if self.standard_error else 0.0
+
+    def verdict(self, alpha: float = ALPHA) -> Verdict:
+        size, half = abs(self.mean), self.half_width(alpha)
+        if size > half and size > math.log1p(LEAST_DIFFERENCE):
+            return "slower" if self.mean > 0 else "faster"
+        return "same" if size + half <= math.log1p(SAME_WITHIN) else "inconclusive"
+
+    def detectable(self, alpha: float = ALPHA) -> float | None:
+        """The least slowdown that is found with `POWER`, as a share."""
+        if not self.freedom:
+            return None
+        margin = critical_t(2 * (1 - POWER), self.freedom) * self.standard_error
+        threshold = max(self.half_width(alpha), math.log1p(LEAST_DIFFERENCE))
+        return math.expm1(min(threshold + margin, 50))
+
+    def launches_needed(self, alpha: float = ALPHA) -> int | None:
+        """How many launches would give a verdict, if the mean and the spread stayed as they are."""
+        had = count = round(self.freedom) + 1
+        while self.freedom and count < MOST_LAUNCHES:
+            count = max(count + 1, round(count * 1.2))
+            error = self.standard_error * (had / count) ** 0.5
+            if Estimate(self.mean, error, count - 1, self.slack).verdict(alpha) != "inconclusive":
+                return count
+        return None
+
+
+def holm_levels(estimates: Sequence[Estimate]) -> list[float]:
+    """A level for each, so that the chance of any false difference among them is `ALPHA`.
+
+    The clearest is held to the strictest level. Once one fails, the rest stay at its level.
+    """
+    levels, left = [ALPHA] * len(estimates), len(estimates)
+    for place in sorted(range(len(estimates)), key=lambda place: estimates[place].p):
+        levels[place] = ALPHA / left
+        if estimates[place].p < levels[place]:
+            left -= 1
+    return levels

@@ -1,0 +1,320 @@
+"""The result document. Scripts depend on these names, and saved files must keep opening.
+
+Times are in the unit that their name ends with, and MB are 2**20 bytes.
+"""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from shapebench.errors import Error
+from shapebench.registry import spell
+
+SCHEMA_VERSION = 1
+
+Status = Literal["ok", "mismatch", "unverified", "built", "unsupported", "unavailable", "failed"]
+Build = Literal["static", "dynamic", "original", "bundle"]
+Verdict = Literal["faster", "slower", "same", "inconclusive"]
+Purpose = Literal["baseline", "genericity", "leaders", "tuning", "gate"]
+Aspect = Literal["latency", "memory", "size", "outputs", "status", "precision", "inconclusive"]
+
+USABLE: tuple[Status, ...] = ("ok", "unverified", "built")
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
+
+
+class Settings(Part):
+    threads: int
+    concurrency: int
+    launches: int
+    blocks: int
+    block_ms: float
+    seed: int
+    timeout_s: float
+    reference: str
+    tolerance: float | None = None
+
+
+class Host(Part):
+    id: str
+    system: str
+    cpu: str
+    instruction_sets: list[str]
+    cores: int
+    """The physical cores that the run was allowed to use."""
+    memory_mb: float
+    python: str
+    packages: dict[str, str]
+
+
+class Model(Part):
+    id: str
+    source: str
+    sha256: str
+    """Of the file; with external weights, of the hashes of all its files."""
+    size_mb: float
+    precision: str
+    nodes: int
+    role: Literal["subject", "baseline"] = "subject"
+
+
+class Graph(Part):
+    """A model's canonical graph."""
+
+    model: str
+    build: Build
+    nodes: int
+    sha256: str
+    blockers: list[str] = []
+    """The nodes whose output sizes depend on values."""
+
+
+class Mix(Part):
+    requests: int
+    """How many were replayed in each launch."""
+    shapes: int
+    first_sights: float
+    """The share of the replay whose shape was new to the session."""
+    smallest: str
+    largest: str
+    source_requests: int | None = None
+    """How many the log or folder holds."""
+    source_first_sights: float | None = None
+
+
+class Workload(Part):
+    id: str
+    kind: Literal["shape", "samples", "range", "log"]
+    shapes: dict[str, list[int]] | None = None
+    """If every request has the same."""
+    items: float = 1
+    """The mean batch size of a request."""
+    data: Literal["generated", "given", "golden"]
+    checked_sets: int
+    graphs: list[Graph] = []
+    mix: Mix | None = None
+    second_shape: str | None = None
+    """Where dynamic builds were also timed and checked."""
+
+
+class Latency(Part):
+    median: float
+    low: float | None
+    """With `high`, a 95% interval for the median, from its spread between launches."""
+    high: float | None
+    mean: float
+    p95: float
+    p99: float
+
+
+class Memory(Part):
+    first: float
+    """The peak up to the end of the first request."""
+    peak: float
+    mapped: float | None = None
+    """The resident part of the artifact's mapped files."""
+    device: float | None = None
+
+
+class Block(Part):
+    round: int
+    count: int
+    total_ns: int
+    median_ns: float
+    wall_ns: int
+    cpu_ns: int
+
+
+class Launch(Part):
+    number: int
+    group: int = 0
+    """Rows took turns with one another if they share a launch's number and group."""
+    time_ms: float
+    """The figure that is compared: the median; in a mix the mean; under concurrency, wall time
+    for each request."""
+    warm_up_calls: int
+    blocks: list[Block]
+
+
+class Sights(Part):
+    """In a mix, the mean time of a request whose shape is new, and of the others."""
+
+    first_ms: float | None
+    later_ms: float | None
+
+
+class SecondShape(Part):
+    """Never to be compared with a static row."""
+
+    median_ms: float
+    error: float | None
+    suspect: bool
+    """It took over twice as long as the timed shape would suggest."""
+
+
+class Row(Part):
+    id: str
+    model: str
+    host: str
+    workload: str
+    backend: str
+    options: dict[str, str] = {}
+    version: str = ""
+    device: str = ""
+    threads: int
+    precision: str
+    lossy: bool = False
+    build: Build
+    status: Status
+    problem: str | None = None
+    remedy: str | None = None
+    stage: str | None = None
+    log: str | None = None
+    """The end of what the backend printed, if it failed."""
+    error: float | None = None
+    """By `rule`. None if unchecked, or if no tolerance would do."""
+    rule: str | None = None
+    tolerance: float | None = None
+    latency_ms: Latency | None = None
+    memory_mb: Memory | None = None
+    memory_grows: bool = False
+    """With the number of shapes seen, and not with their size."""
+    requests_per_s: float | None = None
+    items_per_s: float | None = None
+    sights: Sights | None = None
+    second_shape: SecondShape | None = None
+    build_s: float | None = None
+    cached: bool = False
+    cache_key: str | None = None
+    load_s: float | None = None
+    first_call_ms: float | None = None
+    cpu_ms: float | None = None
+    device_ms: float | None = None
+    """Computing on an accelerator, without the transfers that `latency_ms` includes."""
+    artifact_mb: float | None = None
+    facts: dict[str, str] = {}
+    remarks: list[str] = []
+    launches: list[Launch] = []
+    samples: list[int] = []
+    """At most 100 evenly spaced calls, in nanoseconds."""
+
+    @property
+    def backend_text(self) -> str:
+        """What to type after `-b`."""
+        return spell(self.backend, self.options)
+
+    @property
+    def time_ms(self) -> float | None:
+        """The one figure that stands for its latency: the median, or in a mix the mean."""
+        if self.latency_ms is None:
+            return None
+        return self.latency_ms.mean if self.sights else self.latency_ms.median
+
+    @property
+    def name(self) -> str:
+        return f"{self.backend_text} {self.build}"
+
+
+class Comparison(Part):
+    row: str
+    baseline: str
+    purpose: Purpose
+    ratio: float
+    """The row's time over the baseline's."""
+    low: float | None
+    high: float | None
+    verdict: Verdict
+    confidence: float = 0.95
+    """Of this interval. It is above 0.95 so that all of a run's verdicts together hold at 95%."""
+    detectable: float | None = None
+    """The least slowdown, as a share, that would be called `slower` nine times in ten."""
+    launches_needed: int | None = None
+    """About how many would settle an inconclusive comparison."""
+
+
+class Recommendation(Part):
+    workload: str
+    baseline: str | None
+    use: list[str]
+    """The best row, then those that cannot be told from it."""
+    best_static: str | None = None
+    best_dynamic: str | None = None
+    text: str
+    details: list[str] = []
+
+
+class Change(Part):
+    """One aspect of a row or of a model, new against old."""
+
+    subject: str
+    aspect: Aspect
+    old: float | str | None
+    new: float | str | None
+    text: str
+    fails: bool
+
+
+class Document(Part):
+    schema_version: int = SCHEMA_VERSION
+    comparisons: list[Comparison] = []
+    changes: list[Change] = []
+    notes: list[str] = []
+    warnings: list[str] = []
+    failures: list[str] = []
+    """Why the command exits with 1. Empty if every check passed."""
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
+
+
+class Changes(Document):
+    """What `compare` finds between two results."""
+
+    old: str
+    new: str
+    drift: float
+
+
+class Result(Document):
+    """What `run` measured."""
+
+    created: str
+    complete: bool = True
+    """False if the run was interrupted, and has fewer launches than its settings say."""
+    settings: Settings
+    hosts: list[Host]
+    models: list[Model]
+    workloads: list[Workload]
+    rows: list[Row]
+    recommendations: list[Recommendation] = []
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        remedy = "Name a file that `shapebench run --json` wrote."
+        try:
+            # From bytes, json also reads the UTF-16 that PowerShell's redirection writes.
+            document: Any = json.loads(Path(path).read_bytes())
+            if document["schema_version"] > SCHEMA_VERSION:
+                raise Error(f"{path} was written by a newer shapebench", "Upgrade shapebench.")
+            return cls.model_validate(document)
+        except OSError as error:
+            raise Error(f"cannot read {path}: {error.strerror}", remedy) from error
+        except ValidationError as error:
+            first = error.errors()[0]
+            fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise Error(f"{path} is not a valid result ({fault})", remedy) from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise Error(f"{path} is not a result, or is cut off", remedy) from error
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been measured by then."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__()
+        self.result = result

@@ -1,0 +1,27 @@
+"""For the github-action-benchmark action, with `tool: customSmallerIsBetter`."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from shapebench.results.document import USABLE, Result, Row
+
+# The action puts names into pages and comments as they are, and the format has no escapes.
+MARKUP = re.compile(r"[\x00-\x1f<>&`|\[\]*@\\\"']")
+
+
+def github_benchmark(results: Sequence[Result]) -> str:
+    """A row with wrong outputs is left out: its time is no benchmark."""
+    rows = [row for result in results for row in result.rows if row.status in USABLE]
+    return json.dumps([entry for row in rows for entry in _entries(row)], indent=1) + "\n"
+
+
+def _entries(row: Row) -> Iterator[dict[str, object]]:
+    name = MARKUP.sub(lambda found: f"%{ord(found[0]):02X}", row.id)
+    if latency := row.latency_ms:
+        entry: dict[str, object] = {"name": f"{name} latency", "unit": "ms", "value": row.time_ms}
+        if latency.high and not row.sights:
+            entry["range"] = f"± {latency.high - latency.median:.3g}"
+        yield entry
+    if row.memory_mb:
+        yield {"name": f"{name} memory", "unit": "MB", "value": row.memory_mb.peak}

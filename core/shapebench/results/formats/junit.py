@@ -1,0 +1,53 @@
+"""For a CI server's test report: a case for each row, and one for the run's other checks."""
+
+import re
+from collections.abc import Sequence
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from shapebench.results.document import USABLE, Result, Row
+from shapebench.results.table import figure, outputs
+
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def junit(results: Sequence[Result]) -> str:
+    root = Element("testsuites", name="shapebench")
+    for result in results:
+        name = ", ".join(model.id for model in result.models if model.role != "baseline")
+        suite = SubElement(root, "testsuite", name=name, timestamp=result.created)
+        left = list(result.failures)
+        for row in result.rows:
+            own = [failure for failure in left if failure.startswith(f"{row.id}: ")]
+            left = [failure for failure in left if failure not in own]
+            _row_case(suite, row, own)
+        _case(suite, name, "the run as a whole", left + ["interrupted"] * (not result.complete))
+        _count(suite)
+    _count(root)
+    ElementTree.indent(root)
+    text = ElementTree.tostring(root, encoding="unicode")
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + NOT_IN_XML.sub("?", text) + "\n"
+
+
+def _case(suite: Element, group: str, name: str, failures: Sequence[str]) -> Element:
+    case = SubElement(suite, "testcase", classname=group, name=name)
+    if failures:
+        SubElement(case, "failure", message=failures[0]).text = "\n".join(failures)
+    return case
+
+
+def _row_case(suite: Element, row: Row, failures: Sequence[str]) -> None:
+    """It fails just when it makes the command fail."""
+    case = _case(suite, row.model, row.id, failures)
+    if not failures and row.status not in USABLE:
+        SubElement(case, "skipped", message=f"{row.status}: {row.problem}")
+    if row.latency_ms and row.memory_mb:
+        case.set("time", f"{row.latency_ms.median / 1e3:.9f}")
+        figures = f"{figure(row.latency_ms.median)} ms, {row.memory_mb.peak:.0f} MB"
+        SubElement(case, "system-out").text = f"{figures}, {outputs(row)}"
+
+
+def _count(element: Element) -> None:
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for attribute, tag in tags.items():
+        element.set(attribute, str(len(list(element.iter(tag)))))

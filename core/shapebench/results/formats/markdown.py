@@ -1,0 +1,63 @@
+"""For a comment on a pull request."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from shapebench.results.document import Document, Result
+from shapebench.results.table import Section, sections, why_absent
+
+# Not only markup: GitHub also makes links of `@name`, `#12`, `www.` and `://`, and emoji of `:x:`.
+SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$!#@:]|(?<=www)\.|^[-+=]|(?<=^\d)[.)]", re.IGNORECASE)
+LINKS = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//|[\w+-]+:)|(?<=www)(?=\.)", re.IGNORECASE)
+JOINER = "\u2060"
+
+
+def markdown(results: Sequence[Result]) -> str:
+    blocks: list[str] = []
+    for result in results:
+        for section in sections(result):
+            blocks += _section(section)
+        blocks += _closing(result)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def changes_markdown(changes: Document) -> str:
+    return "\n\n".join(filter(None, _closing(changes))) + "\n"
+
+
+def plain(text: str) -> str:
+    unlinked = LINKS.sub(JOINER, " ".join(text.split()))
+    return SPECIAL.sub(_escaped, re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", unlinked))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return {"<": "&lt;", ">": "&gt;", ":": ":", "@": "@"}.get(found[0], "\\" + found[0])
+
+
+def _table(lines: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:
+    header, *body = ([plain(cell) for cell in line] for line in lines)
+    rule = ["---:" if right else ":---" for right in numeric]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *body]) if body else ""
+
+
+def _bullets(lines: Sequence[str], lead: str = "") -> str:
+    return "\n".join(f"- {lead}{plain(line)}" for line in lines)
+
+
+def _section(section: Section) -> Iterator[str]:
+    columns = section.columns
+    yield f"### {plain(section.title.replace('   ', ' · '))}"
+    yield plain(" ".join(section.about))
+    cells = [[column.cell(row) for column in columns] for row in section.rows]
+    yield _table([[c.title for c in columns], *cells], [c.numeric for c in columns])
+    if section.advice:
+        yield f"**{plain(section.advice[0])}** {plain(' '.join(section.advice[1:]))}".strip()
+    yield _bullets([*map(why_absent, section.absent), *section.footnotes])
+
+
+def _closing(document: Document) -> Iterator[str]:
+    changes = [[c.subject, c.aspect, c.text, "FAILS" * c.fails] for c in document.changes]
+    yield _table([["row", "aspect", "change", "gate"], *changes], [False] * 4)
+    yield _bullets(document.notes)
+    yield _bullets(document.warnings, "**Warning:** ")
+    yield _bullets(document.failures, "**Failed:** ")

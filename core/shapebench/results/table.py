@@ -1,0 +1,278 @@
+"""A result as people read it: cells and sentences, which each format lays out in its own way."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from shapebench.errors import listing
+from shapebench.results.document import Comparison, Result, Row, Workload
+
+LONGEST_BACKEND = 12
+"""A longer `-b` string goes below the table, and leaves a number in its cell."""
+MARKS = {"same": " =", "inconclusive": " ?"}
+LEGEND = {"same": "= no real difference", "inconclusive": "? not settled"}
+DATA = {
+    "generated": "Checked on generated inputs",
+    "given": "Checked on your inputs",
+    "golden": "Checked against your expected outputs",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cell: Callable[[Row], str]
+    numeric: bool = True
+
+
+@dataclass(frozen=True)
+class Section:
+    """One workload."""
+
+    title: str
+    about: list[str]
+    columns: list[Column]
+    rows: list[Row]
+    """Those that were timed, in the order in which they are shown."""
+    absent: list[Row]
+    footnotes: list[str]
+    advice: list[str] = field(default_factory=list)
+    """The first is the recommendation."""
+    chosen: Sequence[str] = ()
+
+
+def sections(result: Result, verbose: bool = False) -> list[Section]:
+    """What several workloads have in common is said once, at the first."""
+    made: list[Section] = []
+    said: set[object] = set()
+
+    def is_new(statement: object) -> bool:
+        return statement not in said and not said.add(statement)  # type: ignore[func-returns-value]
+
+    for workload in result.workloads:
+        section = _Layout(result, workload, verbose).section()
+        section.about[:] = filter(is_new, section.about)
+        section.absent[:] = (row for row in section.absent if is_new(why_absent(row)))
+        section.footnotes[:] = (n for n in section.footnotes if n.startswith("[") or is_new(n))
+        made.append(section)
+    return made
+
+
+def why_absent(row: Row) -> str:
+    name = row.backend_text if row.status == "unavailable" else row.name
+    status = f"{row.status} ({row.stage})" if row.status == "failed" and row.stage else row.status
+    problem = " ".join((row.problem or "").split())
+    problem = problem[:300] + " ..." * (len(problem) > 300)
+    stop = "" if problem.endswith((".", "?")) else "."
+    return f"{name}: {status}: {problem}" + (f"{stop} {row.remedy}" if row.remedy else "")
+
+
+def figure(value: float | None) -> str:
+    """Three digits, and no exponent."""
+    if not value:
+        return "-" if value is None else "0"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
+
+
+def speed(comparison: Comparison) -> str:
+    """The baseline's time over the row's, with the wider side of its interval."""
+    text = f"{1 / comparison.ratio:.2f}x"
+    if comparison.low and (margin := 1 / comparison.low - 1 / comparison.ratio) < 10:
+        text += " ±" + f"{max(margin, 0.01):.2f}".removeprefix("0")
+    return text + MARKS.get(comparison.verdict, "  ")
+
+
+def outputs(row: Row) -> str:
+    if row.error is None or row.status == "unverified":
+        return row.status
+    error = f"{row.error:.0e}".replace("e-0", "e-") if 0 < row.error < 0.01 else f"{row.error:.2g}"
+    return f"{row.status} {error}"
+
+
+class _Layout:
+    def __init__(self, result: Result, workload: Workload, verbose: bool) -> None:
+        self._result, self._workload, self._verbose = result, workload, verbose
+        self._old = {model.id for model in result.models if model.role == "baseline"}
+        rows = [row for row in result.rows if row.workload == workload.id]
+        self._absent = [row for row in rows if not row.latency_ms]
+        self._rows = [row for row in rows if row.latency_ms]
+        self._against = {
+            each.row: each
+            for each in result.comparisons
+            if each.purpose in ("baseline", "gate") and any(each.row == row.id for row in rows)
+        }
+        if not self._old:
+            self._rows.sort(key=self._rank)
+        texts = (row.backend_text for row in self._rows)
+        self._long = list(dict.fromkeys(text for text in texts if _needs_footnote(text)))
+        self._advice = next((r for r in result.recommendations if r.workload == workload.id), None)
+
+    def section(self) -> Section:
+        advice = self._advice
+        return Section(
+            self._title(),
+            list(self._about()),
+            list(self._columns()),
+            self._rows,
+            self._absent,
+            list(dict.fromkeys(self._footnotes())),
+            [advice.text, *advice.details] if advice else [],
+            advice.use if advice else (),
+        )
+
+    def _rank(self, row: Row) -> tuple[bool, float]:
+        return row.status == "mismatch", self._against[
+            row.id
+        ].ratio if row.id in self._against else 1
+
+    def _title(self) -> str:
+        settings = self._result.settings
+        parts = [self._result.models[0].id, self._workload.id, _count(settings.threads, "thread")]
+        if settings.concurrency > 1:
+            parts.append(f"{settings.concurrency} requests at once")
+        return "   ".join(parts)
+
+    def _about(self) -> Iterator[str]:
+        model, workload = self._result.models[0], self._workload
+        told = []
+        if graph := next((graph for graph in workload.graphs if graph.model == model.id), None):
+            kind = "fully static" if graph.build == "static" else "dimensions open"
+            if graph.blockers:
+                kind = f"sizes depend on values at {listing(graph.blockers, 2)}"
+            told.append(f"{model.nodes} → {graph.nodes} nodes, {kind}.")
+        rules = {row.rule for row in self._rows if row.rule != "fp32" and not row.lossy}
+        by = f", by the coarse rule for {listing(sorted(map(str, rules)))} models" if rules else ""
+        yield " ".join([*told, f"{DATA[workload.data]}{by}."])
+        if mix := workload.mix:
+            source = f", drawn from {mix.source_requests:,}" if mix.source_requests else ""
+            there = (
+                ""
+                if mix.source_first_sights is None
+                else f" ({_share(mix.source_first_sights)} there)"
+            )
+            yield (
+                f"{_count(mix.requests, 'request')} of {_count(mix.shapes, 'shape')}{source}; "
+                f"{_share(mix.first_sights)} are a shape's first sight{there}."
+            )
+
+    def _columns(self) -> Iterator[Column]:
+        def latency(name: str) -> Callable[[Row], str]:
+            return lambda row: figure(getattr(row.latency_ms, name))
+
+        is_mix = self._workload.mix is not None
+        counts_items = self._result.settings.concurrency > 1 or len(self._result.workloads) > 1
+        yield Column("backend", self._backend, numeric=False)
+        yield Column("build", lambda row: row.build, numeric=False)
+        if len({row.model for row in self._rows}) > 1:
+            yield Column("model", self._model, numeric=False)
+        if not is_mix or {row.precision for row in self._rows} != {"fp32"}:
+            yield Column("prec", lambda row: row.precision, numeric=False)
+        if is_mix:
+            yield Column("mean\nms", latency("mean"))
+            yield Column("p99", latency("p99"))
+            yield Column(
+                "first\nsight", lambda row: figure(row.sights.first_ms if row.sights else None)
+            )
+            yield Column("later", lambda row: figure(row.sights.later_ms if row.sights else None))
+        else:
+            yield Column("median\nms", latency("median"))
+            yield Column("p95", latency("p95"))
+        if any(row.device_ms for row in self._rows):
+            yield Column("device\nms", lambda row: figure(row.device_ms))
+        if counts_items:
+            yield Column("items\n/s", lambda row: figure(row.items_per_s))
+        if self._against:
+            yield Column(f"speed\nvs {self._baseline_word()}", self._speed, numeric=False)
+        yield Column("MB\nfirst→peak" if is_mix else "MB", self._memory)
+        if not (is_mix or counts_items or len(self._result.models) > 1):
+            yield Column("built\nin s", lambda row: f"{row.build_s:.1f}" if row.build_s else "-")
+        yield Column("outputs", outputs, numeric=False)
+
+    def _backend(self, row: Row) -> str:
+        text = row.backend_text
+        return f"{row.backend}[{self._long.index(text) + 1}]" if text in self._long else text
+
+    def _model(self, row: Row) -> str:
+        return ("old" if row.model in self._old else "new") if self._old else row.model
+
+    def _baseline_word(self) -> str:
+        ids = {comparison.baseline for comparison in self._against.values()}
+        if self._old:
+            return "old"
+        return "yours" if any(r.id in ids and r.build == "original" for r in self._rows) else "base"
+
+    def _speed(self, row: Row) -> str:
+        if row.id in self._against:
+            return speed(self._against[row.id])
+        is_baseline = any(each.baseline == row.id for each in self._against.values())
+        return self._baseline_word() if is_baseline else "-"
+
+    def _memory(self, row: Row) -> str:
+        if row.memory_mb is None:
+            return "-"
+        first = f"{row.memory_mb.first:.0f}→" if self._workload.mix else ""
+        return f"{first}{row.memory_mb.peak:.0f}"
+
+    def _footnotes(self) -> Iterator[str]:
+        yield from (f"[{number}] -b {text}" for number, text in enumerate(self._long, 1))
+        verdicts = {comparison.verdict for comparison in self._against.values()}
+        if legend := [words for verdict, words in LEGEND.items() if verdict in verdicts]:
+            yield "   ".join(legend)
+        for row in self._rows:
+            name = f"{self._model(row)} {row.name}" if len(self._result.models) > 1 else row.name
+            yield from (f"{name}: {said}" for said in self._troubles(row))
+            yield from (f"{row.backend}: {remark}" for remark in row.remarks)
+        if seconds := [(row, row.second_shape) for row in self._rows if row.second_shape]:
+            times = [
+                f"{self._backend(row)} {figure(second.median_ms)} ms" for row, second in seconds
+            ]
+            where = self._workload.second_shape
+            yield (
+                f"The dynamic builds at {where}: {listing(times)}."
+                if not self._old
+                else (f"The dynamic builds were also checked at {where}.")
+            )
+        if self._verbose:
+            yield from map(_details, self._rows)
+
+    def _troubles(self, row: Row) -> Iterator[str]:
+        if row.problem:
+            yield f"{row.status}: {row.problem}."
+        if row.memory_grows and row.memory_mb:
+            yield (
+                f"its memory grows with the number of shapes seen, from "
+                f"{row.memory_mb.first:.0f} to {row.memory_mb.peak:.0f} MB here."
+            )
+        if row.second_shape and row.second_shape.suspect:
+            yield "over twice as slow at a second shape, as if it had specialized to its first."
+        if row.memory_mb and row.memory_mb.device:
+            yield f"it also holds {row.memory_mb.device:.0f} MB on {row.device}."
+
+
+def _details(row: Row) -> str:
+    latency, memory = row.latency_ms, row.memory_mb
+    figures = {
+        "mean": (latency and latency.mean, "ms"),
+        "p99": (latency and latency.p99, "ms"),
+        "CPU": (row.cpu_ms, "ms"),
+        "first call": (row.first_call_ms, "ms"),
+        "load": (row.load_s, "s"),
+        "cached build" if row.cached else "build": (row.build_s, "s"),
+        "artifact": (row.artifact_mb, "MB"),
+        "mapped": (memory and memory.mapped, "MB"),
+    }
+    parts = [f"{name} {figure(value)} {unit}" for name, (value, unit) in figures.items() if value]
+    parts += [f"{key} {value}" for key, value in row.facts.items()]
+    return f"{row.name} ({row.version}, {row.device}): {', '.join(parts)}."
+
+
+def _needs_footnote(backend_text: str) -> bool:
+    return ":" in backend_text and len(backend_text) > LONGEST_BACKEND
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
+def _share(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 or not share else "under 1%"

@@ -1,0 +1,1 @@
+"""The steps that commands share, on the way from a model to a result."""

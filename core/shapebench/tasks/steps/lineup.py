@@ -1,0 +1,165 @@
+"""Which rows a run has, and what each is checked against."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from shapebench.artifacts.runtime import Runtime
+from shapebench.backend import Feature
+from shapebench.check.equivalence import rule_for
+from shapebench.check.judge import Judge, detection_axes
+from shapebench.check.original import run_original
+from shapebench.check.reference import Reference, first_that_runs, with_expected
+from shapebench.check.verify import NotEquivalent
+from shapebench.graph import traits
+from shapebench.inputs.kept import Kept
+from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.signature import Point
+from shapebench.inputs.workload import Workload
+from shapebench.measure.rows import Entry, Heat, Problem, Second
+from shapebench.registry import Choice
+from shapebench.tasks.steps.workshop import Blueprint, Order, Workshop
+
+THEIRS = "onnxruntime"
+"""The runtime on which the untouched model is a row."""
+PLACEMENT = ("provider", "provider_options", "cpu_fallback", "python")
+
+
+def original_choice(choices: Sequence[Choice]) -> Choice | None:
+    """The user's file as it is, on the device where they asked for ONNX Runtime."""
+    first = next((choice for choice in choices if choice.name == THEIRS), None)
+    if first is None:
+        return None
+    placement = {key: value for key, value in first.options.items() if key in PLACEMENT}
+    return Choice(first.name, first.target, {**placement, "aot": "false"})
+
+
+def opens_original(runtime: Runtime) -> bool:
+    return runtime.choice.name == THEIRS and not runtime.ahead_of_time
+
+
+@dataclass
+class Case:
+    """One model on one workload."""
+
+    subject: Subject
+    workload: Workload
+    reference: Reference
+    second: tuple[Point, Reference] | None = None
+    blueprints: list[Blueprint] = field(default_factory=list)
+    """The static one, the dynamic one, or both."""
+
+
+class Lineup:
+    def __init__(
+        self, workshop: Workshop, plan: Plan, dynamic: bool = True, tolerance: float | None = None
+    ) -> None:
+        """Without `dynamic`, only a mix of shapes gets dynamic builds."""
+        self.workshop, self.plan, self.tolerance = workshop, plan, tolerance
+        mixed = any(traffic.fixed is None for traffic in plan.traffic)
+        self.kept: Kept | None = plan.kept(everything=True) if dynamic or mixed else None
+        self.notes: list[str] = []
+        self.workloads = [plan.workload(traffic) for traffic in plan.traffic]
+        self.cases: list[list[Case]] = [[] for _ in self.workloads]
+        """For each workload, a case for each model."""
+        self.orders: dict[Entry, tuple[Case, Order]] = {}
+        for subject in plan.subjects:
+            self._add(subject)
+
+    def heats(self, runtimes: Sequence[Runtime], paired: bool = False) -> list[Heat]:
+        """Every row, built. Among them the originals come first, as the baseline."""
+        heats = []
+        for workload, cases in zip(self.workloads, self.cases, strict=True):
+            entries = [
+                entry
+                for runtime in sorted(runtimes, key=lambda runtime: not opens_original(runtime))
+                for entry in self._entries(runtime, cases, paired)
+            ]
+            heats.append(Heat(workload, entries, paired))
+        self.build([entry for heat in heats for entry in heat.entries])
+        return heats
+
+    def entry(self, case: Case, order: Order) -> Entry:
+        """A row that is yet to be built."""
+        runtime, precision = order.runtime, traits.precision(case.subject.model)
+        rule = rule_for(precision, runtime.precision, self.tolerance)
+        detections = self.detections(case)
+        entry = Entry(
+            model=case.subject.source.label,
+            workload=case.workload.traffic.id,
+            runtime=runtime,
+            build="original" if order.original else order.blueprint.build,
+            precision=precision if runtime.precision == "fp32" else runtime.precision,
+            judge=Judge(with_expected(case.reference, case.workload), rule, detections),
+        )
+        if entry.build == "dynamic" and case.second:
+            point, reference = case.second
+            growth = point.elements / max(1, case.workload.traffic.points[0].elements)
+            label = self.plan.signature.label(point)
+            entry.second = Second(label, Judge(reference, rule, detections), growth)
+        if not runtime.probe.can_build:
+            entry.problem = _not_here(runtime)
+        self.orders[entry] = case, order
+        return entry
+
+    def detections(self, case: Case) -> dict[str, int]:
+        try:
+            fixed = self.workshop.graph(case.blueprints[0]).fixed
+        except NotEquivalent:  # It costs only the rows that are built from that graph.
+            return {}
+        return detection_axes(fixed.report.blockers, fixed.inputs, fixed.outputs)
+
+    def build(self, entries: Sequence[Entry]) -> None:
+        entries = [entry for entry in entries if not entry.problem]
+        outcomes = self.workshop.fill([self.orders[entry][1] for entry in entries])
+        for entry, outcome in zip(entries, outcomes, strict=True):
+            if isinstance(outcome, Problem):
+                entry.problem = outcome
+            else:
+                entry.artifact = outcome
+                entry.problem = None if entry.runtime.probe.can_run else _not_here(entry.runtime)
+
+    def _add(self, subject: Subject) -> None:
+        self.workshop.progress(f"Running {subject.source.label} for reference")
+        runner = self.workshop.runner
+        shared: Blueprint | None = None
+        for workload, cases in zip(self.workloads, self.cases, strict=True):
+            case = Case(subject, workload, run_original(runner, subject, workload))
+            # Verifying a graph reads its inner shapes, which other runtimes need not keep.
+            point, truth = (
+                workload.traffic.fixed,
+                case.reference if runner.choice.name == THEIRS else None,
+            )
+            if point:
+                case.blueprints.append(Blueprint(self.plan, subject, point, None, truth))
+            if self.kept:
+                first = workload.traffic.points[0]
+                shared = shared or Blueprint(self.plan, subject, first, self.kept, truth)
+                case.blueprints.append(shared)
+            if self.kept and point:
+                # Rows that take turns hold the same requests, so the first model picks the shape.
+                taken = [(c.second[0], c.second[1].inputs[0]) for c in cases[:1] if c.second]
+                nearby = taken if cases else self.plan.nearby(point, self.kept)
+                case.second = first_that_runs(runner, nearby, case.reference)
+                if case.second is None:
+                    self.notes.append(
+                        f"{subject.source.label} runs at no shape near {workload.traffic.id}, "
+                        "so nothing shows that its dynamic builds take another."
+                    )
+            cases.append(case)
+
+    def _entries(self, runtime: Runtime, cases: Sequence[Case], paired: bool) -> Iterator[Entry]:
+        if not runtime.probe.can_build:
+            yield self.entry(cases[0], Order(runtime, cases[0].blueprints[0]))
+            return
+        original = opens_original(runtime)
+        # Where a static build is possible, having no dynamic one is not worth a row.
+        both = Feature.DYNAMIC_SHAPES in runtime.features and not original
+        for place in range(len(cases[0].blueprints) if both else 1):
+            for case in cases[:1] if original and not paired else cases:
+                yield self.entry(case, Order(runtime, case.blueprints[place], original))
+
+
+def _not_here(runtime: Runtime) -> Problem:
+    probe = runtime.probe
+    status = "built" if probe.can_build else "unavailable"
+    return Problem(status, probe.problem, remedy=probe.remedy or None)  # type: ignore[arg-type]
