@@ -28,9 +28,9 @@ def fix(
         int | None, Option("--opset", metavar="N", help="Convert to this opset.")
     ] = None,
     fold_limit: Annotated[
-        float,
-        Option("--fold-limit", metavar="MB", help="Fold no node that grows the file by more."),
-    ] = 1.0,
+        str,
+        Option("--fold-limit", metavar="SIZE", help="Fold nothing that grows the file by more."),
+    ] = "1MB",
     strict: Annotated[bool, Option("--strict", help="Fail if any size depends on values.")] = False,
     no_verify: Annotated[
         bool, Option("--no-verify", help="Skip the real run that checks outputs and shapes.")

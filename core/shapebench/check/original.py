@@ -1,8 +1,11 @@
 """The reference run of a model whose own declarations may stand in the way."""
 
+import contextlib
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+import numpy as np
 import onnx_ir as ir
 
 from shapebench.check.reference import Reference, Runner, run_reference
@@ -13,15 +16,26 @@ from shapebench.graph.nodes import graphs_of
 from shapebench.graph.save import save
 from shapebench.inputs.plan import Subject
 from shapebench.inputs.workload import Workload
+from shapebench.workers.protocol import Array, Arrays
 
 _SIZES = re.compile("shape|dimension", re.IGNORECASE)
+# By place. These suit a count, a Reshape's target, a list of axes and an index.
+_PLAIN_INTEGERS: tuple[Callable[[Array], Array], ...] = (
+    np.ones_like,
+    lambda places: np.where(places == 0, -1, 1),
+    lambda places: places,
+    np.zeros_like,
+)
 
 
-def run_original(runner: Runner, subject: Subject, workload: Workload) -> Reference:
-    """Run the user's file. If that fails, run a copy that declares no sizes.
+def run_original(
+    runner: Runner, subject: Subject, workload: Workload, made_up: Collection[str] = ()
+) -> Reference:
+    """Run the user's file. If that fails on sizes, run a copy that declares none.
 
     A runtime holds a model to a fixed size that the user has changed, and it shares buffers
-    between tensors whose stale annotations agree.
+    between tensors whose stale annotations agree. As a last resort, the integer inputs among
+    `made_up` get plainer values: they may be sizes or counts that noise does not suit.
     """
     required = [sample.inputs for sample in workload.checks]
     may_be_random = bool(traits.random_outputs(subject.model))
@@ -31,11 +45,27 @@ def run_original(runner: Runner, subject: Subject, workload: Workload) -> Refere
         return run_reference(runner, required, workload.spare_checks, may_be_random)
 
     try:
-        return run(subject.source.path)
-    except Error as error:
-        if runner.crew.closed or not _SIZES.search(str(error)):
-            raise
-    return run(_without_sizes(subject.source.path, runner.crew.folder("undeclared")))
+        try:
+            return run(subject.source.path)
+        except Error as error:
+            if runner.crew.closed or not _SIZES.search(str(error.__cause__)):
+                raise
+        return run(_without_sizes(subject.source.path, runner.crew.folder("undeclared")))
+    except Error:
+        integers = [n for n in made_up if required[0][n].dtype.kind in "iu"]
+        for plain in _PLAIN_INTEGERS if integers else ():
+            sets = [_with(feeds, integers, plain) for feeds in (*required, *workload.spare_checks)]
+            with contextlib.suppress(Error):
+                count = len(required)
+                return run_reference(runner, sets[:count], sets[count:], may_be_random)
+        raise
+
+
+def _with(feeds: Arrays, names: Collection[str], plain: Callable[[Array], Array]) -> Arrays:
+    def made(array: Array) -> Array:
+        return plain(np.arange(array.size)).astype(array.dtype).reshape(array.shape)
+
+    return feeds | {name: made(feeds[name]) for name in names}
 
 
 def _without_sizes(source: Path, folder: Path) -> Path:

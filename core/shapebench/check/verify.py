@@ -158,8 +158,11 @@ class _Checker:
                 raise NotEquivalent(f"{claim}.")
 
         def worst_of(names: set[str]) -> Difference:
+            # Empty matches empty: a loop of no trips makes up sizes that its body left undeclared.
             return worst(
-                compare(got, {name: array for name, array in want.items() if name in names}, rule)
+                compare(
+                    got, {n: want[n] for n in sorted(names) if want[n].size or got[n].size}, rule
+                )
                 for got, want in zip(results, wanted, strict=True)
             )
 

@@ -73,12 +73,13 @@ def outline(path: Path, location: str) -> onnx.ModelProto:
     """The model as it is written, with each large tensor a reference into the file `location`."""
     if path.is_dir():
         raise Error(f"{path} is a folder", "Name the .onnx file in it.")
+    proto = onnx.ModelProto()
     try:
         with path.open("rb") as file:
             if not (head := file.read(256)):
                 raise Error(f"{path} is empty", "Download or export it again.")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                proto = onnx.ModelProto.FromString(wire.without_weights(data, location))
+                proto.ParseFromString(wire.without_weights(data, location))
     except FileNotFoundError:
         raise Error(f"there is no file {path}", "Check the path.") from None
     except OSError as error:

@@ -80,6 +80,15 @@ def stored(value: ir.Value | None) -> ir.TensorProtocol | None:
     return None if value is None or value.is_graph_input() else value.const_value
 
 
+def static_shape(value: ir.Value | None) -> tuple[int, ...] | None:
+    """The declared shape, if it is all numbers."""
+    if (tensor := stored(value)) is not None:
+        return tuple(tensor.shape.numpy())
+    if value is None or value.shape is None or not value.shape.is_static():
+        return None
+    return value.shape.numpy()
+
+
 def read(tensor: ir.TensorProtocol) -> Array:
     """The tensor's values, leaving no file mapped or open."""
     if not isinstance(tensor, ir.ExternalTensor):

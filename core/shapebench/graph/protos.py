@@ -27,7 +27,9 @@ def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
 def location_of(tensor: onnx.TensorProto) -> onnx.StringStringEntryProto:
     """The entry that names an external tensor's file."""
     entries = [entry for entry in tensor.external_data if entry.key == "location"]
-    return entries[-1] if entries else tensor.external_data.add(key="location")
+    entry: onnx.StringStringEntryProto
+    entry = entries[-1] if entries else tensor.external_data.add(key="location")
+    return entry
 
 
 def embed(reference: onnx.TensorProto, tensor: ir.TensorProtocol) -> None:

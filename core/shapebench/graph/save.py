@@ -43,7 +43,8 @@ def save(model: ir.Model, path: Path) -> None:
 def _weights_set_aside(model: ir.Model) -> Iterator[dict[str, ir.TensorProtocol]]:
     """Swap each large initializer for a stub, whose location is its key in the result."""
     values = [value for graph in graphs_of(model.graph) for value in graph.initializers.values()]
-    weights, owners = {}, {}
+    weights: dict[str, ir.TensorProtocol] = {}
+    owners = {}
     for value in values:
         tensor = value.const_value
         if tensor is None or tensor.dtype == ir.DataType.STRING or tensor.nbytes < wire.LARGE:

@@ -1,7 +1,7 @@
 """One walk through a graph: learn about each node, then let the first rewrite that applies act."""
 
 from collections import ChainMap, Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -17,7 +17,7 @@ from shapebench.graph.shapes.sizes import CannotRun
 @dataclass(frozen=True)
 class Pass:
     rewrite: Rewrite
-    operators: Sequence[str] | None = None
+    operators: Collection[str] | None = None
     """Those that it looks at. None: all."""
     early: bool = False
     """It acts before the node is learned about, so that subgraphs which never run are spared."""

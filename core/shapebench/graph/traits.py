@@ -36,7 +36,7 @@ def opset(model: ir.Model) -> int:
 def precision(model: ir.Model) -> str:
     """The coarsest arithmetic in the graph: "int8", "bf16", "fp16" or "fp32"."""
     types: set[ir.DataType | None] = set()
-    for node in _all_nodes(model):
+    for node in all_nodes(model):
         if node.op_type.startswith(_QUANTIZING) or "Integer" in node.op_type:
             return "int8"
         if op(node) == "Cast":
@@ -72,7 +72,7 @@ def random_outputs(model: ir.Model) -> set[str]:
 
 def count_nodes(model: ir.Model) -> int:
     """Nodes in subgraphs and functions count. Constants are data, and do not."""
-    return sum(op(node) != "Constant" for node in _all_nodes(model))
+    return sum(op(node) != "Constant" for node in all_nodes(model))
 
 
 def _measures(node: ir.Node, value: ir.Value) -> bool:
@@ -81,6 +81,6 @@ def _measures(node: ir.Node, value: ir.Value) -> bool:
     return op(node) in ("Shape", "Size") and source is not None and is_random(source)
 
 
-def _all_nodes(model: ir.Model) -> list[ir.Node]:
+def all_nodes(model: ir.Model) -> list[ir.Node]:
     owners: list[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
     return [node for owner in owners for node in owner.all_nodes()]

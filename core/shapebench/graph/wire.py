@@ -67,7 +67,8 @@ def without_weights(data: mmap, location: str) -> bytes:
         for key, value in place.items():
             reference.external_data.add(key=key, value=str(value))
         # Last, as a later field overrides an earlier one.
-        return data[start : payload.start] + data[payload.end : end] + reference.SerializeToString()
+        rest = data[start : payload.start], data[payload.end : end]
+        return b"".join([*rest, reference.SerializeToString()])
 
     return message("model", 0, len(data))
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ def fix(
     strict: bool = False,
     unroll: bool = False,
     opset: int | None = None,
-    fold_limit: float = 1.0,
+    fold_limit: int | str = MB,
     timeout: float = DEFAULT_TIMEOUT_S,
     progress: Progress = silent,
     **options: Unpack[InputOptions],
@@ -63,11 +64,8 @@ def fix(
     """Write the model to `out` with the given shapes, or raise `Error` and write nothing.
 
     Each keyword is the flag of the same name, as in `dim={"batch": 1}` or `shape="x:1x3x8"`.
-    `fold_limit` is in MB.
     """
-    if not 0 <= fold_limit < float("inf"):
-        raise Error(f"--fold-limit {fold_limit:g} is not a size", "Give 0 or more, in MB.")
-    settings = Settings(int(fold_limit * MB), unroll, opset, strict=strict)
+    settings = Settings(parse_bytes(fold_limit, "--fold-limit"), unroll, opset, strict=strict)
     check_writable(path := Path(out).expanduser())
     # The crew ends first, which wakes the pool's thread if it is still waiting for the worker.
     with ThreadPoolExecutor(1) as pool, Crew(timeout) as crew:
@@ -90,6 +88,14 @@ def fix(
     return _result(fixed, plan)
 
 
+def parse_bytes(typed: int | str, flag: str) -> int:
+    """A number of bytes, or of KB, MB or GB, which are powers of 1,024."""
+    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmg])i?)?b?", str(typed).strip().lower())
+    if not found:
+        raise Error(f"cannot read {flag} {typed}", "Write a size such as 256KB, 1.5MB or 4096.")
+    return int(float(found[1]) * {None: 1, "k": 2**10, "m": MB, "g": 2**30}[found[2]])
+
+
 def _spare_the_original(subject: Subject, out: Path) -> None:
     for own in (subject.source.path, *weight_files(subject.model)):
         if any(path.exists() and path.samefile(own) for path in (out, data_file(out))):
@@ -102,8 +108,10 @@ def _run_original(runner: Runner, plan: Plan, subject: Subject) -> Reference:
     if kept := plan.kept():
         others = [feeds for _, feeds in plan.nearby(point, kept)]
         workload = dataclasses.replace(workload, spare_checks=[*workload.spare_checks, *others])
+    typed = {*plan.given.values, *(name for s in plan.traffic[0].samples for name in s.inputs)}
+    made_up = set(point.shapes) - typed
     try:
-        return run_original(runner, subject, workload)
+        return run_original(runner, subject, workload, made_up)
     except Error as error:
         if isinstance(error.__cause__, WorkerError) and error.__cause__.op == "compute":
             cause = f"the model cannot run at {describe(Binding(point.shapes))}"

@@ -1,12 +1,13 @@
-"""Remove operators that hand back their input, bit for bit."""
+"""Remove operators that hand back their input."""
 
 from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
 
-from shapebench.graph.nodes import attribute, is_random, op, operands, required
+from shapebench.graph.nodes import attribute, bodies, is_random, op, operands, required
 from shapebench.graph.passes.editor import Editor, Replacement
+from shapebench.graph.passes.pin_outputs import is_pin
 from shapebench.graph.shapes import slices
 from shapebench.graph.shapes.facts import Facts
 
@@ -21,6 +22,9 @@ _NEUTRAL = {
     "Or": (0, True),
     "Xor": (0, True),
 }
+_SHOWING_SIGN = {("Div", 1), ("Reciprocal", 0), ("Pow", 0), ("BitCast", 0)}
+_BLIND_TO_SIGN = ("Softmax", "LogSoftmax", "Sigmoid", "Exp", "Abs", "Equal", "Less", "Greater")
+_FARTHEST = 64
 
 
 def _whole_slice(node: ir.Node, facts: Facts) -> bool:
@@ -75,7 +79,7 @@ def drop_no_ops(node: ir.Node, edit: Editor) -> Replacement:
         axis = attribute(node, "axis", 1)
         filled = [v for v in operands(node) if (facts.shape(v) or dims)[axis] != 0]
         return edit.add_like(node, *filled) if 0 < len(filled) < len(node.inputs) else None
-    chosen = _chosen(node, facts) if name == "Where" else _beside_neutral(node, facts)
+    chosen = _chosen(node, facts) if name == "Where" else _beside_neutral(node, edit)
     return chosen if chosen is not None and facts.shape(chosen) == dims else None
 
 
@@ -86,22 +90,36 @@ def _chosen(node: ir.Node, facts: Facts) -> ir.Value | None:
     return node.inputs[1] if condition.all() else None if condition.any() else node.inputs[2]
 
 
-def _beside_neutral(node: ir.Node, facts: Facts) -> ir.Value | None:
+def _beside_neutral(node: ir.Node, edit: Editor) -> ir.Value | None:
     if op(node) not in _NEUTRAL:
         return None
     neutral, commutes = _NEUTRAL[op(node)]
     for place in (1, 0) if commutes else (1,):
-        array = facts.small(node.inputs[place])
+        array = edit.facts.small(node.inputs[place])
         if array is None or not np.all(array == neutral):
             continue
         # -0.0 + 0.0 is 0.0, and 1 / x would show it.
         negative = np.signbit(array.astype(np.float64))
         keeps_sign = np.all(negative if op(node) == "Add" else ~negative)
-        if array.dtype.kind in "biu" or keeps_sign or _ignore_sign_of_zero(node.outputs[0]):
+        if array.dtype.kind in "biu" or keeps_sign or _hides_sign_of_zero(node.outputs[0], edit):
             return node.inputs[1 - place]
     return None
 
 
-def _ignore_sign_of_zero(value: ir.Value) -> bool:
-    blind = ("Softmax", "LogSoftmax", "Sigmoid", "Exp", "Abs", "Equal", "Less", "Greater")
-    return all(op(user) in blind for user in value.consumers())
+def _hides_sign_of_zero(value: ir.Value, edit: Editor) -> bool:
+    """Whether all that follows from the value is the same for -0.0 as for 0.0."""
+    pending, seen = [value], {value}
+    while pending and len(seen) <= _FARTHEST:
+        for user, place in pending.pop().uses():
+            name = op(user)
+            nested = user.graph is not edit.main and is_pin(user)
+            to_text = name.startswith("Cast") and user.outputs[0].dtype in (
+                None,
+                ir.DataType.STRING,
+            )
+            if nested or to_text or user.domain or bodies(user) or (name, place) in _SHOWING_SIGN:
+                return False
+            if name not in _BLIND_TO_SIGN:
+                pending += [output for output in user.outputs if output not in seen]
+                seen.update(user.outputs)
+    return not pending

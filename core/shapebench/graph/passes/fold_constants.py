@@ -7,10 +7,10 @@ from shapebench.graph.passes.editor import Editor, Replacement
 
 
 def fold_constants(node: ir.Node, edit: Editor) -> Replacement:
-    arrays = edit.facts.arrays
-    if not all(value in arrays for value in results(node)):
+    facts = edit.facts
+    if not all(value in facts.arrays for value in results(node)):
         return None
-    return [
-        edit.facts.constant(arrays[value], value.name) if value in arrays else None
-        for value in node.outputs
-    ]
+    constants = {value: facts.constant(facts.arrays[value], value.name) for value in results(node)}
+    for value, constant in constants.items():
+        facts.credit[constant] = facts.credit.pop(value, 0)
+    return [constants.get(value) for value in node.outputs]

@@ -39,7 +39,7 @@ def lower_sequences(node: ir.Node, edit: Editor) -> Replacement:
     if operand(node, 1 + inserts) is not None:
         place = edit.facts.ints(node, 1 + inserts) or []
     if len(place) != 1:
-        return None
+        return _at_unknown_place(node, items, edit) if name == "SequenceAt" else None
     if not -len(items) <= place[0] < len(items) + inserts:
         raise CannotRun(f"cannot reach place {place[0]} in a sequence of {len(items)}")
     if name == "SequenceAt":
@@ -49,6 +49,13 @@ def lower_sequences(node: ir.Node, edit: Editor) -> Replacement:
     else:
         del items[place[0]]
     return _construct(items, node.outputs[0], edit)
+
+
+def _at_unknown_place(node: ir.Node, items: list[ir.Value], edit: Editor) -> Replacement:
+    shapes = {edit.facts.shape(item) for item in items}
+    if len(shapes) != 1 or None in shapes or edit.facts.shape(node.inputs[1]) != ():
+        return None
+    return edit.add("Gather", edit.stack(items, 0), node.inputs[1])
 
 
 def _items(sequence: ir.Value) -> list[ir.Value] | None:

@@ -7,10 +7,11 @@ the arithmetic that computed them can go.
 import onnx_ir as ir
 
 from shapebench.graph.nodes import attribute, op, required
+from shapebench.graph.operators import RESHAPING
 from shapebench.graph.passes.editor import Editor, Replacement
 from shapebench.graph.shapes.sizes import Dims, at_least, is_static, product
 
-OPERATORS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+OPERATORS = RESHAPING
 
 
 def settle_reshapes(node: ir.Node, edit: Editor) -> Replacement:

@@ -91,10 +91,10 @@ def course_of(node: ir.Node, facts: Facts, look: Visit) -> Course:
     rows = [_outside(dims, mark, facts) for dims in ends[len(states) :]]
     finals = first if trips == 0 else states
     unsure = trips is None or any(dims is None or None in dims for dims in (*finals, *rows))
-    if unsure and starts and (operand(node, 0) is None or (isinstance(limit, int) and limit > 0)):
-        if rehearsed := _rehearse(node, limit, facts, look):
-            trips, ends = rehearsed[0], [_outside(dims, mark, facts) for dims in rehearsed[1]]
-            finals, rows = ends[: len(states)], ends[len(states) :]
+    runs = starts and (operand(node, 0) is None or (isinstance(limit, int) and limit > 0))
+    if unsure and runs and (rehearsed := _rehearse(node, limit, facts, look)):
+        trips, ends = rehearsed[0], [_outside(dims, mark, facts) for dims in rehearsed[1]]
+        finals, rows = ends[: len(states)], ends[len(states) :]
     return Course(trips, states, [*finals, *(_stacked(dims, trips, 0) for dims in rows)])
 
 
@@ -134,7 +134,7 @@ def _enter_loop(node: ir.Node, states: Sequence[Dims | None], facts: Facts) -> N
         _enter(value, ir.TensorType(dtype), dims, facts)
     facts.arrays[condition] = np.full(facts.shape(condition) or (), True)  # Or it would not run.
     for value, source, state in zip(carried, node.inputs[2:], states, strict=True):
-        _enter(value, source and source.type, state, facts)
+        _enter(value, source.type if source else None, state, facts)
 
 
 def learn_scan(node: ir.Node, facts: Facts, visit: Visit) -> None:

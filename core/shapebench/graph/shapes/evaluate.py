@@ -1,41 +1,69 @@
 """Computing, ahead of time, the outputs of a node whose inputs are all known."""
 
 import math
-import os
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
+from shapebench.files import MB
 from shapebench.graph.nodes import Array, bodies, is_random, op, operands, results, stored
 from shapebench.graph.shapes.facts import SMALL, Facts
 from shapebench.graph.shapes.kernels import COMPUTING, MOVING
+from shapebench.graph.shapes.runtime import run_alone
 from shapebench.graph.shapes.sizes import is_static
 
-_NEWEST_IR_VERSION = 10  # Enough for every type that a session can return to NumPy.
+_MOST_WORK = 128 * MB
+"""The most bytes that are computed only to be thrown away."""
 _ORDERING = ("ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "Hardmax", "MaxPool")
 
 
 def evaluate(node: ir.Node, facts: Facts) -> list[Array] | None:
-    """The arrays of the node's results, unless it must stay in the graph."""
-    if not all(map(facts.is_known, operands(node))) or not _may_fold(node, facts):
+    """The arrays of the node's results, unless it must stay in the graph.
+
+    A result that would grow the file too much is deferred: it is computed only if something small
+    enough follows from it, such as a corner of a large mask.
+    """
+    inputs, outputs = operands(node), results(node)
+    if not all(facts.is_known(value) or value in facts.deferred for value in inputs):
         return None
-    shapes = [facts.shape(value) for value in results(node)]
-    allowance = facts.fold_limit + _bytes_freed(node)
-    if all(map(is_static, shapes)):
-        if sum(_bytes(value, facts) for value in results(node)) > allowance:
+    if not _may_fold(node, facts):
+        return None
+    allowance = facts.fold_limit + _bytes_freed(node, facts)
+    work = sum(facts.deferred.get(value, 0) for value in inputs)
+    if not all(is_static(facts.shape(value)) for value in outputs):
+        work += sum(_bytes(value, facts) for value in inputs)
+    elif (size := sum(_bytes(value, facts) for value in outputs)) > allowance:
+        facts.deferred.update(dict.fromkeys(outputs, work + size))
+        return None
+    if work > _MOST_WORK or (arrays := _checked(node, facts)) is None:
+        return None
+    if (size := sum(array.nbytes for array in arrays)) > allowance:
+        facts.shapes.update(zip(outputs, (array.shape for array in arrays), strict=True))
+        facts.deferred.update(dict.fromkeys(outputs, work + size))
+        return None
+    for value, array in zip(outputs, arrays, strict=True):
+        facts.credit[value] = min(array.nbytes, allowance - facts.fold_limit)
+    return arrays
+
+
+def _checked(node: ir.Node, facts: Facts) -> list[Array] | None:
+    """The results, if they are what inference expects."""
+    inputs = []
+    for value in operands(node):
+        if value not in facts.deferred:
+            inputs.append(facts.array(value))
+        elif (source := value.producer()) and (made := _checked(source, facts)):
+            inputs.append(made[results(source).index(value)])
+        else:
             return None
-    elif sum(_bytes(value, facts) for value in operands(node)) > facts.fold_limit:
-        return None
     with np.errstate(all="ignore"):
-        arrays = _compute(node, [facts.array(value) for value in operands(node)], facts)
-    if arrays is None or sum(array.nbytes for array in arrays) > allowance:
-        return None
-    for value, dims, array in zip(results(node), shapes, arrays, strict=True):
+        if (arrays := _compute(node, inputs, facts)) is None:
+            return None
+    for value, array in zip(results(node), arrays, strict=True):
         if value.dtype is None or array.dtype != value.dtype.numpy():
             return None
-        if is_static(dims) and dims != array.shape:
+        if is_static(dims := facts.shape(value)) and dims != array.shape:
             return None
     return arrays
 
@@ -63,10 +91,10 @@ def _bytes(value: ir.Value, facts: Facts) -> int:
     return math.ceil(math.prod(facts.shape(value) or ()) * value.dtype.itemsize)
 
 
-def _bytes_freed(node: ir.Node) -> int:
-    """The weights that leave the file with the node."""
+def _bytes_freed(node: ir.Node, facts: Facts) -> int:
+    """The original file's bytes that leave it with the node."""
     return sum(
-        tensor.nbytes
+        facts.credit.get(value, tensor.nbytes)
         for value in set(operands(node))
         if (tensor := stored(value)) is not None
         and tensor.size > SMALL
@@ -83,7 +111,9 @@ def _compute(node: ir.Node, arrays: list[Array], facts: Facts) -> list[Array] | 
     if kernel is None or dims is None or not is_static(dims) or "broadcast" in node.attributes:
         if ("declined", node) in facts.memo:
             return None
-        if (found := _on_runtime(node, arrays, facts)) is None or _is_disputed(name, arrays, found):
+        if (found := run_alone(node, arrays, facts.opsets)) is None or _is_disputed(
+            name, arrays, found
+        ):
             facts.memo["declined", node] = True
             return None
         return found
@@ -114,30 +144,3 @@ def _is_disputed(name: str, inputs: Sequence[Array], outputs: Sequence[Array]) -
         whole = [array for array in (inputs[0], *outputs) if array.dtype.kind in "iu"]
         return any(np.any(np.abs(array.astype(np.float64)) >= 2**53) for array in whole)
     return name == "CumSum" and inputs[0].dtype == np.float16
-
-
-def _on_runtime(node: ir.Node, arrays: Sequence[Array], facts: Facts) -> list[Array] | None:
-    """Run the node alone on ONNX Runtime. `onnx.reference` is wrong too often."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    proto = ir.serde.serialize_node(node)
-    proto.input[:] = [f"in{place}" if value else "" for place, value in enumerate(node.inputs)]
-    proto.output[:] = [name and f"out{place}" for place, name in enumerate(proto.output)]
-    graph = onnx.GraphProto(name="fold", node=[proto])
-    for name, array in zip(filter(None, proto.input), arrays, strict=True):
-        graph.initializer.append(ir.serde.serialize_tensor(ir.Tensor(array, name=name)))
-    graph.output.extend(onnx.ValueInfoProto(name=name) for name in proto.output if name)
-    opset = onnx.helper.make_opsetid("", facts.opset)
-    model = onnx.ModelProto(ir_version=_NEWEST_IR_VERSION, graph=graph, opset_import=[opset])
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    try:
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-        )
-        return [np.array(array) for array in session.run(None, {})]
-    except Exception:  # It has no such kernel, or the node is at fault. Its errors share no base.
-        return None

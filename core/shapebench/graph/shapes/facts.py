@@ -26,6 +26,10 @@ class Facts:
         self.shapes: dict[ir.Value, Dims | None] = {}
         self.arrays: dict[ir.Value, Array] = {}
         """Results that were computed ahead of time."""
+        self.deferred: dict[ir.Value, int] = {}
+        """Results too large to store, with the bytes that computing them would take."""
+        self.credit: dict[ir.Value, int] = {}
+        """For a folded constant, how many of its bytes replace bytes of the original file."""
         self.symbolic: dict[ir.Value, Array] = {}
         """Small integer tensors that are partly known, as arrays of sizes."""
         self.from_shapes: set[ir.Value] = set()
@@ -97,6 +101,7 @@ class Facts:
         self.shapes[value] = None
         self.arrays.pop(value, None)
         self.symbolic.pop(value, None)
+        self.deferred.pop(value, None)
         self.from_shapes.discard(value)
 
     def copy(self, source: ir.Value, target: ir.Value) -> None:
@@ -116,7 +121,7 @@ class Facts:
         tensor = ir.Tensor(contents) if isinstance(contents, np.ndarray) else contents
         key: Hashable = id(tensor)
         if tensor.dtype != ir.DataType.STRING and (is_array or tensor.size <= SMALL):
-            digest = hashlib.sha256(np.ascontiguousarray(read(tensor)).view(np.uint8)).digest()
+            digest = hashlib.sha256(read(tensor).ravel().view(np.uint8).data).digest()
             key = tensor.dtype, tensor.shape.numpy(), digest
         if key not in self._constants:
             kind = ir.TensorType(tensor.dtype)

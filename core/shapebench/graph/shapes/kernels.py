@@ -29,9 +29,9 @@ def _slice(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts:
 
 
 def _gather(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts: Facts) -> Any:
-    if not facts.is_known(node.inputs[1]):
-        return None
     data, indices = arrays
+    if not facts.is_known(node.inputs[1]) and indices.dtype == object:
+        return None
     taken = np.take(data, indices.astype(np.int64).ravel(), attribute(node, "axis", 0))
     return taken.reshape(dims)
 

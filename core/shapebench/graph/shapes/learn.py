@@ -3,24 +3,14 @@
 import onnx_ir as ir
 
 from shapebench.graph.nodes import bodies, is_random, label, op, operand, operands, results
-from shapebench.graph.shapes import control, rules, schemas, symbolic
+from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY
+from shapebench.graph.shapes import control, rules, schemas, symbolic, trial
 from shapebench.graph.shapes.evaluate import evaluate
 from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.schemas import Typed
 from shapebench.graph.shapes.sizes import CannotRun, is_static, show
 
-# The operands whose values decide an operator's output sizes.
-_SIZED_BY = {
-    **dict.fromkeys(["NonZero", "Unique", "ConstantOfShape", "If", "StringSplit"], (0,)),
-    **dict.fromkeys(["StringNormalizer", "ImageDecoder", "NonMaxSuppression"], (0, 1)),
-    **dict.fromkeys(["HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix"], (0, 1)),
-    **dict.fromkeys(["Reshape", "Expand", "Tile", "TopK", "OneHot", "Compress", "Split"], (1,)),
-    **dict.fromkeys(["Squeeze", "Unsqueeze", "Upsample", "AffineGrid", "CenterCropPad"], (1,)),
-    **dict.fromkeys(rules.REDUCING, (1,)),
-    **dict.fromkeys(["Slice", "Resize", "Col2Im", "DFT"], (1, 2, 3, 4)),
-    **dict.fromkeys(["Pad", "STFT"], (1, 3)),
-    "Range": (0, 1, 2),
-    "MaxUnpool": (2,),
-}
+_CONTAINERS = (ir.SequenceType, ir.OptionalType)
 _COMPARING = ("LessOrEqual", "GreaterOrEqual")
 
 
@@ -72,20 +62,8 @@ def _learn_control(node: ir.Node, facts: Facts, visit: control.Visit) -> None:
 
 
 def _learn_shapes(node: ir.Node, facts: Facts) -> None:
-    name = op(node)
-    # Ours come first, as they explain a misfit better.
-    own = rules.own_dims(node, name, facts) or []
-    try:
-        inferred = schemas.infer(node, facts)
-    except CannotRun:
-        if name not in ("Reshape", "Squeeze", "Slice", "Range") or not own:
-            raise
-        inferred = [schemas.Typed(operands(node)[0].type)]  # ONNX is stricter than a real run.
-    for place, (value, (kind, dims)) in enumerate(zip(node.outputs, inferred, strict=True)):
-        if kind is None and place == 0 and name in rules.RULES:
-            kind = _fallback_type(node, name)
+    for value, (kind, dims) in zip(node.outputs, _typed_outputs(node, facts), strict=True):
         value.type = kind or value.type
-        dims = own[place] if place < len(own) else dims
         if dims is not None and any(isinstance(dim, int) and dim < 0 for dim in dims):
             given = show(facts.shape(operand(node, 0)))
             raise CannotRun(f"would turn {given} into {show(dims)}")
@@ -93,10 +71,43 @@ def _learn_shapes(node: ir.Node, facts: Facts) -> None:
             facts.shapes[value] = dims
 
 
+def _typed_outputs(node: ir.Node, facts: Facts) -> list[Typed]:
+    """By the rules where they are sure, else by a real run, which always wins."""
+    if trial.is_disputed(node) and (tried := trial.try_out(node, facts)):
+        return tried
+    try:
+        found = _by_rules(node, facts)
+    except CannotRun:
+        if op(node) not in rules.RULES and (tried := trial.try_out(node, facts)):
+            return tried
+        raise
+    for value, (kind, dims) in zip(node.outputs, found, strict=True):
+        if value.name != "" and not isinstance(kind, _CONTAINERS) and not is_static(dims):
+            return trial.try_out(node, facts) or found
+    return found
+
+
+def _by_rules(node: ir.Node, facts: Facts) -> list[Typed]:
+    name = op(node)
+    # Ours come first, as they explain a misfit better.
+    own = rules.own_dims(node, name, facts) or []
+    try:
+        found = list(schemas.infer(node, facts))
+    except CannotRun:
+        if name not in ("Reshape", "Squeeze", "Slice", "Range") or not own:
+            raise
+        found = [Typed(operands(node)[0].type)]  # ONNX is stricter than a real run.
+    if found[0].type is None and name in rules.RULES:
+        found[0] = Typed(_fallback_type(node, name), found[0].dims)
+    for place, dims in enumerate(own):
+        found[place] = Typed(found[place].type, dims)
+    return found
+
+
 def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
     if name in _COMPARING:
         return ir.TensorType(ir.DataType.BOOL)
-    return operands(node)[0].type if name in rules.SAME_AS_INPUT or name == "Compress" else None
+    return operands(node)[0].type if name in SAME_AS_INPUT or name == "Compress" else None
 
 
 def _learn_values(node: ir.Node, facts: Facts) -> None:
@@ -119,7 +130,7 @@ def _name_open_sizes(node: ir.Node, facts: Facts) -> None:
     open_values = [
         value
         for value in results(node)
-        if not isinstance(value.type, ir.SequenceType | ir.OptionalType)
+        if not isinstance(value.type, _CONTAINERS)
         and ((dims := facts.shape(value)) is None or None in dims)
     ]
     changing = op(node) == "Loop" and any(
@@ -140,7 +151,7 @@ def _name_open_sizes(node: ir.Node, facts: Facts) -> None:
 def _is_cause(node: ir.Node, facts: Facts) -> bool:
     """Whether the node's sizes are open for more reason than that its inputs' are."""
     name = op(node)
-    if not all(_is_settled(operand(node, place), facts) for place in _SIZED_BY.get(name, ())):
+    if not all(_is_settled(operand(node, place), facts) for place in SIZED_BY.get(name, ())):
         return True
     if name in ("Loop", "SequenceAt", "ConcatFromSequence", "OptionalGetElement"):
         return True

@@ -10,6 +10,7 @@ from functools import reduce
 import onnx_ir as ir
 
 from shapebench.graph.nodes import attribute, operand, operands
+from shapebench.graph.operators import BROADCASTING, REDUCING, SAME_AS_INPUT
 from shapebench.graph.shapes import slices, windows
 from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.sizes import (
@@ -25,49 +26,6 @@ from shapebench.graph.shapes.sizes import (
 )
 
 Rule = Callable[[ir.Node, Dims, Facts], Dims | None]
-
-BROADCASTING = frozenset(
-    [
-        "Add",
-        "Sub",
-        "Mul",
-        "Div",
-        "Mod",
-        "Pow",
-        "And",
-        "Or",
-        "Xor",
-        "Equal",
-        "Less",
-        "Greater",
-        "LessOrEqual",
-        "GreaterOrEqual",
-        "Where",
-        "Min",
-        "Max",
-        "Sum",
-        "Mean",
-        "BitShift",
-        "BitwiseAnd",
-        "BitwiseOr",
-        "BitwiseXor",
-    ]
-)
-REDUCING = frozenset(
-    f"Reduce{kind}"
-    for kind in [
-        "Sum",
-        "Mean",
-        "Max",
-        "Min",
-        "Prod",
-        "L1",
-        "L2",
-        "LogSum",
-        "LogSumExp",
-        "SumSquare",
-    ]
-)
 
 
 def broadcast(shapes: Sequence[Dims], facts: Facts) -> Dims:
@@ -230,19 +188,6 @@ def _top_k(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
 def _unchanged(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
     return dims
 
-
-SAME_AS_INPUT = frozenset(
-    [
-        "GroupNormalization",
-        "MeanVarianceNormalization",
-        "LayerNormalization",
-        "SimplifiedLayerNormalization",
-        "com.microsoft.Gelu",
-        "com.microsoft.FastGelu",
-        "com.microsoft.QuickGelu",
-    ]
-)
-"""Operators that have no rule at some opset. Their first output is typed like their input."""
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(BROADCASTING, _elementwise),

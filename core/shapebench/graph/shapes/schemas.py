@@ -21,17 +21,23 @@ def infer(node: ir.Node, facts: Facts) -> list[Typed]:
     """What the operator's own rule says of each output. That may be nothing, or wrong."""
     if any(value.type is None for value in operands(node)):
         return [Typed()] * len(node.outputs)
-    data = [_data(value, facts) for value in node.inputs]
-    key: Hashable = (
+    key = question(node, facts)
+    if key not in facts.memo:
+        rule = _from_microsoft if node.domain == "com.microsoft" else _from_onnx
+        data = [_data(value, facts) for value in node.inputs]
+        facts.memo[key] = rule(node, facts, data) or [Typed()] * len(node.outputs)
+    found: list[Typed] = facts.memo[key]
+    return found
+
+
+def question(node: ir.Node, facts: Facts) -> Hashable:
+    """All that the types and shapes of a node's outputs can follow from."""
+    data = (_data(value, facts) for value in node.inputs)
+    return (
         facts.signature(node),
         tuple(value and (_type_key(value), facts.shape(value)) for value in node.inputs),
         tuple(None if array is None else array.tobytes() for array in data),
     )
-    if key not in facts.memo:
-        rule = _from_microsoft if node.domain == "com.microsoft" else _from_onnx
-        facts.memo[key] = rule(node, facts, data) or [Typed()] * len(node.outputs)
-    found: list[Typed] = facts.memo[key]
-    return found
 
 
 @cache
@@ -98,7 +104,8 @@ def _from_microsoft(node: ir.Node, facts: Facts, data: list[Array | None]) -> li
 
 @cache
 def _microsoft_rules() -> Any:
-    import onnx_shape_inference  # Slow to import, and rarely needed.
+    # Slow to import, and rarely needed.
+    import onnx_shape_inference  # type: ignore[import-untyped]
 
     onnx_shape_inference.registry.collect()
     return onnx_shape_inference

@@ -1,0 +1,44 @@
+"""`shapebench inspect`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from shapebench_cli import options
+from shapebench_cli.commands.fix import EXIT_CHECK_FAILED
+
+
+def inspect(
+    model: options.Model,
+    dim: options.Dim = None,
+    shape: options.Shape = None,
+    freeze: options.Freeze = None,
+    keep: options.Keep = None,
+    max_arena: Annotated[
+        str | None,
+        Option("--max-arena", metavar="SIZE", help="Fail unless the arena fits in this: 256KB."),
+    ] = None,
+    json: options.Json = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """List a model's inputs and outputs; given shapes, also its costs and memory plan.
+
+    Try: shapebench inspect sample:convnet
+    """
+    import shapebench
+    from shapebench_cli.views import console
+    from shapebench_cli.views.fix import as_json
+    from shapebench_cli.views.inspect import show_inspection, show_misfit
+
+    console.check_destination(json)
+    result = shapebench.inspect(
+        model, dim=dim, shape=shape, freeze=freeze, keep=keep, max_arena=max_arena
+    )
+    if json != "-":
+        show_inspection(result, verbose)
+    if json:
+        console.emit(json, as_json(result))
+    if result.fits is False:
+        show_misfit(result)
+        raise typer.Exit(EXIT_CHECK_FAILED)
