@@ -6,7 +6,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo install test test-all clean
+.PHONY: demo install schema test test-all clean
 
 demo: install
 	$(BIN)/shapebench run sample:encoder
@@ -15,6 +15,10 @@ install: $(BIN)/shapebench
 
 test: $(BIN)/tox
 	$(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner
+
+schema: install
+	$(BIN)/python -c "import json, shapebench; \
+	print(json.dumps(shapebench.Result.model_json_schema(), indent=1))" > results/schema.json
 
 clean:
 	rm -rf .venv .tox

@@ -63,7 +63,7 @@ def _encoding(head: bytes) -> str:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if head[:2].count(0) == 1:
-        return "utf-16-le" if head[1] == 0 else "utf-16-be"
+        return "utf-16-le" if head[1:2] == b"\0" else "utf-16-be"
     try:
         codecs.getincrementaldecoder("utf-8")().decode(head)
     except UnicodeDecodeError:

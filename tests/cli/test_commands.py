@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import tiny
+from documents import result, row
+from tiny import cli
+
+pytestmark = pytest.mark.usefixtures("plugins")
+BRIEF = ("--quick", "--launches", 1, "--threads", 1)
+
+
+def test_the_table_fits_80_columns_and_keeps_names_as_they_are(tmp_path):
+    model = tiny.save(tmp_path / "[bold]m[x].onnx")
+    backends = ("-b", "onnxruntime:arena=false,spinning=false", "-b", "faulty:fault=raise")
+    done = cli("run", model, "--dim", "seq=4", *BRIEF, *backends, "--json", tmp_path / "r.json")
+    assert done.returncode == 1
+    assert done.stdout.startswith("[bold]m[x]   batch=1 seq=4   1 thread\n")
+    assert "planted [/error]" in done.stdout
+    assert "[1] -b onnxruntime:arena=false,spinning=false" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert "\x1b" not in done.stdout + done.stderr
+    assert "Measuring" in done.stderr
+    assert cli("report", tmp_path / "r.json").stdout == done.stdout
+
+
+def test_stdout_is_only_json_whatever_a_backend_prints(layer):
+    done = cli("run", layer, "--dim", "seq=4", *BRIEF, "-b", "faulty:fault=print", "--json", "-")
+    assert (done.returncode, json.loads(done.stdout)["rows"][0]["status"]) == (0, "ok")
+    assert "chatter" not in done.stderr
+
+
+def test_without_a_choice_every_backend_has_a_row_and_a_missing_one_fails_nothing(layer):
+    done = cli("run", layer, "--dim", "seq=4", *BRIEF, "--json", "-")
+    rows = {row["backend"]: row for row in json.loads(done.stdout)["rows"]}
+    assert done.returncode == 0
+    assert {"onnxruntime", "openvino", "tvm", "tensorrt", "faulty"} <= set(rows)
+    assert all(row["remedy"] for row in rows.values() if row["status"] == "unavailable")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "{model}"], "--dim seq=128"),
+        (["run", "missing.onnx"], "missing.onnx"),
+        (["run", "sample:encodr"], "Did you mean 'encoder'"),
+        (["run", "{model}", "--json", "{model}"], "this command reads it"),
+        (["run", "{model}", "--json", "/nowhere/r.json"], "no folder /nowhere"),
+        (["compare", "{model}", "{model}"], "is not a result"),
+    ],
+)
+def test_bad_input_gets_a_short_error(layer, arguments, message):
+    done = cli(*(argument.format(model=layer) for argument in arguments))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_compare_and_report(tmp_path):
+    old, new = tmp_path / "old.json", tmp_path / "new.json"
+    old.write_text(result(row("a static", 10)).to_json())
+    new.write_text(result(row("a static", 20)).to_json())
+    assert (cli("compare", old, old).returncode, cli("compare", old, new).returncode) == (0, 1)
+    assert cli("report", old, new, "-o", tmp_path / "both.csv").returncode == 0
+    assert len((tmp_path / "both.csv").read_text().splitlines()) == 3
+
+
+def test_build_then_show_and_clear_the_cache(layer, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHAPEBENCH_CACHE", str(tmp_path / "cache"))
+    done = cli("build", layer, "--dim", "seq=4", "-b", "onnxruntime", "-o", tmp_path / "out")
+    assert (done.returncode, ": ok" in done.stdout) == (0, True)
+    assert "x 1x4x8" in cli("cache").stdout
+    assert "Removed 1 build," in cli("cache", "clear").stdout
+    assert "0 builds" in cli("cache").stdout
+
+
+def test_plugins_that_are_broken_harm_nothing_else(tmp_path):
+    (info := tmp_path / "bad-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: bad\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[shapebench.backends]\ngone = nowhere:X\nlater = bad:Later\nonnxruntime = bad:Later\n"
+    )
+    (tmp_path / "bad.py").write_text(
+        "from shapebench.backend import Backend\nclass Later(Backend):\n    api_version = 2\n"
+    )
+    said = " ".join(cli("backends", PYTHONPATH=str(tmp_path)).stdout.split())
+    assert "gone: unavailable: broken: No module named 'nowhere'" in said
+    assert "later: unavailable: broken: it is written for version 2" in said
+    assert "bad:Later is ignored: it repeats the name 'onnxruntime'" in said
+    assert "onnxruntime: ready" in said
+
+
+def test_help_imports_nothing_heavy():
+    program = "import sys, shapebench_cli.main; print(*sys.modules)"
+    names = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"numpy", "onnx", "pydantic", "rich"} & set(names)

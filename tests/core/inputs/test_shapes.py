@@ -1,0 +1,112 @@
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tiny
+from shapebench import Error
+from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.source import find
+from shapebench.inputs.syntax import parse_assignments, parse_dims, parse_shapes
+
+ONE_INPUT = "g (float[?, 3, ?] x) => (float[?, 3, ?] y) { y = Relu(x) }"
+DECODER = """g (int64[batch, seq] input_ids, int64[batch, seq] attention_mask,
+    float[batch, 2, past, 4] past_key, float[batch, 2, past, 4] past_value) => (int64[] y) {
+    y = Identity(input_ids)
+}"""
+
+
+def plan(path, **options):
+    return Plan([Subject.open(find(path))], options, "run")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("x:1x3x8", "x:1,3,8", "x:[1,3,8]", "x[1,3,8]", "x=1x3x8", "x:1X3X8", "x:1×3×8"),
+        *("x: 1 x 3 x 8", " x:[1, 3, 8] ", "1x3x8", "[1,3,8]", "1,3,8", "x:(1, 3, 8)", "'x':1x3x8"),
+    ],
+)
+def test_every_spelling_gives_the_same_shape_and_id(tmp_path, typed):
+    (traffic,) = plan(tiny.save(tmp_path / "m.onnx", ONE_INPUT), shape=typed).traffic
+    assert (traffic.fixed.shapes, traffic.id) == ({"x": (1, 3, 8)}, "x=1x3x8")
+
+
+@pytest.mark.parametrize(
+    "typed", ["in:0:1x2,b:3", "in:0:1,2,b:3", "in:0[1,2] b[3]", "in:0=1x2; b=3", "in:0:[1,2],b:[3]"]
+)
+def test_several_in_one_flag_and_names_with_colons(typed):
+    assert parse_shapes(typed, ["in:0", "b"]) == [("in:0", (1, 2)), ("b", (3,))]
+
+
+@given(st.text(" ,;:=[]()x×.0123456789ab+-'*", max_size=24))
+def test_any_text_is_read_or_refused_in_words(text):
+    for parse in (parse_dims, parse_shapes, lambda text: parse_assignments(text, "--value")):
+        try:
+            assert parse(text)
+        except Error as error:
+            assert error.cause
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dim": "sec=8"}, "Did you mean 'seq'"),
+        ({"shape": "mast:1x8"}, "Did you mean 'mask'"),
+        ({"dim": "x=8"}, "It is an input"),
+        ({"shape": "x:1x8"}, "has 3 dimensions"),
+        ({"dim": "seq=-1"}, "whole numbers"),
+        ({"dim": "seq=1,024"}, "one size or several"),
+        ({"dim": "seq=9..3"}, "is empty"),
+        ({"dim": ["seq=8", "seq=9"]}, "twice"),
+        ({"dim": "seq=8", "value": "mask=0.5"}, "cannot hold 0.5"),
+    ],
+)
+def test_mistakes_get_their_remedy(layer, options, message):
+    with pytest.raises(Error, match=message):
+        plan(layer, **options)
+
+
+def test_missing_sizes_come_with_a_command_that_works(tmp_path):
+    model = tiny.save(tmp_path / "my model.onnx", DECODER)
+    with pytest.raises(Error) as caught:
+        plan(model)
+    lines = str(caught.value).splitlines()
+    assert [line.split(",")[0].strip() for line in lines[1:3]] == ["seq", "past"]
+    _, _, path, *flags = shlex.split(lines[-1])
+    assert plan(path, dim=flags[1::2]).traffic[0].fixed
+
+
+def test_only_a_batch_defaults_and_it_is_said(layer):
+    made = plan(layer, dim="seq=8")
+    assert made.traffic[0].id == "batch=1 seq=8"
+    assert made.notices() == ["Took batch=1, as no size was given."]
+
+
+def test_dimensions_sweep_as_a_grid_and_shapes_in_step(layer):
+    ids = [traffic.id for traffic in plan(layer, dim=["batch=1,8", "seq=2,4"]).traffic]
+    assert ids == ["batch=1 seq=2", "batch=1 seq=4", "batch=8 seq=2", "batch=8 seq=4"]
+    ids = [traffic.id for traffic in plan(layer, shape=["x:1x2x8", "x:3x4x8"]).traffic]
+    assert ids == ["batch=1 seq=2", "batch=3 seq=4"]
+
+
+def test_a_range_is_covered_and_checked_at_both_ends(layer):
+    made = plan(layer, dim="seq=8..128")
+    workload = made.workload(made.traffic[0])
+    lengths = [workload.requests[place]["x"].shape[1] for place in workload.replay]
+    assert (len(lengths), set(lengths)) == (400, set(range(8, 129)))
+    assert lengths != sorted(lengths)
+    assert [check.inputs["mask"].shape for check in workload.checks[:2]] == [(1, 128), (1, 8)]
+
+
+def test_a_short_mask_is_pointed_out(tmp_path):
+    model = tiny.save(tmp_path / "m.onnx", DECODER)
+    assert "attention_mask:1x17" in plan(model, dim="seq=1,past=16").warnings()[0]
+    assert not plan(model, dim="seq=1,past=16", shape="attention_mask:1x(past+seq)").warnings()
+
+
+def test_the_second_shape_beside_512_is_500(layer):
+    made = plan(layer, dim="seq=512")
+    point, _ = next(made.nearby(made.only_shape(), made.kept(everything=True)))
+    assert point.shapes["mask"] == (1, 500)

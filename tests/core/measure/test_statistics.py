@@ -1,0 +1,67 @@
+import math
+
+import numpy as np
+import pytest
+
+from shapebench.measure.statistics import Estimate, critical_t, holm_levels
+
+
+@pytest.mark.parametrize(
+    ("alpha", "freedom", "tabled"),
+    [(0.05, 1, 12.706), (0.05, 5, 2.571), (0.01, 2, 9.925), (0.001, 30, 3.646), (0.05, 199, 1.972)],
+)
+def test_critical_values_are_those_of_the_tables(alpha, freedom, tabled):
+    assert critical_t(alpha, freedom) == pytest.approx(tabled, abs=1e-3)
+
+
+def simulate(ratio, spread, count=1000, launches=6):
+    draws = np.random.default_rng(0).normal(math.log(ratio), spread, (count, launches))
+    return [Estimate.of(list(values)) for values in draws]
+
+
+def share(estimates, *verdicts):
+    return np.mean([each.verdict() in verdicts for each in estimates])
+
+
+def test_intervals_cover_the_truth_19_times_in_20():
+    covered = [abs(each.mean - math.log(1.3)) <= each.half_width() for each in simulate(1.3, 0.07)]
+    assert 0.93 < np.mean(covered) < 0.97
+
+
+def test_a_tenth_slower_is_found_on_a_quiet_machine():
+    assert share(simulate(1.1, 0.028), "slower") > 0.99
+
+
+def test_a_difference_that_is_certain_but_tiny_is_the_same():
+    assert share(simulate(1.01, 0.001), "same") == 1
+
+
+def test_noise_gives_no_verdict_rather_than_a_wrong_one():
+    estimates = simulate(1.0, 0.2)
+    assert share(estimates, "faster", "slower") < 0.07
+    assert share(estimates, "inconclusive") > 0.9
+
+
+def test_many_comparisons_do_not_multiply_false_verdicts():
+    estimates, wrong = simulate(1.0, 0.1, 6000), []
+    for start in range(0, len(estimates), 12):
+        family = estimates[start : start + 12]
+        verdicts = map(Estimate.verdict, family, holm_levels(family))
+        wrong.append(bool({"faster", "slower"} & set(verdicts)))
+    assert np.mean(wrong) < 0.07  # Without a correction it is 0.46.
+
+
+def test_the_stated_detectable_slowdown_is_detected():
+    stated = np.median([each.detectable() for each in simulate(1.0, 0.05, 200)])
+    assert 0.8 < share(simulate(1 + stated, 0.05), "slower") < 0.97
+
+
+def test_the_launches_asked_for_would_settle_it():
+    unsure = Estimate(math.log(1.04), 0.03, 5)
+    needed = unsure.launches_needed()
+    assert unsure.verdict() == "inconclusive"
+    assert Estimate(unsure.mean, 0.03 * (6 / needed) ** 0.5, needed - 1).verdict() == "slower"
+
+
+def test_one_launch_supports_no_verdict():
+    assert Estimate.of([math.log(10)]).verdict() == "inconclusive"

@@ -1,0 +1,140 @@
+"""A backend that is ONNX Runtime with a fault of one's choice. Put this folder on PYTHONPATH."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shapebench.backend import Backend, Feature, Notes, Probe, Session, Unsupported
+
+MB = 2**20
+
+
+@dataclass(frozen=True)
+class Options:
+    fault: str = ""
+    stage: str = "run"
+    """Where a fault of the process strikes: probe, build, load or run."""
+    touch_mb: int = 0
+    delay_ms: float = 0.0
+    without: tuple[str, ...] = ()
+    """Names of features to disown."""
+    last_opset: int = 99
+    can_run: bool = True
+    precision: str = "fp32"
+    tunable: bool = False
+    mark: str = ""
+    """A folder in which each run worker leaves a file named after its process, and a child's."""
+
+
+def strike(options, stage):
+    if options.stage != stage:
+        return
+    match options.fault:
+        case "raise":
+            raise RuntimeError("planted [/error]")
+        case "decline":
+            raise Unsupported("no Frobnicate here")
+        case "segfault":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        case "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "hang":
+            time.sleep(3600)
+        case "print":
+            print("chatter from Python")
+            os.write(1, b"chatter from C\n")
+
+
+class FaultySession(Session):
+    def __init__(self, model, options, threads):
+        import onnxruntime
+
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        self.session = onnxruntime.InferenceSession(model, settings)
+        self.options, self.first, self.seen = options, None, {}
+        self.notes = Notes(precision="bf16" if options.fault == "coarse" else options.precision)
+        self.ballast = np.ones(options.touch_mb * MB, np.uint8)
+
+    def run(self, feeds):
+        strike(self.options, "run")
+        fault, shapes = self.options.fault, tuple(array.shape for array in feeds.values())
+        if fault == "mask":
+            feeds = {n: np.ones_like(a) if "mask" in n else a for n, a in feeds.items()}
+        outputs = self.session.run(None, dict(feeds))
+        self.first = self.first or (shapes, outputs)
+        if fault == "hoard" and shapes not in self.seen:
+            self.seen[shapes] = np.ones(4 * MB, np.uint8)
+        if fault == "one_shape" and shapes != self.first[0]:
+            raise RuntimeError("compiled for another shape")
+        if fault == "slow_elsewhere" and shapes != self.first[0]:
+            time.sleep(0.1)
+        if self.options.delay_ms:
+            time.sleep(self.options.delay_ms / 1e3)
+        return self.first[1] if fault == "stale" else spoiled(outputs, fault)
+
+
+def spoiled(outputs, fault):
+    if fault == "scale":
+        return [array * array.dtype.type(1.01) for array in outputs]
+    if fault == "reverse":
+        return [array[::-1] for array in outputs]
+    first = outputs[0]
+    if fault == "nan":
+        first.flat[first.size // 2] = np.nan
+    if fault == "zero_scores":
+        first[..., -1] = 0
+    if fault == "swap":
+        means = first.reshape(-1, first.shape[-1]).mean(axis=0)
+        pair = [means.argmin(), means.argmax()]
+        first[..., pair] = first[..., pair[::-1]]
+    return outputs
+
+
+class Faulty(Backend[Options]):
+    def __init__(self, options):
+        super().__init__(options)
+        self.features = frozenset(Feature) - {Feature[name] for name in options.without}
+        self.opsets = range(1, options.last_opset + 1)
+        self.precision = options.precision
+
+    def probe(self):
+        strike(self.options, "probe")
+        runs = self.options.can_run
+        return Probe("1.0", can_run=runs, problem="" if runs else "no such device here")
+
+    def build(self, job, out):
+        strike(self.options, "build")
+        shutil.copytree(job.model.parent, out, dirs_exist_ok=True)
+        return Notes(facts={"ranges": repr(dict(job.ranges))})
+
+    def load(self, artifact, resources):
+        if self.options.mark:
+            child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+            for pid in (os.getpid(), child.pid):
+                Path(self.options.mark, str(pid)).touch()
+        strike(self.options, "load")
+        return FaultySession(artifact / "model.onnx", self.options, resources.threads)
+
+    def candidates(self):
+        """The quickest gives wrong answers."""
+        if not self.options.tunable:
+            return ()
+        return [{"delay_ms": 0, "fault": "scale"}, {"delay_ms": 8}, {"delay_ms": 80}]
+
+
+@dataclass(frozen=True)
+class SlowOptions(Options):
+    delay_ms: float = 30.0
+    tunable: bool = True
+
+
+class Slow(Faulty, Backend[SlowOptions]):
+    """Has something to gain from tuning."""
