@@ -21,6 +21,7 @@ __all__ = [
     "Backend",
     "BuildJob",
     "Feature",
+    "Kernel",
     "NoOptions",
     "Notes",
     "Probe",
@@ -115,6 +116,21 @@ class Notes:
     """From a build: the artifact may use any instruction set of the CPU that built it."""
 
 
+@dataclass(frozen=True)
+class Kernel:
+    """One step of a built model, as the runtime's profiler sees it."""
+
+    name: str
+    op: str
+    """The runtime's name for this kind of work, such as "FusedMatMul"."""
+    ms: float
+    """Its time in one request: the median over requests, summed over its runs within one."""
+    nodes: tuple[str, ...] = ()
+    """The names of the job's nodes that it computes, as far as the runtime tells."""
+    layout: bool = False
+    """It only rearranges data: a transpose, or a change to or from the runtime's own layout."""
+
+
 class Session(ABC):
     """A loaded artifact. One thread uses it at a time."""
 
@@ -195,6 +211,15 @@ class Backend(ABC, Generic[Options]):
         Each is tried alone, and those that help are then tried together. None may be lossy.
         """
         return ()
+
+    def profile(
+        self, artifact: Path, resources: Resources, feeds: Mapping[str, NDArray[Any]], calls: int
+    ) -> Sequence[Kernel] | None:
+        """Load the artifact under a profiler, warm it up and run it `calls` times.
+
+        The kernels come in the order in which they run. None: the runtime has no profiler.
+        """
+        return None
 
     def example(self, artifact: Path, resources: Resources) -> str | None:
         """Python source that runs the artifact with the runtime's own API, without shapebench.

@@ -70,7 +70,7 @@ def test_compare_and_report(tmp_path):
 def test_build_then_show_and_clear_the_cache(layer, tmp_path, monkeypatch):
     monkeypatch.setenv("SHAPEBENCH_CACHE", str(tmp_path / "cache"))
     done = cli("build", layer, "--dim", "seq=4", "-b", "onnxruntime", "-o", tmp_path / "out")
-    assert (done.returncode, ": ok" in done.stdout) == (0, True)
+    assert (done.returncode, "ok," in done.stdout.split()) == (0, True)
     assert "x 1x4x8" in cli("cache").stdout
     assert "Removed 1 build," in cli("cache", "clear").stdout
     assert "0 builds" in cli("cache").stdout
