@@ -14,7 +14,7 @@ from shapebench.backend import Backend, BuildJob, Feature, Notes, Probe, Resourc
 from shapebench_openvino import devices
 from shapebench_openvino.narrowing import decline_types, overflow_remarks
 from shapebench_openvino.options import Options
-from shapebench_openvino.runtime import core, explained, import_runtime, plain_errors
+from shapebench_openvino.runtime import core, explained, import_runtime, plain_errors, read_onnx
 from shapebench_openvino.session import Request
 
 _BLOB, _IR, _PORTS = "model.blob", "model.xml", "openvino.json"
@@ -83,7 +83,7 @@ class OpenVino(Backend[Options]):
     def build(self, job: BuildJob, out: Path) -> Notes:
         decline_types((*job.inputs, *job.outputs))
         with plain_errors():
-            model = core().read_model(job.model)
+            model = read_onnx(job.model)
             if (len(model.inputs), len(model.outputs)) != (len(job.inputs), len(job.outputs)):
                 raise RuntimeError("OpenVINO changed the number of inputs or outputs")
             remarks = overflow_remarks(model)

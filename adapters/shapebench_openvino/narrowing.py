@@ -34,13 +34,16 @@ def refuse_wide_values(name: str, array: NDArray[Any]) -> None:
 
 
 def overflow_remarks(model: Any) -> tuple[str, ...]:
-    """A warning if values that fit could grow into values that do not. Sizes always fit."""
+    """Warnings where values that fit could still give a wrong result. Sizes are small enough."""
     from_values: set[str] = set()
+    remarks = set()
     for node in model.get_ordered_ops():
         kind = node.get_type_name()
         sources = {value.get_node().get_name() for value in node.input_values()}
         if kind == "Parameter" or (kind != "ShapeOf" and sources & from_values):
             from_values.add(node.get_name())
             if kind in _CAN_OVERFLOW and node.get_element_type().get_type_name() in ("i64", "u64"):
-                return ("OpenVINO does this model's 64-bit integer arithmetic in 32 bits.",)
-    return ()
+                remarks.add("OpenVINO does this model's 64-bit integer arithmetic in 32 bits.")
+            if kind in ("Divide", "FloorMod", "Mod") and node.get_element_type().is_integral():
+                remarks.add("OpenVINO divides integers as float32, which is exact up to 2**24.")
+    return tuple(sorted(remarks))

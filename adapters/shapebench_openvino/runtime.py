@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from shapebench.backend import Unsupported
@@ -50,6 +51,18 @@ def _import_without_converter() -> None:
 @cache
 def core() -> Any:
     return import_runtime().Core()
+
+
+@cache
+def _frontends() -> Any:
+    """It must outlive the models that its frontends read."""
+    return import_runtime().frontend.FrontEndManager()
+
+
+def read_onnx(path: Path) -> Any:
+    """`Core.read_model` guesses the format from a file's first fields, and misses valid ONNX."""
+    frontend = _frontends().load_by_framework("onnx")
+    return frontend.convert(frontend.load(str(path)))
 
 
 def explained(error: Exception) -> Exception:

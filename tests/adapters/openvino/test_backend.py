@@ -131,6 +131,11 @@ def test_integers_beyond_32_bits_are_refused_and_arithmetic_on_them_is_remarked(
         session.run({"x": np.array([2**40])})
 
 
+def test_integer_division_is_remarked(tmp_path):
+    text = "g (int32[1] a, int32[1] b) => (int32[1] y) { y = Div(a, b) }"
+    assert "exact up to 2**24" in direct.build(backend(), text, tmp_path)[1].remarks[0]
+
+
 def test_arithmetic_on_sizes_gets_no_remark(tmp_path):
     text = "g (float[N] x) => (int64[1] y) { size = Shape(x)  y = Add(size, size) }"
     assert not direct.build(backend(), text, tmp_path)[1].remarks

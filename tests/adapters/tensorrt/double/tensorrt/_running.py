@@ -175,7 +175,7 @@ class IExecutionContext:
     def _output_shapes(self):
         inputs = {}
         for name in self._inputs:
-            inputs[name] = np.zeros(self._shapes[name], self._ports[name]["dtype"])
+            inputs[name] = np.ones(self._shapes[name], self._ports[name]["dtype"])
             if self._on_host(name):
                 inputs[name] = self._view(name).copy()
                 low, _, high = self._engine._plan["values"][name]

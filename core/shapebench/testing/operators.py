@@ -1,0 +1,109 @@
+"""ONNX's own node tests, for a backend that lowers operators itself."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+
+from shapebench.backend import Unsupported
+from shapebench.errors import Error
+from shapebench.graph.interface import output_specs
+from shapebench.testing.harness import EXACT, LOSSY, Harness, Suite, assert_same, suited
+from shapebench.workers.protocol import Array
+
+# From which operand on each operator takes sizes or axes. A fixed graph has those as constants.
+_FIRST_CONSTANT = dict.fromkeys(
+    ("Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Squeeze", "Tile", "Unsqueeze"), 1
+) | {f"Reduce{kind}": 1 for kind in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")}
+
+
+@dataclass(frozen=True)
+class NodeCase:
+    name: str
+    model: onnx.ModelProto
+    inputs: Mapping[str, Array]
+    constants: Mapping[str, Array]
+    outputs: Mapping[str, Array]
+
+    def suited(self, opsets: range) -> ir.Model:
+        """The model as a backend gets it. `Unsupported` if the core would not pass it on as it is."""
+        try:
+            model = suited(self.model, self.constants, opsets)
+        except Error as error:
+            raise Unsupported(error.cause) from error
+        # Where ONNX Runtime, the reference, departs from the specification, the core follows it.
+        if any(port.shape != self.outputs[port.name].shape for port in output_specs(model)):
+            raise Unsupported("the core gives an output another shape")
+        return model
+
+    def check(self, outputs: Mapping[str, Array]) -> None:
+        halves = any("float16" in each.dtype.name for each in self.outputs.values())
+        rule = replace(LOSSY, limit=0.02) if halves else replace(EXACT, limit=1e-3)
+        assert_same(outputs, self.outputs, rule, f"in {self.name}")
+
+
+def node_cases(operator: str) -> list[NodeCase]:
+    """The cases that have only this operator, and only tensors."""
+    return _all_cases()[operator]
+
+
+@cache
+def _all_cases() -> dict[str, list[NodeCase]]:
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings(action="ignore"):  # The cases overflow and divide by zero.
+        collected = collect_testcases()
+    cases = defaultdict(list)
+    for case in collected:
+        assert case.model and case.data_sets
+        graph, (given, wanted) = case.model.graph, case.data_sets[0]
+        plain = all(port.type.HasField("tensor_type") for port in (*graph.input, *graph.output))
+        if not plain or len(graph.node) != 1 or "_expanded" in case.name:
+            continue
+        (node,), inputs = graph.node, _named(graph.input, given)
+        fixed = node.input[_FIRST_CONSTANT.get(node.op_type, len(node.input)) :]
+        constants = {name: inputs.pop(name) for name in fixed if name}
+        outputs = _named(graph.output, wanted)
+        cases[node.op_type].append(NodeCase(case.name, case.model, inputs, constants, outputs))
+    return cases
+
+
+def _named(ports: Any, values: Any) -> dict[str, Array]:
+    return {
+        port.name: onnx.numpy_helper.to_array(value)
+        if isinstance(value, onnx.TensorProto)
+        else np.asarray(value, order="C")
+        for port, value in zip(ports, values, strict=True)
+    }
+
+
+class Operators(Suite):
+    """Each case of each operator is right or declined, and not all of them are declined."""
+
+    operators: ClassVar[Collection[str]]
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "operator" in metafunc.fixturenames:
+            metafunc.parametrize("operator", sorted(self.operators))
+
+    def test_onnx_node_cases(self, harness: Harness, operator: str) -> None:
+        cases, reasons = node_cases(operator), []
+        for case in cases:
+            try:
+                artifact = harness.build_suited(case.suited(harness.runtime.opsets))
+                if self.runs:
+                    case.check(*harness.run(artifact, [case.inputs]))
+            except Unsupported as reason:
+                reasons.append(f"{case.name}: {reason}")
+            except Exception as error:
+                error.add_note(f"The case is {case.name}.")
+                raise
+        print(*reasons, sep="\n")
+        assert len(reasons) < len(cases), f"no case of {operator} was taken"

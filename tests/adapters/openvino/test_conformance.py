@@ -1,0 +1,5 @@
+from shapebench.testing import Conformance
+
+
+class TestOpenVino(Conformance):
+    backend = "openvino"
