@@ -52,6 +52,15 @@ Inputs = Annotated[
     ),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", help="The seed for generated inputs.")]
+Limit = Annotated[
+    list[str] | None,
+    Option(
+        "--limit",
+        metavar="NAME=N",
+        help="Raise a limit on input. "
+        "[default: tensor=4GB, nodes=1000000, depth=24, sweep=64, requests=100000]",
+    ),
+]
 Threads = Annotated[
     int | None,
     Option(

@@ -64,6 +64,10 @@ class Resources:
     """For all parallel requests together, the calling threads included."""
     concurrency: int = 1
     """How many requests will run at once, each on a session of its own."""
+    bundled: bool = False
+    """This is one of several builds of a model that are stored and loaded together. Equal files
+    are stored once, so large weights are best in files of their own. The sessions take turns, so
+    none should leave threads spinning after a request."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class InputOptions(TypedDict, total=False):
     inputs: File | Sequence[File] | None
     workload: File | None
     seed: int
+    limit: Typed
 
 
 @dataclass(frozen=True)

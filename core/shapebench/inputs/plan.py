@@ -29,6 +29,7 @@ from shapebench.inputs.syntax import Span
 from shapebench.inputs.tables import Indices, index_ranges
 from shapebench.inputs.traffic import Traffic, TrafficMaker
 from shapebench.inputs.workload import Workload, make_workload
+from shapebench.limits import Limits
 from shapebench.workers.protocol import Arrays
 
 DEFAULT_REQUESTS = 400
@@ -43,7 +44,7 @@ class Subject:
     model: ir.Model
 
     @staticmethod
-    def open(source: Source) -> "Subject":
+    def open(source: Source, limits: Limits = Limits()) -> "Subject":  # noqa: B008
         return Subject(source, load(source.path))
 
     @functools.cached_property

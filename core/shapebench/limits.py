@@ -1,0 +1,59 @@
+"""Bounds on input, far above real needs: a slip of the finger is refused, and not tried."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shapebench.errors import Error, suggest
+
+UNITS = {None: 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """`--limit NAME=N` changes each."""
+
+    tensor: int = 4 * 2**30
+    """The bytes of one input or one computed tensor."""
+    nodes: int = 1_000_000
+    depth: int = 24
+    """Of subgraphs within subgraphs."""
+    sweep: int = 64
+    """The shapes of one sweep."""
+    requests: int = 100_000
+    """In one replay."""
+
+    @staticmethod
+    def of(typed: str | Sequence[str] | Mapping[str, object] | None) -> "Limits":
+        if isinstance(typed, Mapping):
+            pairs = [(name, str(value)) for name, value in typed.items()]
+        else:
+            texts = [typed] if isinstance(typed, str) else typed or ()
+            pairs = [pair.partition("=")[::2] for text in texts for pair in text.split(",")]
+        names = [field.name for field in dataclasses.fields(Limits)]
+        changed = {}
+        for name, text in ((name.strip().lower(), text.strip()) for name, text in pairs):
+            if name not in names:
+                raise Error(f"there is no limit '{name}'", suggest(name, names))
+            if name != "tensor" and not re.fullmatch(r"[0-9]{1,18}", text):
+                raise Error(f"cannot read --limit {name}={text}", "Give a whole number.")
+            changed[name] = parse_bytes(text, f"--limit {name}")
+        return Limits(**changed)
+
+    def check(self, name: str, amount: int, what: str) -> None:
+        """`what` says what comes to `amount`, as in "the sweep has 100 shapes"."""
+        if amount > (most := getattr(self, name)):
+            shown, needed = str(most), str(amount)
+            if name == "tensor":
+                shown, needed = f"{most / 2**30:.3g} GB", f"{-(-amount // 2**30)}GB"
+            remedy = f"If that is meant, add --limit {name}={needed}."
+            raise Error(f"{what}, over the limit of {shown}", remedy)
+
+
+def parse_bytes(typed: int | str, flag: str) -> int:
+    """A number of bytes, or of KB, MB or GB, which are powers of 1,024."""
+    text = str(typed).strip().lower()
+    if not (found := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?)\s*(?:([kmgt])i?)?b?", text)):
+        raise Error(f"cannot read {flag} {typed}", "Write a size such as 256KB, 1.5MB or 4096.")
+    return int(float(found[1]) * UNITS[found[2]])
