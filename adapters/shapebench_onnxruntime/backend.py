@@ -1,17 +1,23 @@
 """The artifact is the graph after ONNX Runtime's fusions, with its weights in a file beside it."""
 
 import json
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from shapebench.backend import Backend, BuildJob, Feature, Notes, Probe, Resources, Session
+from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session
+from shapebench_onnxruntime import trace
 from shapebench_onnxruntime.options import CPU, Options
+from shapebench_onnxruntime.origins import origins
 from shapebench_onnxruntime.runtime import import_runtime
 from shapebench_onnxruntime.session import RawSession, session_class
 from shapebench_onnxruntime.settings import Settings, find_provider
 
 _MODEL, _WEIGHTS, _CONTENTS = "model.onnx", "weights.bin", "onnxruntime.json"
+_ORIGINS = "origins.json"
+_SHARED_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -54,23 +60,34 @@ class OnnxRuntime(Backend[Options]):
         if not self.options.aot:
             Contents(str(job.model.absolute())).write(out)
             return Notes(tied_to_cpu=False)
-        settings = Settings.of(self.options, job.resources, optimized=False)
+        session = self._save_fused(job.model, job.resources, out)
+        if session is None:
+            _copy_model(job.model, out)
+            Contents().write(out)
+            provider = find_provider(self.options)
+            remark = f"{provider} cannot save its work, so it compiles at each load."
+            return Notes(remarks=(remark,), tied_to_cpu=False)
+        if job.resources.bundled:
+            _split_weights(out)
+        Contents(optimized=True, needs_shapebench=session_class(session) is RawSession).write(out)
+        # Only the highest level lays weights out for this CPU's vectors.
+        return Notes(tied_to_cpu=self.options.optimize == "all")
+
+    def _save_fused(self, model: Path, resources: Resources, out: Path) -> Any:
+        """Return the session that fused the graph, or None if the provider cannot save it."""
+        settings = Settings.of(self.options, resources, optimized=False)
         settings.attributes["optimized_model_filepath"] = str(out / _MODEL)
         # Without a name of its own, the saved model would point at the source's weights.
         settings.config["session.optimized_model_external_initializers_file_name"] = _WEIGHTS
         settings.config["session.disable_prepacking"] = "1"  # This session never runs.
         try:
-            session = settings.open(job.model)
+            session = settings.open(model)
         except RuntimeError as error:
-            if "contains compiled nodes" not in str(error):
-                raise
-            _copy_model(job.model, out)
-            Contents().write(out)
-            remark = f"{settings.provider[0]} cannot save its work, so it compiles at each load."
-            return Notes(remarks=(remark,), tied_to_cpu=False)
-        Contents(optimized=True, needs_shapebench=session_class(session) is RawSession).write(out)
-        # Only the highest level lays weights out for this CPU's vectors.
-        return Notes(tied_to_cpu=self.options.optimize == "all")
+            if "contains compiled nodes" in str(error):
+                return None
+            raise
+        (out / _ORIGINS).write_text(json.dumps(origins(model, out / _MODEL)), encoding="utf-8")
+        return session
 
     def load(self, artifact: Path, resources: Resources) -> Session:
         contents = Contents.read(artifact)
@@ -104,6 +121,27 @@ class OnnxRuntime(Backend[Options]):
             {"optimize": "basic"},
         )
 
+    def profile(
+        self, artifact: Path, resources: Resources, feeds: Mapping[str, Any], calls: int
+    ) -> Sequence[Kernel]:
+        contents = Contents.read(artifact)
+        settings = Settings.of(self.options, resources, optimized=contents.optimized)
+        with tempfile.TemporaryDirectory() as scratch:
+            fused = artifact if contents.optimized else Path(scratch)
+            if not contents.optimized:
+                self._save_fused(artifact / contents.model, resources, fused)
+            settings.attributes["enable_profiling"] = True
+            settings.attributes["profile_file_prefix"] = str(Path(scratch, "trace"))
+            session = settings.open(artifact / contents.model)
+            run = session_class(session)(session, Notes()).run
+            for _ in range(trace.WARM_UP_CALLS + calls):
+                run(feeds)
+            events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
+            known = (fused / _ORIGINS).exists()
+            return trace.kernels(
+                events, json.loads((fused / _ORIGINS).read_bytes()) if known else {}
+            )
+
     def example(self, artifact: Path, resources: Resources) -> str | None:
         contents = Contents.read(artifact)
         if contents.needs_shapebench:
@@ -129,6 +167,26 @@ def _with_defaults(model: Path) -> Path | bytes:
     data = model.read_bytes()
     # Bytes have no folder in which to find external weights. Of a repeated field the last counts.
     return model if b"location" in data else data + b"\x08\x04"
+
+
+def _split_weights(out: Path) -> None:
+    """Give each large weight a file, so that a bundle stores it once for all of its shapes."""
+    import onnx_ir as ir
+
+    model = ir.load(out / _MODEL)
+    weights = [value for graph in model.graphs() for value in graph.initializers.values()]
+    for number, value in enumerate(weights):
+        if not isinstance(tensor := value.const_value, ir.ExternalTensor):
+            continue
+        if tensor.nbytes >= _SHARED_BYTES:
+            (value.const_value,) = ir.external_data.convert_tensors_to_external(
+                [tensor], out, f"weight-{number}.bin"
+            )
+        else:
+            (value.const_value,) = ir.external_data.convert_tensors_from_external([tensor])
+        tensor.release()
+    ir.save(model, out / _MODEL)
+    (out / _WEIGHTS).unlink(missing_ok=True)
 
 
 def _copy_model(source: Path, out: Path) -> None:

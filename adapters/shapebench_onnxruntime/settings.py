@@ -61,6 +61,8 @@ class Settings:
             config["session.disable_prepacking"] = "1"
         if not options.spinning:
             config["session.intra_op.allow_spinning"] = "0"
+        if resources.bundled:  # The next request may be for another session's pool.
+            config["session.force_spinning_stop"] = "1"
         if provider != CPU and not options.cpu_fallback:
             config["session.disable_cpu_ep_fallback"] = "1"
         if options.aot and not optimized:

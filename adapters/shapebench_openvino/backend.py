@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from shapebench.backend import Backend, BuildJob, Feature, Notes, Probe, Resources, Session
-from shapebench_openvino import devices
+from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session
+from shapebench_openvino import counters, devices
 from shapebench_openvino.narrowing import decline_types, overflow_remarks
 from shapebench_openvino.options import Options
 from shapebench_openvino.runtime import core, explained, import_runtime, plain_errors, read_onnx
 from shapebench_openvino.session import Request
 
 _BLOB, _IR, _PORTS = "model.blob", "model.xml", "openvino.json"
+_OUTLINE = "outline.json"
 
 _EXAMPLE = """\
 import os
@@ -83,10 +84,12 @@ class OpenVino(Backend[Options]):
     def build(self, job: BuildJob, out: Path) -> Notes:
         decline_types((*job.inputs, *job.outputs))
         with plain_errors():
-            model = read_onnx(job.model)
+            model, last_nodes = read_onnx(job.model)
             if (len(model.inputs), len(model.outputs)) != (len(job.inputs), len(job.outputs)):
                 raise RuntimeError("OpenVINO changed the number of inputs or outputs")
             remarks = overflow_remarks(model)
+            outline = counters.outline(model, last_nodes)
+            (out / _OUTLINE).write_text(json.dumps(outline), encoding="utf-8")
             config = devices.config(self.options, job.resources)
             compiled = core().compile_model(model, self._device, config)
             if devices.can_export(self._device):
@@ -102,7 +105,19 @@ class OpenVino(Backend[Options]):
         return replace(devices.read_back(compiled), remarks=remarks)
 
     def load(self, artifact: Path, resources: Resources) -> Session:
-        config, mapped = devices.config(self.options, resources), None
+        return self._open(artifact, devices.config(self.options, resources))
+
+    def profile(
+        self, artifact: Path, resources: Resources, feeds: Mapping[str, Any], calls: int
+    ) -> Sequence[Kernel]:
+        config = devices.config(self.options, resources) | {"PERF_COUNT": True}
+        session = self._open(artifact, config)
+        outline = json.loads((artifact / _OUTLINE).read_bytes())
+        with plain_errors():
+            return counters.kernels(session, feeds, calls, outline)
+
+    def _open(self, artifact: Path, config: Mapping[str, Any]) -> Request:
+        mapped = None
         with plain_errors():
             if (artifact / _BLOB).exists():
                 mapped = np.memmap(artifact / _BLOB, np.uint8, "c")

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -59,10 +59,16 @@ def _frontends() -> Any:
     return import_runtime().frontend.FrontEndManager()
 
 
-def read_onnx(path: Path) -> Any:
-    """`Core.read_model` guesses the format from a file's first fields, and misses valid ONNX."""
+def read_onnx(path: Path) -> tuple[Any, dict[str, str]]:
+    """The model, and the name of the node behind each output, which the model does not keep."""
+    # `Core.read_model` guesses the format from a file's first fields, and misses valid ONNX.
     frontend = _frontends().load_by_framework("onnx")
-    return frontend.convert(frontend.load(str(path)))
+    source = frontend.load(str(path))
+    model, last_nodes = frontend.convert(source), {}
+    for output in source.get_outputs():
+        with suppress(Exception):  # An input or a constant has no node.
+            last_nodes[output.get_names()[0]] = output.get_producing_operation().get_names()[0]
+    return model, last_nodes
 
 
 def explained(error: Exception) -> Exception:

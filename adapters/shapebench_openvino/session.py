@@ -21,7 +21,7 @@ class Request(Session):
         ov = import_runtime()
         self.notes = notes
         self._weights, self._compiled, self._inputs = weights, compiled, inputs
-        self._request = compiled.create_infer_request()
+        self.request = compiled.create_infer_request()
         self._wide = [name for name, dtype in inputs.items() if dtype in WIDE_INTEGERS]
         self._wrappers = [
             (name, _bfloat16_tensor if dtype == "bfloat16" else ov.Tensor)
@@ -36,7 +36,7 @@ class Request(Session):
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
         for name in self._wide:
             refuse_wide_values(name, feeds[name])
-        request, in_use = self._request, []
+        request, in_use = self.request, []
         try:
             for index, (name, wrap) in enumerate(self._wrappers):
                 array = feeds[name]

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-from shapebench.backend import Backend, BuildJob, Feature, Notes, Probe, Resources, Session
+from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session
 from shapebench_tensorrt.options import Options
 from shapebench_tensorrt.probe import probe
 from shapebench_tensorrt.record import PLAN, Record
@@ -47,6 +48,20 @@ class TensorRt(Backend[Options]):
         return Notes(precision=precision, facts={"gpu": here.device}, tied_to_cpu=False)
 
     def load(self, artifact: Path, resources: Resources) -> Session:
+        engine, record = self._open(artifact)
+        from shapebench_tensorrt.session import EngineSession
+
+        return EngineSession(engine, record, self.options)
+
+    def profile(
+        self, artifact: Path, resources: Resources, feeds: Mapping[str, Any], calls: int
+    ) -> Sequence[Kernel]:
+        engine, record = self._open(artifact)
+        from shapebench_tensorrt.profiler import kernels
+
+        return kernels(engine, record, self.options.gpu, feeds, calls)
+
+    def _open(self, artifact: Path) -> tuple[Any, Record]:
         here, record = self._usable(), Record.read(artifact)
         if (record.tensorrt, record.gpu) != (here.version, here.device):
             raise RuntimeError(
@@ -54,9 +69,8 @@ class TensorRt(Backend[Options]):
                 f"not {here.version} on {here.device}; build it again here"
             )
         from shapebench_tensorrt.engine import open_engine
-        from shapebench_tensorrt.session import EngineSession
 
-        return EngineSession(open_engine(artifact / PLAN, self.options.gpu), record, self.options)
+        return open_engine(artifact / PLAN, self.options.gpu), record
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         return ({"level": 5}, {"level": 4}, {"cuda_graph": False}, {"workspace_mb": 256})

@@ -11,7 +11,7 @@ import tensorrt as trt
 from shapebench.backend import BuildJob, TensorSpec, Unsupported
 from shapebench_tensorrt.engine import DTYPES, LOG, start
 from shapebench_tensorrt.options import Options
-from shapebench_tensorrt.profile import fill_profile
+from shapebench_tensorrt.ranges import fill_profile
 
 _NOT_THE_MODELS_FAULT = (
     trt.ErrorCode.INTERNAL_ERROR,
@@ -88,6 +88,8 @@ def _configure(builder: Any, options: Options) -> Any:
     if options.workspace_mb is not None:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options.workspace_mb * 2**20)
     config.builder_optimization_level = options.level
+    # For `profile`: only such an engine remembers the kind and the ONNX nodes of each layer.
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
     return config
 
 

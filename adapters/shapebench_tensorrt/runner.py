@@ -84,6 +84,8 @@ class Runner:
                 stack.callback(buffer.free)
             self._context = LOG.require(self._engine.create_execution_context(), "make a context")
             stack.callback(self._drop_context)
+            # By default an engine's details go into NVTX markers, which slows every call.
+            self._context.nvtx_verbosity = trt.ProfilingVerbosity.NONE
             stack.callback(self._drop_graph)
             stack.callback(lambda: check(cudart.cudaStreamSynchronize(self._stream)))
             return stack.pop_all()
@@ -116,6 +118,9 @@ class Runner:
         check(cudart.cudaStreamSynchronize(stream))
         self._streak += 1
         return [self._results[name].array for name in self._outputs]
+
+    def report_to(self, profiler: Any) -> None:
+        self._context.profiler = profiler
 
     def compute_ms(self) -> float | None:
         """The last call's time between its transfers, which is trtexec's GPU Compute Time."""

@@ -42,6 +42,11 @@ def session(backend, model, parent, **job):
     return backend.load(artifact, job.get("resources", Resources()))
 
 
+def profile(backend, model, parent, feeds, **job):
+    artifact, _ = build(backend, model, parent, **job)
+    return backend.profile(artifact, Resources(), feeds, 5)
+
+
 def setting_when_imported(variable, runtime, package, backend):
     """What the variable holds, in a process that began without it, as the runtime first loads."""
     code = f"""

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
@@ -136,8 +137,9 @@ def assert_same(
 ) -> None:
     found = compare(got, want, rule)
     if not found.error <= rule.limit:
-        name = found.output
-        raise AssertionError(f"{where}, {found.explain(rule)}:\n{got[name]}\nnot\n{want[name]}")
+        with np.printoptions(threshold=32, edgeitems=2):
+            values = f"{got[found.output]}\nnot\n{want[found.output]}"
+        raise AssertionError(f"{where}, {found.explain(rule)}:\n{values}")
 
 
 @contextmanager

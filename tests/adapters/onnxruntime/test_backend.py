@@ -153,3 +153,22 @@ def test_every_candidate_is_a_valid_option_that_keeps_the_answer(tmp_path):
     for change in backend().candidates():
         session = direct.session(backend(**change), NEGATE, tmp_path)
         assert session.run({"x": np.float32([1, 2])})[0].tolist() == [-1, -2]
+
+
+def test_builds_for_a_bundle_share_large_weights_and_load_them_from_hard_links(tmp_path):
+    w, bias = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
+    resources, artifacts = Resources(bundled=True), {}
+    for rows in (1, 4):
+        ports = f"(float[{rows}, 256] x) => (float[{rows}, 256] y)"
+        model = direct.parse(f"g {ports} {{ p = MatMul(x, w)  y = Add(p, b) }}")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(bias[0], "b"))
+        artifacts[rows], _ = direct.build(backend(), model, tmp_path, resources=resources)
+    (first,), (second,) = (artifact.glob("*.bin") for artifact in artifacts.values())
+    assert first.read_bytes() == second.read_bytes() == w.tobytes()
+    second.unlink()
+    second.hardlink_to(first)
+    for rows, artifact in artifacts.items():
+        (y,) = backend().load(artifact, resources).run({"x": w[:rows]})
+        assert_allclose(y, w[:rows] @ w + bias[0], atol=1e-3)
+    assert "force_spinning_stop" in backend().example(artifacts[1], resources)

@@ -14,6 +14,7 @@ import math
 import os
 import re
 import secrets
+import statistics
 import subprocess
 import sys
 import weakref
@@ -99,7 +100,7 @@ def test_every_attribute_that_the_adapter_uses_on_an_object_is_real(real):
     contract = [getattr(shapebench.backend, name) for name in shapebench.backend.__all__]
     owners = [builtins, str, bytes, list, dict, ImportError, Path, os.stat_result, weakref.finalize]
     owners += [contextlib.ExitStack, ctypes, type(ctypes.c_ubyte), json, math, re, secrets, sys]
-    owners += [weakref, np, np.ndarray, np.empty(0).ctypes, *contract]
+    owners += [weakref, statistics, re.Pattern, np, np.ndarray, np.empty(0).ctypes, *contract]
     known = ours | {name for owner in owners for name in dir(owner)}
     known |= {name for owner in contract for name in getattr(owner, "__annotations__", ())}
     known |= {path.rpartition(".")[2] for path in real} | {"__version__", "options"}
@@ -111,7 +112,8 @@ def test_every_call_in_the_adapter_fits_a_real_signature(real):
     for path, member in real.items():
         name = path.removesuffix(".__init__").rpartition(".")[2]
         by_name.setdefault(name, []).extend(member.get("signatures", ()))
-    receivers = r"(self\._)?(trt|cudart|builder|network|parser|config|profile|cache|engine|context)"
+    receivers = r"(self\._)?(trt|cudart|builder|network|parser|config|profile|cache|engine|context"
+    receivers += "|inspector)"
     calls = [
         node
         for node in NODES
@@ -133,7 +135,9 @@ def test_the_double_offers_nothing_that_the_real_modules_lack(real):
         if path.startswith("cudart") or member["kind"] == "constant":  # trt's enums move.
             assert member.get("value") == actual.get("value"), path
         # The double makes its own objects. Those that users make have a real constructor.
-        internal = re.match(r"(cudart|trt.Dims|trt.ParserError|trt.I(?!Log|Out)).*init__", path)
+        internal = re.match(
+            r"(cudart|trt.Dims|trt.ParserError|trt.Engine|trt.I(?!Log|Out|Prof)).*init__", path
+        )
         if actual.get("signatures") and not internal:
             ((names, _),) = member["signatures"]
             overloads = actual["signatures"]
@@ -147,6 +151,7 @@ def test_the_real_classes_accept_our_subclasses_and_behave_as_the_double_does(ho
 import numpy, tensorrt as trt
 from shapebench_tensorrt.engine import DTYPES, LOG
 from shapebench_tensorrt.memory import Buffer, check
+from shapebench_tensorrt.profiler import Stopwatch
 from shapebench_tensorrt.runner import Allocator, cudart
 
 trt.ILogger.log(LOG, trt.ILogger.Severity.ERROR, "heard")  # Through C++ and back.
@@ -159,6 +164,9 @@ for callback in ("reallocate_output_async", "notify_shape"):
     code = getattr(Allocator, callback).__code__
     parameters = ", ".join(code.co_varnames[: code.co_argcount])
     assert f"{callback}({parameters})" in trt.IOutputAllocator.__doc__
+stopwatch = Stopwatch()
+trt.IProfiler.report_layer_time(stopwatch, "layer", 0.5)
+assert stopwatch.times == {"layer": 0.5}
 for dtype, name in DTYPES.items():
     assert name == "bfloat16" or numpy.dtype(trt.nptype(dtype)).name == name
 try:

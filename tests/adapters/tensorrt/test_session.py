@@ -15,9 +15,14 @@ RANGE = {"x": ((1,), (1000,))}
 
 
 @pytest.fixture(params=["double", pytest.param("real", marks=pytest.mark.gpu)])
-def load(request, tmp_path):
+def device(request):
     if request.param == "double":
         request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture
+def load(device, tmp_path):
     with ExitStack() as stack:
 
         def load(text, **job):
@@ -65,3 +70,16 @@ def test_an_output_stays_readable_after_its_buffer_is_replaced_and_after_closing
     (large,) = session.run({"x": np.ones(500, np.float32)})
     session.close()
     assert small.tolist() == [-1, -2] and large.sum() == -500
+
+
+@pytest.mark.parametrize("rows", ["64", "N"])
+def test_a_profile_names_the_onnx_nodes_of_each_layer(device, tmp_path, rows):
+    text = f"""g (float[{rows}, 64] x) => (float[64, 64] y) {{
+        [turn] t = Transpose(x)  ["a/mul[0]"] m = MatMul(t, x)  [relu] y = Relu(m) }}"""
+    feeds, ranges = {"x": np.ones((64, 64), np.float32)}, {"x": ((1, 64), (64, 64))}
+    kernels = direct.profile(TensorRt(Options()), text, tmp_path, feeds, ranges=ranges)
+    assert {"a/mul[0]", "relu"} <= {node for kernel in kernels for node in kernel.nodes}
+    assert sum(kernel.ms for kernel in kernels) > 0
+    if device == "double":
+        found = [(kernel.nodes, kernel.ms, kernel.layout) for kernel in kernels]
+        assert found == [(("turn",), 0.25, True), (("a/mul[0]", "relu"), 0.25, False)]

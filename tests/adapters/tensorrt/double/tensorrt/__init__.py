@@ -13,7 +13,14 @@ from tensorrt._building import (
     OnnxParser,
     ParserError,
 )
-from tensorrt._running import ICudaEngine, IExecutionContext, IOutputAllocator, Runtime
+from tensorrt._running import (
+    EngineInspector,
+    ICudaEngine,
+    IExecutionContext,
+    IOutputAllocator,
+    IProfiler,
+    Runtime,
+)
 from tensorrt._types import (
     BuilderFlag,
     DataType,
@@ -21,8 +28,10 @@ from tensorrt._types import (
     EngineStat,
     ErrorCode,
     ILogger,
+    LayerInformationFormat,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
+    ProfilingVerbosity,
     TensorLocation,
     init_libnvinfer_plugins,
 )
@@ -33,6 +42,7 @@ __all__ = [
     "BuilderFlag",
     "DataType",
     "Dims",
+    "EngineInspector",
     "EngineStat",
     "ErrorCode",
     "IBuilderConfig",
@@ -42,12 +52,15 @@ __all__ = [
     "INetworkDefinition",
     "IOptimizationProfile",
     "IOutputAllocator",
+    "IProfiler",
     "ITensor",
     "ITimingCache",
+    "LayerInformationFormat",
     "MemoryPoolType",
     "NetworkDefinitionCreationFlag",
     "OnnxParser",
     "ParserError",
+    "ProfilingVerbosity",
     "Runtime",
     "TensorLocation",
     "init_libnvinfer_plugins",

@@ -13,6 +13,7 @@ from tensorrt._types import (
     ErrorCode,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
+    ProfilingVerbosity,
     fail,
     field,
     host_memory,
@@ -150,13 +151,19 @@ class ITimingCache:
 
 
 class IBuilderConfig:
-    __slots__ = ("_cache", "_flags", "_level", "_profiles", "_workspace")
+    __slots__ = ("_cache", "_flags", "_level", "_profiles", "_verbosity", "_workspace")
 
     def __init__(self):
         self._flags, self._level, self._workspace = {BuilderFlag.TF32}, 3, None
         self._profiles, self._cache = [], None
+        self._verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
 
     builder_optimization_level = field("_level")
+    profiling_verbosity = field("_verbosity")
+
+    @profiling_verbosity.setter
+    def profiling_verbosity(self, verbosity):
+        self._verbosity = ProfilingVerbosity(verbosity)
 
     @builder_optimization_level.setter
     def builder_optimization_level(self, level):
@@ -190,6 +197,19 @@ class IBuilderConfig:
         return True
 
 
+def _layers(graph):
+    """One for each node, but a Relu joins the layer before it."""
+    layers = []
+    for index, node in enumerate(graph.node):
+        origin = f"[ONNX Layer: {node.name}]"
+        if node.op_type == "Relu" and layers:
+            layers[-1]["Metadata"] += f"\x1f{origin}"
+        else:
+            kind = "Shuffle" if node.op_type == "Transpose" else "kgen"
+            layers.append({"Name": f"__layer_{index}", "LayerType": kind, "Metadata": origin})
+    return layers
+
+
 class Builder:
     def __init__(self, logger):
         self._logger = started(logger, "Builder")
@@ -219,6 +239,8 @@ class Builder:
             "shapes": profile._shapes,
             "values": profile._values,
             "waits_for_host": any(n.op_type in ("If", "Loop") for n in network._model.graph.node),
+            "layers": _layers(network._model.graph),
+            "detailed": config._verbosity is ProfilingVerbosity.DETAILED,
             "weights": sum(tensor.ByteSize() for tensor in network._model.graph.initializer),
         }
         timings = config._cache and config._cache._data

@@ -9,12 +9,40 @@ import ml_dtypes  # noqa: F401  It teaches NumPy the name bfloat16.
 import numpy as np
 from fake_gpu import Stream, gpu, require
 
-from tensorrt._types import DATA_TYPES, Dims, TensorLocation, fail, refused, started
+from tensorrt._types import (
+    DATA_TYPES,
+    Dims,
+    LayerInformationFormat,
+    ProfilingVerbosity,
+    TensorLocation,
+    fail,
+    field,
+    refused,
+    started,
+)
 
 
 class IOutputAllocator:
     def __init__(self):
         self._started = True
+
+
+class IProfiler:
+    def __init__(self):
+        self._started = True
+
+    def report_layer_time(self, layer_name, ms):
+        raise NotImplementedError
+
+
+class EngineInspector:
+    def __init__(self, plan):
+        self._plan = plan
+
+    def get_engine_information(self, format):
+        require(format is LayerInformationFormat.JSON, "the format is a LayerInformationFormat")
+        layers = [each if self._plan["detailed"] else each["Name"] for each in self._plan["layers"]]
+        return json.dumps({"Layers": layers})
 
 
 class Runtime:
@@ -61,6 +89,9 @@ class ICudaEngine:
     def get_engine_stat(self, stat):
         return self._plan["weights"]
 
+    def create_engine_inspector(self):
+        return EngineInspector(self._plan)
+
     def create_execution_context(self):
         return (
             None if refused(self._logger, "create_execution_context") else IExecutionContext(self)
@@ -92,7 +123,20 @@ class IExecutionContext:
         self._inputs = [port["name"] for port in engine._plan["inputs"]]
         self._shapes = {name: tuple(self._ports[name]["shape"]) for name in self._inputs}
         self._addresses, self._allocators, self._ran_at = {}, {}, None
+        self._profiler, self._nvtx = None, None
         gpu.contexts += 1
+
+    profiler = field("_profiler")
+    nvtx_verbosity = field("_nvtx")
+
+    @profiler.setter
+    def profiler(self, profiler):
+        require(getattr(profiler, "_started", False), "call IProfiler.__init__")
+        self._profiler = profiler
+
+    @nvtx_verbosity.setter
+    def nvtx_verbosity(self, verbosity):
+        self._nvtx = ProfilingVerbosity(verbosity)
 
     def __del__(self):
         gpu.contexts -= 1
@@ -146,15 +190,19 @@ class IExecutionContext:
         for name, port in self._ports.items():
             if not (name in self._allocators if port["unsized"] else self._addresses.get(name)):
                 return fail(self._logger, f"{name} has neither an address nor an allocator")
+        quiet = self._nvtx not in (None, ProfilingVerbosity.DETAILED)
+        require(quiet or not self._engine._plan["detailed"], "detailed NVTX markers slow a call")
         state = self._state()
         if stream.capture is not None:
             require(self._ran_at == state, "run once at these shapes before capturing")
-            if self._allocators or self._engine._plan["waits_for_host"]:
+            if self._allocators or self._profiler or self._engine._plan["waits_for_host"]:
                 stream.capture_broken = True
                 return fail(self._logger, "operation not permitted when stream is capturing")
         self._ran_at = state
-        if self._allocators:
-            stream.drain()  # Sizes that depend on values make the call synchronous.
+        if self._allocators or self._profiler:
+            stream.drain()  # Either makes the call synchronous.
+            for layer in self._engine._plan["layers"] if self._profiler else ():
+                self._profiler.report_layer_time(layer["Name"], 0.25)
             return self._run(state)
         stream.enqueue(lambda: self._run(state))
         return True

@@ -17,8 +17,10 @@ EngineStat = _Enum("EngineStat", "TOTAL_WEIGHTS_SIZE")
 ErrorCode = _Enum(
     "ErrorCode", "INTERNAL_ERROR MEM_ALLOC_FAILED MODEL_DESERIALIZE_FAILED UNSUPPORTED_NODE"
 )
+LayerInformationFormat = _Enum("LayerInformationFormat", "JSON")
 MemoryPoolType = _Enum("MemoryPoolType", "WORKSPACE")
 NetworkDefinitionCreationFlag = _Enum("NetworkDefinitionCreationFlag", "STRONGLY_TYPED")
+ProfilingVerbosity = _Enum("ProfilingVerbosity", "LAYER_NAMES_ONLY NONE DETAILED")
 TensorLocation = _Enum("TensorLocation", "DEVICE HOST")
 
 DATA_TYPES = {
