@@ -12,6 +12,7 @@ EXIT_CHECK_FAILED = 1
 
 
 def fix(
+    context: typer.Context,
     model: options.Model,
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="Where the result goes.")],
     dim: options.Dim = None,
@@ -32,9 +33,10 @@ def fix(
         Option("--fold-limit", metavar="SIZE", help="Fold nothing that grows the file by more."),
     ] = "1MB",
     strict: Annotated[bool, Option("--strict", help="Fail if any size depends on values.")] = False,
-    no_verify: Annotated[
-        bool, Option("--no-verify", help="Skip the real run that checks outputs and shapes.")
-    ] = False,
+    verify: Annotated[
+        bool, Option("--verify/--no-verify", help="Check outputs and shapes by a real run.")
+    ] = True,
+    limit: options.Limit = None,
     timeout: options.Timeout = 600,
     json: options.Json = None,
 ) -> None:
@@ -48,27 +50,10 @@ def fix(
     from shapebench_cli.views import console
     from shapebench_cli.views.fix import as_json, show_fix
 
-    console.check_destination(json)
+    console.check_destination(json, model, out)
     try:
         with console.steps() as progress:
-            result = shapebench.fix(
-                model,
-                out,
-                dim=dim,
-                shape=shape,
-                freeze=freeze,
-                keep=keep,
-                value=value,
-                inputs=inputs,
-                seed=seed,
-                unroll=unroll,
-                opset=opset,
-                fold_limit=fold_limit,
-                strict=strict,
-                verify=not no_verify,
-                timeout=timeout,
-                progress=progress,
-            )
+            result = shapebench.fix(**options.keywords(context, "json"), progress=progress)
     except (NotEquivalent, NotStatic) as error:
         console.show_error(error)
         raise typer.Exit(EXIT_CHECK_FAILED) from error

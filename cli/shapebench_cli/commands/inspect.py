@@ -10,6 +10,7 @@ from shapebench_cli.commands.fix import EXIT_CHECK_FAILED
 
 
 def inspect(
+    context: typer.Context,
     model: options.Model,
     dim: options.Dim = None,
     shape: options.Shape = None,
@@ -19,6 +20,7 @@ def inspect(
         str | None,
         Option("--max-arena", metavar="SIZE", help="Fail unless the arena fits in this: 256KB."),
     ] = None,
+    limit: options.Limit = None,
     json: options.Json = None,
     verbose: options.Verbose = False,
 ) -> None:
@@ -31,10 +33,8 @@ def inspect(
     from shapebench_cli.views.fix import as_json
     from shapebench_cli.views.inspect import show_inspection, show_misfit
 
-    console.check_destination(json)
-    result = shapebench.inspect(
-        model, dim=dim, shape=shape, freeze=freeze, keep=keep, max_arena=max_arena
-    )
+    console.check_destination(json, model)
+    result = shapebench.inspect(**options.keywords(context, "json", "verbose"))
     if json != "-":
         show_inspection(result, verbose)
     if json:

@@ -1,10 +1,11 @@
 """Bind a graph's inputs, and simplify it as far as their shapes allow."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import onnx
 import onnx_ir as ir
 
 from shapebench.backend import Feature
@@ -12,7 +13,8 @@ from shapebench.errors import Error, listing
 from shapebench.files import MB
 from shapebench.graph import traits
 from shapebench.graph.binding import Binding
-from shapebench.graph.nodes import collector_paused, label
+from shapebench.graph.nodes import collector_paused, label, op
+from shapebench.graph.operators import SIZED_BY
 from shapebench.graph.passes import (
     decide_ifs,
     drop_no_ops,
@@ -22,6 +24,7 @@ from shapebench.graph.passes import (
     settle_pools,
     settle_reshapes,
     unroll_loops,
+    widen_pad_axes,
 )
 from shapebench.graph.passes.annotate import annotate, name_uniquely
 from shapebench.graph.passes.bind_inputs import bind_inputs
@@ -81,7 +84,7 @@ def canonicalize(model: ir.Model, binding: Binding, settings: Settings = Setting
     before, counts = traits.count_nodes(model), Counter[str]()
     with collector_paused():
         blockers, warnings = _simplify(model, binding, settings, counts)
-        if settings.opset not in (None, traits.opset(model)) and settings.opset is not None:
+        if settings.opset is not None and settings.opset != traits.opset(model):
             convert_opset(model, settings.opset)
             counts["convert_opset"] += 1
             blockers, _ = _simplify(model, Binding(binding.shapes), settings, counts)
@@ -114,6 +117,7 @@ def _passes(settings: Settings) -> list[Pass]:
         Pass(lower_sequences.lower_sequences, lower_sequences.OPERATORS),
         Pass(settle_reshapes.settle_reshapes, settle_reshapes.OPERATORS),
         Pass(settle_pools.settle_pools, settle_pools.OPERATORS),
+        Pass(widen_pad_axes.widen_pad_axes, ["Pad"]),
         Pass(merge_chains.merge_chains, merge_chains.OPERATORS),
     ]
     if settings.unroll_loops:
@@ -150,8 +154,23 @@ def _simplify(
     homes = place_constants(graph)
     name_uniquely(graph, (value for _, value in homes))
     for home, value in homes:
+        value.shape = ir.Shape(facts.shape(value) or ())
         home.initializers.add(value)
     graph.name = graph.name or "main"
     alive = set(graph.all_nodes()) if facts.blockers else set()
-    blockers = tuple(label(node) for node in facts.blockers if node in alive)
-    return blockers, tuple(sweeper.editor.warnings)
+    blockers = [node for node in facts.blockers if node in alive]
+    warnings = (*sweeper.editor.warnings, *_left_undone(graph, blockers, settings))
+    return tuple(map(label, blockers)), warnings
+
+
+def _left_undone(graph: ir.Graph, blockers: Sequence[ir.Node], settings: Settings) -> Iterator[str]:
+    foreign = {op(node) for node in blockers if not onnx.defs.has(node.op_type, node.domain)}
+    if foreign := foreign - set(SIZED_BY):
+        yield f"No rule gives the sizes of {listing(sorted(foreign), 4)}, so they stay open."
+    if settings.unroll_loops and (
+        loops := [label(node) for node in graph.all_nodes() if op(node) in unroll_loops.OPERATORS]
+    ):
+        yield (
+            f"{listing(loops, 4)} stays a loop: its trip count is not certain, it draws from a "
+            f"seed, or it would make over {unroll_loops.MOST_NODES:,} nodes."
+        )

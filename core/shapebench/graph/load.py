@@ -12,7 +12,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from shapebench.errors import Error
 from shapebench.graph import protos, wire
+from shapebench.graph.extent import extent_of
 from shapebench.graph.nodes import collector_paused
+from shapebench.limits import Limits
 
 # onnx-ir logs faults that we report ourselves, and the core prints nothing.
 logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
@@ -35,15 +37,20 @@ _LOOKALIKES = [
 ]
 
 
-def load(path: Path) -> ir.Model:
+def load(path: Path, limits: Limits | None = None) -> ir.Model:
     """Read a model. Large tensors stay in their files, which must outlive the result.
 
     Dimensions written as `?` or -1 become blank, and the weights that files before IR version 4
     list as inputs become plain constants.
     """
     proto = outline(path, str(path.resolve()))
+    if limits:
+        nodes, depth = extent_of(proto)
+        limits.check("nodes", nodes, f"{path} has {nodes} nodes")
+        limits.check("depth", depth, f"{path} has subgraphs {depth} deep")
     files = _locate_weights(proto, path)
     _normalize(proto)
+    _check_support(proto, path)
     try:
         with collector_paused():
             model = ir.serde.deserialize_model(proto)
@@ -84,7 +91,10 @@ def outline(path: Path, location: str) -> onnx.ModelProto:
         raise Error(f"there is no file {path}", "Check the path.") from None
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}", "Name a readable file.") from error
-    except (ValueError, DecodeError, RecursionError):
+    except (ValueError, DecodeError, RecursionError) as error:
+        if isinstance(error, RecursionError) or "MaxDepth" in str(error):
+            cause = f"{path} nests subgraphs deeper than protobuf can read"
+            raise Error(cause, "Export it with fewer than 30 levels of If and Loop.") from None
         raise _not_a_model(path, head) from None
     if not proto.graph.output or (proto.ir_version >= 3 and not proto.opset_import):
         raise _not_a_model(path, head)
@@ -98,6 +108,23 @@ def _not_a_model(path: Path, head: bytes) -> Error:
     if head.startswith(b"\x08"):  # Every model begins with its IR version.
         return Error(f"{path} is cut off or damaged", "Download or export it again.")
     return Error(f"{path} is not an ONNX model", "Name a .onnx file.")
+
+
+def _check_support(proto: onnx.ModelProto, path: Path) -> None:
+    for value in (*proto.graph.input, *proto.graph.output):
+        if any(t.HasField("map_type") for t in (value.type, value.type.sequence_type.elem_type)):
+            raise Error(
+                f"'{value.name}' in {path} holds maps, not a tensor",
+                "Export the model with tensors only: in skl2onnx, options={'zipmap': False}.",
+            )
+    # Of a later opset nothing is known, not even which operators it leaves as they were.
+    newest = onnx.defs.onnx_opset_version()
+    for opset in proto.opset_import:
+        if opset.domain == "" and opset.version > newest:
+            raise Error(
+                f"{path} is at opset {opset.version}, and the installed onnx stops at {newest}",
+                "Export it at an older opset, or upgrade onnx and onnxruntime.",
+            )
 
 
 def _locate_weights(proto: onnx.ModelProto, path: Path) -> list[Path]:

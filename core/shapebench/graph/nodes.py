@@ -72,7 +72,7 @@ def label(node: ir.Node) -> str:
     """The node as messages name it. onnx-ir makes up names that the user has never seen."""
     if node.name and not node.name.startswith(f"node_{node.op_type}_"):
         return f"{node.op_type} '{node.name}'"
-    return f"{node.op_type} '{node.name}' (output '{node.outputs[0].name}')"
+    return f"{node.op_type} (output '{node.outputs[0].name}')"
 
 
 def stored(value: ir.Value | None) -> ir.TensorProtocol | None:

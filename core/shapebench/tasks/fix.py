@@ -22,6 +22,7 @@ from shapebench.graph.save import data_file
 from shapebench.inputs.options import InputOptions
 from shapebench.inputs.plan import Plan, Subject
 from shapebench.inputs.source import find
+from shapebench.limits import Limits, parse_bytes
 from shapebench.progress import Progress, silent
 from shapebench.workers.crew import DEFAULT_TIMEOUT_S, Crew
 from shapebench.workers.handle import WorkerError
@@ -46,6 +47,7 @@ class FixResult:
     verification: Verification | None
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
+    schema_version: int = 1
 
 
 def fix(
@@ -70,7 +72,7 @@ def fix(
     # The crew ends first, which wakes the pool's thread if it is still waiting for the worker.
     with ThreadPoolExecutor(1) as pool, Crew(timeout) as crew:
         runner = Runner(crew) if verify else None
-        subject = Subject.open(find(model))
+        subject = Subject.open(find(model), Limits.of(options.get("limit")))
         _spare_the_original(subject, path)
         plan = Plan([subject], options, "fix")
         binding = plan.binding(subject, plan.only_shape(), plan.kept())
@@ -86,14 +88,6 @@ def fix(
 
             fixed = write_fixed(subject.source.path, binding, settings, path, reference, runner)
     return _result(fixed, plan)
-
-
-def parse_bytes(typed: int | str, flag: str) -> int:
-    """A number of bytes, or of KB, MB or GB, which are powers of 1,024."""
-    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmg])i?)?b?", str(typed).strip().lower())
-    if not found:
-        raise Error(f"cannot read {flag} {typed}", "Write a size such as 256KB, 1.5MB or 4096.")
-    return int(float(found[1]) * {None: 1, "k": 2**10, "m": MB, "g": 2**30}[found[2]])
 
 
 def _spare_the_original(subject: Subject, out: Path) -> None:
@@ -113,13 +107,17 @@ def _run_original(runner: Runner, plan: Plan, subject: Subject) -> Reference:
     try:
         return run_original(runner, subject, workload, made_up)
     except Error as error:
+        reason = str(error.__cause__ or error)
         if isinstance(error.__cause__, WorkerError) and error.__cause__.op == "compute":
             cause = f"the model cannot run at {describe(Binding(point.shapes))}"
             remedy = "Check the sizes, or give valid inputs with --value or --inputs."
-        else:
-            cause = "ONNX Runtime cannot load the original, so nothing can be verified"
-            remedy = "--no-verify skips the real run."
-        raise Error(cause, str(error.__cause__ or error), remedy) from error
+            raise Error(cause, reason, remedy) from error
+        if newest := re.search(r"is till opset (\d+)", reason):  # The end of a long paragraph.
+            reason = f"it stops at opset {newest[1]}"
+        raise Error(
+            f"ONNX Runtime cannot open the original: {reason}",
+            "Without it nothing can be verified; --no-verify fixes the model unchecked.",
+        ) from error
 
 
 def _result(fixed: Fixed, plan: Plan) -> FixResult:

@@ -14,7 +14,7 @@ from shapebench.inputs.options import InputOptions
 from shapebench.inputs.plan import Plan, Subject
 from shapebench.inputs.signature import Signature
 from shapebench.inputs.source import find
-from shapebench.tasks.fix import parse_bytes
+from shapebench.limits import Limits, parse_bytes
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Inspection:
     max_arena_bytes: int | None
     fits: bool | None
     """Whether the arena is known to be within `max_arena_bytes`, if that is given."""
+    schema_version: int = 1
 
 
 def inspect(
@@ -63,11 +64,12 @@ def inspect(
     Each keyword is the flag of the same name, as in `dim={"batch": 1}` or `max_arena="2MB"`.
     """
     limit = None if max_arena is None else parse_bytes(max_arena, "--max-arena")
-    subject = Subject.open(find(model))
+    subject = Subject.open(find(model), Limits.of(options.get("limit")))
     signature = Signature(subject.inputs)
     needs_none = not signature.symbols and all(spec.shape is not None for spec in subject.inputs)
     fixed = None
-    if any(options.values()) or limit is not None or needs_none or subject.source.sizes:
+    asked = any(given for name, given in options.items() if name != "limit")
+    if asked or limit is not None or needs_none or subject.source.sizes:
         fixed = _at_shapes(subject, Plan([subject], options, "inspect"))
     memory = fixed.memory if fixed else None
     return Inspection(

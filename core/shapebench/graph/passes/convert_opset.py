@@ -3,13 +3,16 @@
 import onnx
 import onnx_ir as ir
 
-from shapebench.errors import Error
+from shapebench.errors import Error, listing
 from shapebench.graph import traits
-from shapebench.graph.nodes import attribute, op, required
+from shapebench.graph.nodes import attribute, op, operand, required
 from shapebench.graph.shapes.schemas import schema
 
 _FLATTENING = ("Softmax", "LogSoftmax", "Hardmax")
 _OLDEST = 7
+# The converter has no way down for these, though they mean the same from the given opset on.
+_UNCHANGED_SINCE = {"Identity": 1, "Pow": 7, "BatchNormalization": 9, "Split": 13}
+_HIDDEN = "shapebench.hidden"
 
 
 def convert_opset(model: ir.Model, target: int) -> None:
@@ -25,14 +28,37 @@ def convert_opset(model: ir.Model, target: int) -> None:
             raise Error(cause, f"{node.op_type} needs opset {first} or later.")
         if op(node) in _FLATTENING and target < 13 <= source:
             _onto_last_axis(node, cause)
+        if op(node) == "Scan" and min(source, target) < 9 <= max(source, target):
+            raise Error(cause, "Scan has a batch axis before opset 9, and none since.")
+        if _UNCHANGED_SINCE.get(op(node), source) <= target < source:
+            _hide(node, target)
+    model.opset_imports[_HIDDEN] = 1
     try:
         proto = onnx.version_converter.convert_version(ir.serde.serialize_model(model), target)
     except (RuntimeError, onnx.version_converter.ConvertError, ValueError) as error:
         reason = str(error).rpartition("failed: ")[2].strip()
         raise Error(cause, reason, "Choose another opset, or export the model at it.") from error
     model.graph = ir.serde.deserialize_model(proto).graph
+    del model.opset_imports[_HIDDEN]
+    for node in model.graph.all_nodes():
+        node.domain = node.domain.removeprefix(_HIDDEN)
+        rule = schema(op(node), target)
+        if rule and (unknown := set(node.attributes) - set(rule.attributes)):
+            raise Error(cause, f"{node.op_type} has no {listing(sorted(unknown))} at that opset.")
     needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", target)], True)
     model.ir_version = max(model.ir_version, needed)
+
+
+def _hide(node: ir.Node, target: int) -> None:
+    """The converter leaves the nodes of other domains as they are."""
+    if op(node) == "Split" and target < 18:
+        shapes = {str(value.shape) for value in node.outputs}
+        if operand(node, 1) is None and len(shapes) > 1:
+            return  # Earlier, a Split that is given no sizes makes equal parts.
+        node.attributes.pop("num_outputs", None)
+    if target < 14 and attribute(node, "training_mode") == 0:
+        del node.attributes["training_mode"]
+    node.domain = _HIDDEN
 
 
 def _onto_last_axis(node: ir.Node, cause: str) -> None:

@@ -13,22 +13,24 @@ def remove_dead_code(graph: ir.Graph) -> int:
         if not any(value.is_graph_output() or value.uses() for value in node.outputs):
             discard(node)
             removed += 1
-        elif op(node) == "If" and not all(value.uses() for value in node.outputs):
-            removed += sum(map(remove_dead_code, _with_used_outputs(node)))
-        else:
-            removed += sum(map(remove_dead_code, bodies(node)))
+            continue
+        if op(node) in ("If", "Loop"):
+            _drop_unused_outputs(node)
+        removed += sum(map(remove_dead_code, bodies(node)))
     return removed
 
 
-def _with_used_outputs(node: ir.Node) -> list[ir.Graph]:
-    """Narrow an If to the outputs that are used, and return its branches."""
-    used = [place for place, value in enumerate(node.outputs) if value.uses()]
-    for branch in bodies(node):
-        branch.outputs[:] = [branch.outputs[place] for place in used]
+def _drop_unused_outputs(node: ir.Node) -> None:
+    """A Loop keeps those that it carries, and its body's first output, which is the condition."""
+    lead, carried = (1, len(node.inputs) - 2) if op(node) == "Loop" else (0, 0)
+    used = [place for place, value in enumerate(node.outputs) if value.uses() or place < carried]
+    if len(used) == len(node.outputs):
+        return
+    for body in bodies(node):
+        body.outputs[:] = [*body.outputs[:lead], *(body.outputs[lead + place] for place in used)]
     for new, old in enumerate(used):
         if new != old:
             source, target = node.outputs[old], node.outputs[new]
             target.name, target.type = source.name, source.type
             source.replace_all_uses_with(target)
     node.resize_outputs(len(used))
-    return bodies(node)

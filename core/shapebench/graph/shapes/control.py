@@ -59,11 +59,13 @@ class Course:
     outputs: list[Dims | None]
 
 
-def learn_loop(node: ir.Node, facts: Facts, visit: Visit, look: Visit) -> None:
+def learn_loop(node: ir.Node, facts: Facts, visit: Visit | None, look: Visit) -> None:
+    """Without `visit` only the outputs count: a second look would double the work at each level."""
     body: ir.Graph = attribute(node, "body")
     course = course_of(node, facts, look)
-    _enter_loop(node, course.states, facts)
-    visit(body)
+    if visit:
+        _enter_loop(node, course.states, facts)
+        visit(body)
     for inner, outer, dims in zip(body.outputs[1:], node.outputs, course.outputs, strict=False):
         outer.type, facts.shapes[outer] = inner.type, dims
 

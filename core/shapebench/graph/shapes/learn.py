@@ -33,7 +33,9 @@ def learn(node: ir.Node, facts: Facts, visit: control.Visit | None = None) -> No
         if op(node) == "Identity" and node.inputs and (source := node.inputs[0]) is not None:
             facts.copy(source, node.outputs[0])
             return
-        if bodies(node):
+        if op(node) == "Loop" and bodies(node):
+            control.learn_loop(node, facts, visit, lambda graph: look(graph, facts))
+        elif bodies(node):
             _learn_control(node, facts, visit or (lambda graph: look(graph, facts)))
         else:
             _learn_shapes(node, facts)
@@ -48,8 +50,6 @@ def learn(node: ir.Node, facts: Facts, visit: control.Visit | None = None) -> No
 def _learn_control(node: ir.Node, facts: Facts, visit: control.Visit) -> None:
     if op(node) == "If":
         control.learn_if(node, facts, visit)
-    elif op(node) == "Loop":
-        control.learn_loop(node, facts, visit, lambda graph: look(graph, facts))
     elif op(node) == "Scan" and facts.opset >= 9:
         control.learn_scan(node, facts, visit)
     else:
@@ -78,7 +78,7 @@ def _typed_outputs(node: ir.Node, facts: Facts) -> list[Typed]:
     try:
         found = _by_rules(node, facts)
     except CannotRun:
-        if op(node) not in rules.RULES and (tried := trial.try_out(node, facts)):
+        if tried := trial.try_out(node, facts):
             return tried
         raise
     for value, (kind, dims) in zip(node.outputs, found, strict=True):
@@ -94,7 +94,7 @@ def _by_rules(node: ir.Node, facts: Facts) -> list[Typed]:
     try:
         found = list(schemas.infer(node, facts))
     except CannotRun:
-        if name not in ("Reshape", "Squeeze", "Slice", "Range") or not own:
+        if name not in ("Reshape", "Squeeze", "Slice", "Range", "Pad") or not own:
             raise
         found = [Typed(operands(node)[0].type)]  # ONNX is stricter than a real run.
     if found[0].type is None and name in rules.RULES:
