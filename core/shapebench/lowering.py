@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from shapebench.backend import Unsupported
 
-__all__ = ["Node", "Rule", "Window", "lower", "plain"]
+__all__ = ["Node", "Rule", "Window", "lower", "plain", "require_types", "variadic"]
 
 Rule = Callable[["Node"], Any]
 """It returns a tensor, or a list or tuple of them for several outputs."""
@@ -38,6 +38,19 @@ _SETTLED = {
 def plain(function: Callable[..., Any]) -> Rule:
     """The rule that passes a node's operands to a function."""
     return lambda node: function(*node.operands())
+
+
+def variadic(function: Callable[[Any, Any], Any]) -> Rule:
+    """The rule that folds any number of operands with a function of two."""
+    return lambda node: functools.reduce(function, node.operands())
+
+
+def require_types(graph: ir.Graph, types: Collection[str]) -> None:
+    """Decline a graph that takes, reads or computes a type not among these NumPy names."""
+    inner = (value for node in graph.all_nodes() for value in (*node.inputs, *node.outputs))
+    for value in (*graph.inputs, *inner, *graph.outputs):
+        if value is not None and value.dtype is not None and value.dtype.numpy().name not in types:
+            raise Unsupported(f"'{value.name}' has the type {value.dtype.name.lower()}")
 
 
 def lower(

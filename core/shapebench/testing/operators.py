@@ -23,6 +23,9 @@ _FIRST_CONSTANT = dict.fromkeys(
     ("Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Squeeze", "Tile", "Unsqueeze"), 1
 ) | {f"Reduce{kind}": 1 for kind in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")}
 
+# It counts what `ceil_mode` adds as padding, unlike ONNX's other cases and ONNX Runtime.
+_DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+
 
 @dataclass(frozen=True)
 class NodeCase:
@@ -65,7 +68,7 @@ def _all_cases() -> dict[str, list[NodeCase]]:
         assert case.model and case.data_sets
         graph, (given, wanted) = case.model.graph, case.data_sets[0]
         plain = all(port.type.HasField("tensor_type") for port in (*graph.input, *graph.output))
-        if not plain or len(graph.node) != 1 or "_expanded" in case.name:
+        if not plain or len(graph.node) != 1 or "_expanded" in case.name or case.name in _DISPUTED:
             continue
         (node,), inputs = graph.node, _named(graph.input, given)
         fixed = node.input[_FIRST_CONSTANT.get(node.op_type, len(node.input)) :]
