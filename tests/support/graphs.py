@@ -98,7 +98,7 @@ class Outcome:
         return feeds
 
     def check(self, tolerance=0.0, sizes=None, **given):
-        """Assert that the result is valid, computes what the original does, and declares the truth."""
+        """Assert that the result is valid, gives the original's outputs, and has true shapes."""
         feeds = self.feeds(**sizes or {}) | self.frozen
         for name, value in given.items():
             feeds[name] = np.asarray(value, feeds[name].dtype if name in feeds else None)

@@ -1,4 +1,4 @@
-"""Random models of the kind that exporters write. ONNX Runtime, not our code, says what is valid."""
+"""Random models such as exporters write. ONNX Runtime, not our code, says what is valid."""
 
 import itertools
 from random import Random

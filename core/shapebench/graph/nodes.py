@@ -69,8 +69,8 @@ def reads(node: ir.Node) -> list[ir.Value]:
 
 
 def label(node: ir.Node) -> str:
-    """The node as messages name it. onnx-ir makes up names that the user has never seen."""
-    if node.name and not node.name.startswith(f"node_{node.op_type}_"):
+    """The node as messages name it. A name that was made up would tell the user nothing."""
+    if node.name and not node.name.startswith((f"node_{node.op_type}_", "unnamed_")):
         return f"{node.op_type} '{node.name}'"
     return f"{node.op_type} (output '{node.outputs[0].name}')"
 

@@ -69,7 +69,7 @@ class Sweeper:
                 old.replace_all_uses_with(new)
             self._facts.arrays.pop(old, None)
         for each in added:
-            each.name = each.name or f"{node.name}/{each.op_type}"
+            each.name = each.name or f"{node.name or node.outputs[0].name}/{each.op_type}"
             for place, value in enumerate(each.outputs):
                 if value.name is None:
                     value.name = f"{each.name}_output_{place}"

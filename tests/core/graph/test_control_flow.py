@@ -67,7 +67,8 @@ def loop(trips="count", start="yes", again="Identity(more)", step="Add(state, x)
          int64 endless = {{9223372036854775807}}, float large = {{1000}}, int64[1] zero = {{0}}> {{
         count = Size(x)
         [steps] last, rows = Loop({trips or '""'}, {start or '""'}, x) <
-            body = b (int64 i, bool more, float[] state) => (bool again, float[] next, float[] row) {{
+            body = b (int64 i, bool more, float[] state)
+                => (bool again, float[] next, float[] row) {{
                 peak = ReduceMax<keepdims = 0>(state)
                 again = {again}  next = {step}  row = {row} }}> }}""")
 

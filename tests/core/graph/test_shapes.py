@@ -11,7 +11,8 @@ END = 2**63 - 1
 
 def measured(nodes, shape, opset=17, **weights):
     """`nodes` make `t`, whose shape the model also returns: a wrong one is then a wrong value."""
-    text = f"g (float[] x) => (float[] y, int64[?] dims) {{ {nodes}  dims = Shape(t)  y = Cast<to = 1>(t) }}"
+    text = f"""g (float[] x) => (float[] y, int64[?] dims) {{
+        {nodes}  dims = Shape(t)  y = Cast<to = 1>(t) }}"""
     arrays = {name: np.asarray(value) for name, value in weights.items()}
     return fixed(parse(text, opset, **arrays), {"x": shape})
 

@@ -178,7 +178,8 @@ def test_nodes_with_different_optional_outputs_stay_apart():
 def test_constants_with_equal_bytes_or_equal_values_stay_apart():
     model = parse(
         """g (float[1] x) => (float[] a, float[] b, float[] c, float[] d, int32[] e) {
-        a = Div(x, plus)  b = Div(x, minus)  c = Add(x, row)  d = Add(x, column)  e = Abs(whole) }""",
+        a = Div(x, plus)  b = Div(x, minus)
+        c = Add(x, row)  d = Add(x, column)  e = Abs(whole) }""",
         plus=np.float32([0.0]),
         minus=np.float32([-0.0]),
         whole=np.int32([0]),

@@ -111,12 +111,12 @@ def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
 
 
 def _learn_values(node: ir.Node, facts: Facts) -> None:
-    if (arrays := evaluate(node, facts)) is not None:
+    measures = op(node) in ("Shape", "Size")  # These need not read a weight.
+    if not measures and (arrays := evaluate(node, facts)) is not None:
         for value, array in zip(results(node), arrays, strict=True):
             facts.arrays[value], facts.shapes[value] = array, array.shape
         return
     symbolic.propagate(node, facts)
-    measures = op(node) in ("Shape", "Size")
     if measures or (all(_is_settled(each, facts) for each in node.inputs) and not is_random(node)):
         facts.from_shapes.update(node.outputs)
 

@@ -18,6 +18,7 @@ from shapebench.graph.shapes.sizes import (
     Dims,
     axes_of,
     exact_quotient,
+    in_fixed_ratio,
     is_static,
     product,
     show,
@@ -82,7 +83,7 @@ def _reshape(node: ir.Node, dims: Dims | None, facts: Facts) -> Dims | None:
         rest = exact_quotient(count, others)
         if count == others == 0:  # Any size would fit, and runtimes differ on which.
             return tuple(None if size == -1 else size for size in sizes)
-        if rest is None and is_static((count, others)):
+        if rest is None and in_fixed_ratio(count, others):
             raise CannotRun(misfit)
         sizes[target.index(-1)] = facts.symbols.named("/", count, others) if rest is None else rest
     elif is_static((count, product(sizes))) and count != product(sizes):

@@ -74,6 +74,13 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size:
     return tidy(quotient) if quotient.is_polynomial() and quotient.is_integer else None
 
 
+def in_fixed_ratio(first: Size, second: Size) -> bool:
+    """Whether one is the same multiple or fraction of the other in every run."""
+    if first is None or second is None:
+        return False
+    return is_static((first, second)) or (second != 0 and bool((first / second).is_Rational))
+
+
 def symbols_in(size: Size) -> set[Size]:
     return set() if size is None or isinstance(size, int) else set(size.free_symbols)
 

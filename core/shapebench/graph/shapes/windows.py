@@ -41,7 +41,7 @@ def slide(
         if size is None:
             count = None
         elif padding.startswith("SAME"):
-            if reach not in kernel and op(node).endswith("Pool"):
+            if max(attribute(node, "dilations") or [1]) > 1 and op(node).endswith("Pool"):
                 return (None,) * len(kernel)  # Runtimes disagree on whether dilation counts.
             count = facts.symbols.floor_quotient(size + stride - 1, stride)
         elif isinstance(room := tidy(size + before + after - reach), int):
