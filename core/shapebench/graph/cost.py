@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -38,7 +39,7 @@ def weight_bytes(model: ir.Model) -> int:
     return sum(tensor.nbytes for tensor in tensors if tensor is not None)
 
 
-def count_flops(graph: ir.Graph) -> Flops:
+def count_flops(graph: Iterable[ir.Node]) -> Flops:
     """The graph must be canonical."""
     total, uncounted = 0, set[str]()
     for node in graph:
