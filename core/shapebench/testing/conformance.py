@@ -11,7 +11,7 @@ import pytest
 
 import shapebench
 from shapebench import registry
-from shapebench.backend import Feature, Resources, Unsupported
+from shapebench.backend import Backend, Feature, Resources, Unsupported
 from shapebench.deploy.guards import dtype_named
 from shapebench.testing import graphs, programs
 from shapebench.testing.graphs import floats
@@ -180,7 +180,7 @@ class Conformance(Suite):
         self._check_program(harness, programs.DEPLOYED, kept)
 
     def test_the_example_runs_without_shapebench(self, harness: Harness, kept: Path) -> None:
-        if not (kept / "example.py").exists():
+        if type(harness.runtime.choice.create()).example is Backend.example:
             pytest.skip("it writes no example")
         adapter = harness.runtime.choice.target.partition(":")[0].partition(".")[0]
         self._check_program(harness, programs.STANDALONE, kept, adapter)

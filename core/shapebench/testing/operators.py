@@ -1,8 +1,10 @@
 """ONNX's own node tests, for a backend that lowers operators itself."""
 
+import copy
+import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, ClassVar
@@ -15,7 +17,7 @@ import pytest
 from shapebench.backend import Unsupported
 from shapebench.errors import Error
 from shapebench.graph.interface import output_specs
-from shapebench.testing.harness import EXACT, LOSSY, Harness, Suite, assert_same, suited
+from shapebench.testing.harness import EXACT, LOSSY, Harness, Suite, assert_same, parse, suited
 from shapebench.workers.protocol import Array
 
 # From which operand on each operator takes sizes or axes. A fixed graph has those as constants.
@@ -75,7 +77,29 @@ def _all_cases() -> dict[str, list[NodeCase]]:
         constants = {name: inputs.pop(name) for name in fixed if name}
         outputs = _named(graph.output, wanted)
         cases[node.op_type].append(NodeCase(case.name, case.model, inputs, constants, outputs))
+    cases["LayerNormalization"] += [*map(_first_output_only, cases["LayerNormalization"])]
+    cases["Cast"] += _everyday_casts()
     return cases
+
+
+def _first_output_only(case: NodeCase) -> NodeCase:
+    """ONNX's cases all ask for the outputs that serve only training."""
+    model = copy.deepcopy(case.model)
+    del model.graph.output[1:], model.graph.node[0].output[1:]
+    name = model.graph.output[0].name
+    return replace(case, name=f"{case.name}_y", model=model, outputs={name: case.outputs[name]})
+
+
+def _everyday_casts() -> Iterator[NodeCase]:
+    """ONNX's cases cover only floating-point and narrow types."""
+    values = np.array([-2.75, 0, 0.5, 3])
+    types = {"float": "float32", "int64": "int64", "bool": "bool"}
+    for source, target in itertools.permutations(types, 2):
+        to = onnx.TensorProto.DataType.Value(target.upper())
+        model = parse(f"g ({source}[4] x) => ({target}[4] y) {{ y = Cast<to = {to}>(x) }}")
+        x = values.astype(types[source])
+        outputs = {"y": x.astype(types[target])}
+        yield NodeCase(f"cast_{source}_to_{target}", model, {"x": x}, {}, outputs)
 
 
 def _named(ports: Any, values: Any) -> dict[str, Array]:

@@ -1,0 +1,5 @@
+"""ExecuTorch with XNNPACK as a shapebench backend."""
+
+from shapebench_executorch.backend import ExecuTorch
+
+__all__ = ["ExecuTorch"]
