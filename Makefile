@@ -16,6 +16,9 @@ install: $(BIN)/shapebench
 test: $(BIN)/tox
 	$(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner
 
+test-all: $(BIN)/tox
+	$(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner -m all
+
 schema: install
 	$(BIN)/python -c "import json, shapebench; \
 	print(json.dumps(shapebench.Result.model_json_schema(), indent=1))" > results/schema.json
