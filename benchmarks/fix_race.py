@@ -59,7 +59,7 @@ class Judge:
         return error <= self._rule.limit and _draws(path) == self._draws
 
     def race(self, runtime: Callable[[Path], Call], ours: Path, theirs: Path) -> float:
-        """Our time over theirs: the median of pairs of calls, with either loaded or called first."""
+        """Our time over theirs: the median of pairs of calls, with either going first."""
         medians = []
         for turn in range(LOADS):
             calls = {path: runtime(path) for path in (ours, theirs)[:: (-1) ** turn]}

@@ -1,20 +1,23 @@
 """What `fix` did, and the parts of that which `inspect` shows too."""
 
 import dataclasses
+import itertools
 import json
+import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
+from rich.text import Text
 
 from shapebench.backend import TensorSpec
-from shapebench.errors import listing
 from shapebench_cli.views.console import console, say, text
 
 if TYPE_CHECKING:
     from shapebench.tasks.fix import FixResult
 
-MOST_TENSORS = 8
+MOST_TENSORS = MOST_BLOCKERS = 10
 STATUSES = {
     "static": "fully static",
     "symbolic": "static but for the kept dimensions",
@@ -29,7 +32,7 @@ def as_json(result: Any) -> str:
 def show_fix(result: "FixResult") -> None:
     nodes = f"{result.nodes_before} → {result.nodes_after} nodes"
     say(f"Wrote {result.path}: {nodes}, {STATUSES[result.status]}.", "bold")
-    show_tensors(result.inputs, result.outputs, MOST_TENSORS)
+    show_tensors(result.inputs, result.outputs)
     show_table([(name.replace("_", " "), str(n)) for name, n in result.passes.items()], "<>")
     show_blockers(result.blockers)
     if check := result.verification:
@@ -45,14 +48,15 @@ def show_fix(result: "FixResult") -> None:
 
 
 def show_tensors(
-    inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], most: int | None = None
+    inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], every: bool = False
 ) -> None:
     rows = []
     for side, specs in (("input", inputs), ("output", outputs)):
-        shown = specs if most is None or len(specs) <= most else specs[: most - 1]
-        rows += [(side, spec.name, spec.dtype, _shape(spec)) for spec in shown]
-        if len(shown) < len(specs):
-            rows.append((side, f"and {len(specs) - len(shown)} more", "", ""))
+        groups = [[spec] for spec in specs] if every else _families(specs)
+        shown = groups if every or len(groups) <= MOST_TENSORS else groups[: MOST_TENSORS - 1]
+        rows += [(side, _name(group), group[0].dtype, _shape(group[0])) for group in shown]
+        if hidden := sum(map(len, groups[len(shown) :])):
+            rows.append((side, f"and {hidden} more", "", ""))
     console().print()
     show_table(rows, "<<<<")
 
@@ -67,12 +71,19 @@ def show_table(rows: Sequence[Sequence[str]], sides: str, header: Sequence[str] 
         table.add_column(title, justify="left" if side == "<" else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(text, row))
-    console().print(table, "")
+    for pieces in (out := console()).render_lines(table, pad=False):
+        line = Text.assemble(*((piece.text, piece.style or "") for piece in pieces))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
+    out.print()
 
 
 def show_blockers(blockers: Sequence[str]) -> None:
     if blockers:
-        say(f"Partial: sizes depend on values at {listing(blockers, 6)}.", "yellow", "  ")
+        say("Partial: sizes depend on values at", "yellow")
+        more = len(blockers) - MOST_BLOCKERS
+        for line in (*blockers[:MOST_BLOCKERS], *[f"and {more} more (--json)"] * (more > 0)):
+            say(f"  {line}", "yellow", "    ")
 
 
 def show_remarks(notices: Iterable[str], warnings: Iterable[str]) -> None:
@@ -80,6 +91,23 @@ def show_remarks(notices: Iterable[str], warnings: Iterable[str]) -> None:
         say(f"note: {notice}", indent="  ")
     for warning in warnings:
         say(f"warning: {warning}", "yellow", "  ", stderr=True)
+
+
+def _families(specs: Sequence[TensorSpec]) -> list[list[TensorSpec]]:
+    """Neighbours that are alike and numbered, such as the layers of a cache, share a row."""
+
+    def likeness(spec: TensorSpec) -> object:
+        stem = re.match(r"\D+(?=\d)", spec.name)
+        return (stem[0], spec.dtype, spec.shape) if stem else spec.name
+
+    runs = [list(run) for _, run in itertools.groupby(specs, likeness)]
+    return [group for run in runs for group in ([run] if len(run) > 3 else [[s] for s in run])]
+
+
+def _name(group: Sequence[TensorSpec]) -> str:
+    if len(group) == 1:
+        return group[0].name
+    return f"{os.path.commonprefix([spec.name for spec in group])}* ({len(group)})"
 
 
 def _shape(spec: TensorSpec) -> str:

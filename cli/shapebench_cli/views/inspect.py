@@ -7,7 +7,6 @@ from shapebench.graph.memory import MemoryPlan
 from shapebench.tasks.inspect import AtShapes, Inspection
 from shapebench_cli.views.console import say, show_error
 from shapebench_cli.views.fix import (
-    MOST_TENSORS,
     STATUSES,
     show_blockers,
     show_remarks,
@@ -21,8 +20,8 @@ MOST_OPERATORS = 12
 def show_inspection(result: Inspection, verbose: bool) -> None:
     nodes, weights = sum(result.operators.values()), _bytes(result.weight_bytes)
     say(f"{result.model}: opset {result.opset}, {nodes} nodes, {weights} of weights", "bold")
-    show_tensors(result.inputs, result.outputs)
-    rows = [(symbol, listing(names, 3)) for symbol, names in result.symbols.items()]
+    show_tensors(result.inputs, result.outputs, verbose)
+    rows = [(symbol, listing(names, 2)) for symbol, names in result.symbols.items()]
     show_table(rows, "<<", ("open dimension", "in"))
     if result.fixed is None:
         say("Give sizes with --dim or --shape to see operators, FLOPs and a memory plan.")
@@ -45,7 +44,7 @@ def show_misfit(result: Inspection) -> None:
 
 def _show_fixed(before: Mapping[str, int], fixed: AtShapes, verbose: bool) -> None:
     say(f"At these shapes: {STATUSES[fixed.status]}", "bold")
-    show_tensors(fixed.inputs, fixed.outputs, None if verbose else MOST_TENSORS)
+    show_tensors(fixed.inputs, fixed.outputs, verbose)
     _show_operators(before, fixed.operators, verbose)
     apart = f", without {listing(fixed.flops.uncounted, 4)}" if fixed.flops.uncounted else ""
     rows = [("FLOPs", _count(fixed.flops.total) + apart), ("weights", _bytes(fixed.weight_bytes))]

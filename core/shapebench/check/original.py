@@ -19,6 +19,7 @@ from shapebench.inputs.workload import Workload
 from shapebench.workers.protocol import Array, Arrays
 
 _SIZES = re.compile("shape|dimension", re.IGNORECASE)
+_HIGHEST_RANK = 8
 # By place. These suit a count, a Reshape's target, a list of axes and an index.
 _PLAIN_INTEGERS: tuple[Callable[[Array], Array], ...] = (
     np.ones_like,
@@ -34,8 +35,8 @@ def run_original(
     """Run the user's file. If that fails on sizes, run a copy that declares none.
 
     A runtime holds a model to a fixed size that the user has changed, and it shares buffers
-    between tensors whose stale annotations agree. As a last resort, the integer inputs among
-    `made_up` get plainer values: they may be sizes or counts that noise does not suit.
+    between tensors whose stale annotations agree. As a last resort, the inputs among `made_up`
+    that may be sizes, counts or scales get plainer values, as noise does not suit those.
     """
     required = [sample.inputs for sample in workload.checks]
     may_be_random = bool(traits.random_outputs(subject.model))
@@ -53,12 +54,18 @@ def run_original(
         return run(_without_sizes(subject.source.path, runner.crew.folder("undeclared")))
     except Error:
         integers = [n for n in made_up if required[0][n].dtype.kind in "iu"]
-        for plain in _PLAIN_INTEGERS if integers else ():
-            sets = [_with(feeds, integers, plain) for feeds in (*required, *workload.spare_checks)]
+        short = [n for n in made_up if n not in integers and _may_be_scales(required[0][n])]
+        tries = [(integers, plain) for plain in _PLAIN_INTEGERS if integers]
+        for names, plain in tries + [(integers + short, _PLAIN_INTEGERS[0])] * bool(short):
+            sets = [_with(feeds, names, plain) for feeds in (*required, *workload.spare_checks)]
             with contextlib.suppress(Error):
                 count = len(required)
                 return run_reference(runner, sets[:count], sets[count:], may_be_random)
         raise
+
+
+def _may_be_scales(array: Array) -> bool:
+    return array.dtype.kind == "f" and array.ndim <= 1 and array.size <= _HIGHEST_RANK
 
 
 def _with(feeds: Arrays, names: Collection[str], plain: Callable[[Array], Array]) -> Arrays:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+CONTAINERS = (ir.SequenceType, ir.OptionalType)
 
 # Our own list: ONNX's schemas call Gemm unknown and AffineGrid nondeterministic.
 _RANDOM = frozenset(

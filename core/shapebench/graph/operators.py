@@ -18,6 +18,7 @@ REDUCING = frozenset(
     f"Reduce{kind}" for kind in _names("Sum Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare")
 )
 RESHAPING = _names("Reshape Flatten Squeeze Unsqueeze")
+UNPACKING = _names("SequenceAt ConcatFromSequence OptionalGetElement")
 COPYING = RESHAPING | _names(
     "Cast CenterCropPad Compress Concat ConstantOfShape DepthToSpace Expand Gather GatherElements"
     " GatherND Identity Pad ScatterElements ScatterND Shape Size Slice SpaceToDepth Split Tile"

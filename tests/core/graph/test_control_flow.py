@@ -196,10 +196,32 @@ def test_a_piece_of_uneven_pieces_chosen_by_value_is_partial():
     assert result.report.blockers == ("SequenceAt 'pick'",)
 
 
+@pytest.mark.parametrize(("step", "width"), [("Add(v, v)", 3), ("Concat<axis = 0>(v, v)", None)])
+def test_a_sequence_that_a_loop_fills_until_done_blames_the_loop(step, width):
+    model = parse(f"""g (float[n] x) => (float[?] y) <int64 most = {{4}}, int64 last = {{-1}},
+        float limit = {{500}}> {{
+        empty = SequenceEmpty()
+        [fill] all, end = Loop(most, "", empty, x) <body = b
+            (int64 i, bool more, seq(float[]) some, float[?] v)
+            => (bool again, seq(float[]) longer, float[?] w) {{
+            w = {step}  peak = ReduceMax<keepdims = 0>(w)  again = Less(peak, limit)
+            longer = SequenceInsert(some, w) }}>
+        y = SequenceAt(all, last) }}""")
+    result = fixed(model, {"x": (3,)}).check().check(x=[600, 0, 0])
+    assert "Loop 'fill'" in result.report.blockers
+    assert [size if isinstance(size, int) else None for size in result.shape("y")] == [width]
+
+
 def test_a_sequence_that_a_branch_picks_is_not_sized_by_one_of_them():
     model = parse("""g (float[n] x, bool flag) => (float[?] y) {
         s = If(flag) <then_branch = a () => (seq(float[]) p) { p = SequenceConstruct(x) },
                       else_branch = b () => (seq(float[]) q) { q = SequenceConstruct(x, x) }>
         y = ConcatFromSequence<axis = 0>(s) }""")
     result = fixed(model, {"x": (3,)}).check(flag=True).check(flag=False)
-    assert result.report.status == "partial"
+    assert (result.report.status, len(result.shape("y"))) == ("partial", 1)
+
+
+def test_a_declared_rank_is_dropped_where_it_differs_between_runs():
+    model = either("Identity(x)", "Unsqueeze(x, zero)")
+    model.graph.output[0].type.tensor_type.shape.dim.add()
+    assert fixed(model, {"x": (3,)}).shape("y") is None

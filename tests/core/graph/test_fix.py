@@ -86,6 +86,14 @@ def test_random_outputs_get_their_shapes_checked_and_the_report_says_so(fix):
     assert result.notices == ("Only shapes were checked of what is random: noisy.",)
 
 
+@pytest.mark.parametrize(
+    ("given", "node"), [("int64[2] k", "Reshape(x, k)"), ("float[2] k", "Resize(x, , k)")]
+)
+def test_an_input_that_holds_sizes_or_scales_needs_no_value_from_the_user(fix, given, node):
+    result = fix(f"g (float[n, 6] x, {given}) => (float[?, ?] y) {{ y = {node} }}", dim="n=5")
+    assert (result.status, result.verification.error) == ("partial", 0)
+
+
 def normalized(mean):
     """The Conv's bias and the mean cancel. When they are large, the order of rounding shows."""
     text = """g (float[n, 2, 4, 4] x) => (float[n, 2, 4, 4] y) {
@@ -213,7 +221,7 @@ def test_the_command_reports_a_partial_result_within_80_columns(tmp_path):
     path, out = saved(parse(HITS), tmp_path), tmp_path / "o.onnx"
     done = tiny.cli("fix", path, "-o", out, "--dim", "n=3", "--json", tmp_path / "r.json")
     assert done.returncode == 0
-    assert "sizes depend on values at NonZero 'hits'" in done.stdout
+    assert "Partial: sizes depend on values at\n  NonZero 'hits'" in done.stdout
     assert max(len(line) for line in done.stdout.splitlines() if str(out) not in line) <= 80
     document = json.loads((tmp_path / "r.json").read_text())
     assert (document["schema_version"], document["status"]) == (1, "partial")

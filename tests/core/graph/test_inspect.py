@@ -43,6 +43,14 @@ def test_a_partial_model_names_what_blocks_it_and_is_not_said_to_fit(tmp_path):
     assert (result.fixed.blockers, result.fits) == (("NonZero 'hits'",), False)
 
 
+def test_numbered_inputs_that_are_alike_share_a_row(tmp_path):
+    inputs = ", ".join(f'float[n] "past.{layer}"' for layer in range(12))
+    text = f'g ({inputs}, float[2] "past.12") => (float[n] y) {{ y = Neg("past.0") }}'
+    lines = tiny.cli("inspect", saved(parse(text), tmp_path)).stdout.splitlines()
+    assert "input   past.* (12)  float32  [n]" in lines
+    assert "input   past.12      float32  [2]" in lines
+
+
 def test_the_command_fails_a_model_that_would_not_fit(model, tmp_path):
     flags = "--dim", "batch=1", "--max-arena", "1KB", "-v", "--json", tmp_path / "r.json"
     done = tiny.cli("inspect", model, *flags)

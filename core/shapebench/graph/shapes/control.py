@@ -8,7 +8,15 @@ import onnx_ir as ir
 
 from shapebench.graph.nodes import attribute, operand, operands, required
 from shapebench.graph.shapes.facts import Facts
-from shapebench.graph.shapes.sizes import CannotRun, Dims, Size, at_least, axes_of, symbols_in
+from shapebench.graph.shapes.sizes import (
+    CannotRun,
+    Dims,
+    Size,
+    at_least,
+    axes_of,
+    is_static,
+    symbols_in,
+)
 
 Visit = Callable[[ir.Graph], None]
 """Learns the facts of a subgraph whose inputs' facts are set, and perhaps simplifies it."""
@@ -74,7 +82,7 @@ def course_of(node: ir.Node, facts: Facts, look: Visit) -> Course:
     """Study a Loop without changing it."""
     body: ir.Graph = attribute(node, "body")
     mark, first = len(facts.symbols.made), [facts.shape(value) for value in node.inputs[2:]]
-    states = first
+    states = _with_sequences_filled(node, first, facts, look)
     while True:  # Each round forgets a size that the body changes, until the rest hold.
         _enter_loop(node, states, facts)
         look(body)
@@ -98,6 +106,22 @@ def course_of(node: ir.Node, facts: Facts, look: Visit) -> Course:
         trips, ends = rehearsed[0], [_outside(dims, mark, facts) for dims in rehearsed[1]]
         finals, rows = ends[: len(states)], ends[len(states) :]
     return Course(trips, states, [*finals, *(_stacked(dims, trips, 0) for dims in rows)])
+
+
+def _with_sequences_filled(
+    node: ir.Node, first: list[Dims | None], facts: Facts, look: Visit
+) -> list[Dims | None]:
+    """Any shape is true of an empty sequence's tensors, so take what the first trip puts in."""
+    body: ir.Graph = attribute(node, "body")
+    empty = [place for place, value in enumerate(node.inputs[2:]) if value in facts.empty]
+    states = list(first)
+    if empty:
+        _enter_loop(node, first, facts)
+        facts.empty.update(body.inputs[2 + place] for place in empty)
+        look(body)
+        for place in empty:
+            states[place] = facts.shape(body.outputs[1 + place])
+    return states
 
 
 def _rehearse(
@@ -173,7 +197,7 @@ def learn_opaque(body: ir.Graph, facts: Facts, visit: Visit) -> None:
 def _enter(value: ir.Value, kind: ir.TypeProtocol | None, dims: Dims | None, facts: Facts) -> None:
     facts.forget(value)
     value.type = kind or value.type
-    if dims is not None and isinstance(value.type, ir.TensorType):
+    if dims is not None and (isinstance(value.type, ir.TensorType) or is_static(dims)):
         facts.shapes[value] = tuple(facts.symbols.fresh() if dim is None else dim for dim in dims)
 
 

@@ -24,6 +24,9 @@ class Facts:
         self.fold_limit = fold_limit
         self.symbols = Symbols()
         self.shapes: dict[ir.Value, Dims | None] = {}
+        """Of a sequence, the shape that all its tensors have, if that is static."""
+        self.empty: set[ir.Value] = set()
+        """Sequences that hold nothing."""
         self.arrays: dict[ir.Value, Array] = {}
         """Results that were computed ahead of time."""
         self.deferred: dict[ir.Value, int] = {}
@@ -103,6 +106,7 @@ class Facts:
         self.symbolic.pop(value, None)
         self.deferred.pop(value, None)
         self.from_shapes.discard(value)
+        self.empty.discard(value)
 
     def copy(self, source: ir.Value, target: ir.Value) -> None:
         """Note that `target` is `source` under another name."""

@@ -2,15 +2,23 @@
 
 import onnx_ir as ir
 
-from shapebench.graph.nodes import bodies, is_random, label, op, operand, operands, results
-from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY
+from shapebench.graph.nodes import (
+    CONTAINERS,
+    bodies,
+    is_random,
+    label,
+    op,
+    operand,
+    operands,
+    results,
+)
+from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY, UNPACKING
 from shapebench.graph.shapes import control, rules, schemas, symbolic, trial
 from shapebench.graph.shapes.evaluate import evaluate
 from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.schemas import Typed
 from shapebench.graph.shapes.sizes import CannotRun, is_static, show
 
-_CONTAINERS = (ir.SequenceType, ir.OptionalType)
 _COMPARING = ("LessOrEqual", "GreaterOrEqual")
 
 
@@ -82,7 +90,7 @@ def _typed_outputs(node: ir.Node, facts: Facts) -> list[Typed]:
             return tried
         raise
     for value, (kind, dims) in zip(node.outputs, found, strict=True):
-        if value.name != "" and not isinstance(kind, _CONTAINERS) and not is_static(dims):
+        if value.name != "" and not isinstance(kind, CONTAINERS) and not is_static(dims):
             return trial.try_out(node, facts) or found
     return found
 
@@ -117,6 +125,8 @@ def _learn_values(node: ir.Node, facts: Facts) -> None:
             facts.arrays[value], facts.shapes[value] = array, array.shape
         return
     symbolic.propagate(node, facts)
+    if op(node) == "SequenceEmpty":
+        facts.empty.update(node.outputs)
     if measures or (all(_is_settled(each, facts) for each in node.inputs) and not is_random(node)):
         facts.from_shapes.update(node.outputs)
 
@@ -130,11 +140,12 @@ def _name_open_sizes(node: ir.Node, facts: Facts) -> None:
     open_values = [
         value
         for value in results(node)
-        if not isinstance(value.type, _CONTAINERS)
+        if not isinstance(value.type, CONTAINERS)
         and ((dims := facts.shape(value)) is None or None in dims)
     ]
     changing = op(node) == "Loop" and any(
-        not is_static(facts.shape(inner)) and facts.shape(inner) != facts.shape(outer)
+        isinstance(inner.type, ir.SequenceType)
+        or (not is_static(facts.shape(inner)) and facts.shape(inner) != facts.shape(outer))
         for inner, outer in zip(bodies(node)[0].inputs[2:], node.inputs[2:], strict=True)
     )
     blamed = changing or (any(value.uses() for value in open_values) and _is_cause(node, facts))
@@ -153,7 +164,7 @@ def _is_cause(node: ir.Node, facts: Facts) -> bool:
     name = op(node)
     if not all(_is_settled(operand(node, place), facts) for place in SIZED_BY.get(name, ())):
         return True
-    if name in ("Loop", "SequenceAt", "ConcatFromSequence", "OptionalGetElement"):
+    if name == "Loop" or name in UNPACKING:
         return True
     if not (facts.symbols.kept or facts.blockers):
         return True

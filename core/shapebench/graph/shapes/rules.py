@@ -220,7 +220,9 @@ def own_dims(node: ir.Node, name: str, facts: Facts) -> list[Dims] | None:
     dims = facts.shape(operand(node, 0))
     if name == "Split" and dims is not None:
         return slices.split(node, dims, facts)
-    if name == "Reshape":  # Its target alone says much.
+    if name == "SequenceInsert" and operand(node, 0) in facts.empty:
+        found = facts.shape(operand(node, 1))
+    elif name == "Reshape":  # Its target alone says much.
         found = _reshape(node, dims, facts)
     else:
         found = RULES[name](node, dims, facts) if dims is not None and name in RULES else None
