@@ -3,14 +3,27 @@
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from shapebench.errors import Error
-from shapebench_cli.commands import backends, build, cache, compare, fix, inspect, report, run
+from shapebench_cli.commands import (
+    backends,
+    build,
+    cache,
+    compare,
+    diagnose,
+    fix,
+    inspect,
+    profile,
+    report,
+    run,
+    specialize,
+    suite,
+)
+from shapebench_cli.habits import refuse_foreign_flags
 
-EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 
 # Rich's markup would eat the brackets in help, and double the time to start.
@@ -26,6 +39,10 @@ for command in (
     fix.fix,
     inspect.inspect,
     build.build,
+    specialize.specialize,
+    profile.profile,
+    diagnose.diagnose,
+    suite.suite,
     compare.compare,
     report.report,
     backends.backends,
@@ -75,7 +92,11 @@ def main() -> None:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
-        app(with_tuning_goal(arguments), prog_name="shapebench")
+        group: Any = typer.main.get_command(app)
+        if arguments and (typed := group.commands.get(arguments[0])):
+            own = [flag for parameter in typed.params for flag in parameter.opts]
+            refuse_foreign_flags(arguments[1:], own)
+        group(with_tuning_goal(arguments), prog_name="shapebench")
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
     except Exception as error:
@@ -84,5 +105,5 @@ def main() -> None:
         from shapebench_cli.views.console import show_error
 
         unforeseen = Error(f"{type(error).__name__}: {error}", "--debug shows where it happened.")
-        show_error(error if isinstance(error, Error) else unforeseen)
-        sys.exit(EXIT_BAD_INPUT)
+        show_error(shown := error if isinstance(error, Error) else unforeseen)
+        sys.exit(shown.exit_code)

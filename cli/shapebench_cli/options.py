@@ -48,7 +48,8 @@ Inputs = Annotated[
     Option(
         "--inputs",
         metavar="PATH",
-        help="Real data by name, and perhaps the expected outputs: .npz, .npy, or a folder.",
+        help="Real data, and perhaps the expected outputs: .npz, .npy, Polygraphy's .json, an "
+        "ONNX test folder, or a folder of samples.",
     ),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", help="The seed for generated inputs.")]
@@ -75,6 +76,23 @@ Timeout = Annotated[
 Json = Annotated[
     str | None,
     Option("--json", metavar="FILE", help="Write the result as JSON. With -, print only that."),
+]
+Html = Annotated[
+    str | None, Option("--html", metavar="FILE", help="Write a report with plots, as one page.")
+]
+Original = Annotated[bool, Option("--original/--no-original", help="Time the untouched model too.")]
+Dynamic = Annotated[
+    bool, Option("--dynamic/--no-dynamic", help="Put a dynamic build beside each static one.")
+]
+Quick = Annotated[
+    bool, Option("--quick", help="A first look: 3 short launches, static builds only.")
+]
+Precision = Annotated[
+    list[str] | None,
+    Option("--precision", metavar="LIST", help="Add rows for the model converted: fp16,int8."),
+]
+OnePrecision = Annotated[
+    str | None, Option("--precision", metavar="fp16|int8", help="Convert the model first.")
 ]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Show more.")]
 Backend = Annotated[

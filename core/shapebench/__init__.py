@@ -6,7 +6,19 @@ Names are imported on first use, so that `shapebench.load` needs only NumPy and 
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["Error", "Result", "build", "compare", "fix", "inspect", "load", "run"]
+__all__ = [
+    "Error",
+    "Result",
+    "build",
+    "compare",
+    "diagnose",
+    "fix",
+    "inspect",
+    "load",
+    "run",
+    "specialize",
+    "suite",
+]
 
 if TYPE_CHECKING:
     from shapebench.deploy.artifact import load
@@ -14,9 +26,12 @@ if TYPE_CHECKING:
     from shapebench.results.document import Result
     from shapebench.tasks.build import build
     from shapebench.tasks.compare import compare
+    from shapebench.tasks.diagnose import diagnose
     from shapebench.tasks.fix import fix
     from shapebench.tasks.inspect import inspect
     from shapebench.tasks.run import run
+    from shapebench.tasks.specialize import specialize
+    from shapebench.tasks.suite import suite
 else:
     _HOMES = {"Error": "errors", "Result": "results.document", "load": "deploy.artifact"}
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 class Error(Exception):
     """Bad usage or input. The message is the cause, then lines of detail and the remedy."""
 
+    exit_code = 2
+
     def __init__(self, cause: str, *details: str) -> None:
         super().__init__("\n  ".join([cause, *filter(None, details)]))
         self.cause = cause

@@ -112,6 +112,13 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def as_text_cell(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    # Where lists are parted by semicolons, a spreadsheet would start a new cell at each.
+    parts = " ".join(text.split()).split(";")
+    return ";".join("'" * p.lstrip(' "').startswith(("=", "+", "-", "@")) + p for p in parts)
+
+
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -45,6 +45,7 @@ def _block(ns):
 
 
 def result(*rows, cpu="a CPU"):
+    model = rows[0].model
     made = Result(
         created="2026-01-01T00:00:00+00:00",
         settings=Settings(
@@ -57,9 +58,9 @@ def result(*rows, cpu="a CPU"):
                 python="3.11", packages={},
             )
         ],
-        models=[Model(id=rows[0].model, source="", sha256="", size_mb=1, precision="fp32", nodes=3)],
+        models=[Model(id=model, source="", sha256="", size_mb=1, precision="fp32", nodes=3)],
         workloads=[
-            Workload(id=name, kind="shape", data="generated", checked_sets=3)
+            Workload(id=name, model=model, kind="shape", data="generated", checked_sets=3)
             for name in dict.fromkeys(each.workload for each in rows)
         ],
         rows=list(rows),

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Context, Exit, Option
+from typer import Context, Option
 
 from shapebench_cli import options
 
@@ -20,24 +20,22 @@ def build(
     inputs: options.Inputs = None,
     keep: options.Keep = None,
     range: options.Range = None,
+    precision: options.OnePrecision = None,
     threads: options.Threads = None,
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,
     seed: options.Seed = 0,
+    limit: options.Limit = None,
     timeout: options.Timeout = 600,
 ) -> None:
     """Build and check one artifact to keep, with an example.py that needs no shapebench."""
     import shapebench
     from shapebench.files import MB, size_of
-    from shapebench.tasks.build import EXAMPLE, NotBuilt
+    from shapebench.tasks.build import EXAMPLE
     from shapebench_cli.views import console
 
-    try:
-        with console.steps() as progress:
-            built = shapebench.build(**options.keywords(context), progress=progress)
-    except NotBuilt as error:
-        console.show_error(error)
-        raise Exit(1) from error
+    with console.steps() as progress:
+        built = shapebench.build(**options.keywords(context), progress=progress)
     error_text = "" if built.error is None else f", at an error of {built.error:.1g}"
     console.say(f"Wrote {out} ({size_of(out) / MB:.1f} MB): {built.status}{error_text}.", "bold")
     for note in built.notes:

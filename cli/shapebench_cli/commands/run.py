@@ -1,9 +1,9 @@
 """`shapebench run`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Context, Exit, Option
+from typer import Context, Option
 
 from shapebench_cli import options
 
@@ -21,15 +21,9 @@ def run(
     requests: options.Requests = None,
     keep: options.Keep = None,
     range: options.Range = None,
-    original: Annotated[
-        bool, Option("--original/--no-original", help="Time the untouched model too.")
-    ] = True,
-    dynamic: Annotated[
-        bool, Option("--dynamic/--no-dynamic", help="Put a dynamic build beside each static one.")
-    ] = True,
-    quick: Annotated[
-        bool, Option("--quick", help="A first look: 3 short launches, static builds only.")
-    ] = False,
+    original: options.Original = True,
+    dynamic: options.Dynamic = True,
+    quick: options.Quick = False,
     launches: options.Launches = None,
     warm_up: Annotated[
         float, Option(metavar="SECONDS", help="The most to spend waiting for steady times.")
@@ -43,6 +37,20 @@ def run(
     tune_time: Annotated[
         float, Option(metavar="SECONDS", help="How long to go on tuning each backend.")
     ] = 60,
+    precision: options.Precision = None,
+    variant: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=MODEL", help="Add rows for a model that you converted."),
+    ] = None,
+    min_cosine: Annotated[
+        float | None, Option(metavar="0.99", help="Fail if a lossy row's cosine is lower.")
+    ] = None,
+    min_agreement: Annotated[
+        float | None, Option(metavar="0.99", help="Fail if a lossy row keeps fewer top classes.")
+    ] = None,
+    check: Annotated[
+        str | None, Option(metavar="FILE.py:FUNCTION", help="Your own judge of lossy rows.")
+    ] = None,
     baseline: Annotated[
         str | None,
         Option(metavar="MODEL", help="The old model: fail if the new one is worse or differs."),
@@ -63,8 +71,10 @@ def run(
         str | None, Option(metavar="NAME", help="The model's name in the table and in row ids.")
     ] = None,
     seed: options.Seed = 0,
+    limit: options.Limit = None,
     timeout: options.Timeout = 600,
     json: options.Json = None,
+    html: options.Html = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Build a model on each backend, check it, time it, and say which to use.
@@ -73,17 +83,6 @@ def run(
     or a --workload makes a mix of shapes.
     """
     import shapebench
-    from shapebench.results.document import Interrupted
-    from shapebench_cli.views import console
-    from shapebench_cli.views.result import deliver
+    from shapebench_cli.views.result import measure_and_show
 
-    console.check_destination(json, model, baseline)
-    keywords: dict[str, Any] = options.keywords(context, "json", "verbose")
-    try:
-        with console.steps() as progress:
-            result = shapebench.run(**keywords, progress=progress)
-    except Interrupted as interrupt:
-        deliver(interrupt.result, json, verbose)
-        raise
-    deliver(result, json, verbose)
-    raise Exit(1 if result.failures else 0)
+    measure_and_show(shapebench.run, options.keywords(context))

@@ -1,31 +1,83 @@
-"""A result in the terminal."""
+"""A result in the terminal, and in the files that were asked for."""
 
+import contextlib
+import tempfile
+from collections.abc import Callable, Mapping
 from itertools import groupby
+from typing import Any
 
-from shapebench.results.document import Changes, Document, Result, Row
+from typer import Exit
+
+from shapebench.errors import Error
+from shapebench.results.document import Changes, Document, Interrupted, Result, Row
+from shapebench.results.formats.html.page import html
+from shapebench.results.suite import parts_of, summary
 from shapebench.results.table import Section, sections, why_absent
-from shapebench_cli.views.console import emit, grid, say
+from shapebench.results.wording import Listing
+from shapebench_cli.views.console import check_destination, emit, grid, say, steps
 
 INDENT = "  "
 STYLES = {"mismatch": "red", "unverified": "yellow", "failed": "red"}
+READ = ("model", "baseline", "workload", "file")
 
 
-def deliver(result: Result, json: str | None, verbose: bool) -> None:
-    """Each of the two is attempted, whatever becomes of the other."""
+def measure_and_show(task: Callable[..., Result], flags: Mapping[str, Any]) -> None:
+    """All that a measuring command does around its task, whose keywords the other flags are."""
+    keywords = dict(flags)
+    json, page, verbose = (keywords.pop(name) for name in ("json", "html", "verbose"))
+    variants = [text.partition("=")[2] for text in keywords.get("variant") or ()]
+    sources = [*map(keywords.get, READ), *(keywords.get("inputs") or ()), *variants]
+    check_destination(json, *sources)
+    check_destination(page, *sources, json)
     try:
-        if json:
-            emit(json, result.to_json())
-    finally:
-        if json != "-":
-            show(result, verbose)
+        with steps() as progress:
+            result = task(**keywords, progress=progress)
+    except Interrupted as interrupt:
+        _deliver(interrupt.result, json, page, verbose)
+        raise
+    _deliver(result, json, page, verbose)
+    raise Exit(1 if result.failures else 0)
 
 
-def show(result: Result, verbose: bool = False) -> None:
-    for number, section in enumerate(sections(result, verbose)):
-        if number:
+def show(result: Result, verbose: bool = False, tables: bool = True) -> None:
+    """Without `tables`, a suite gets only its summary."""
+    for part in parts_of(result) if tables or not result.jobs else ():
+        for number, section in enumerate(sections(part, verbose)):
+            if number:
+                print()
+            _show_section(section, verbose)
+        _show_closing(part)
+        if result.jobs:
             print()
-        _show_section(section, verbose)
-    _show_closing(result)
+    if result.jobs:
+        _show_listing(summary(result))
+        _show_closing(
+            Document(failures=result.failures, warnings=[] if tables else result.warnings)
+        )
+
+
+def _deliver(result: Result, json: str | None, page: str | None, verbose: bool) -> None:
+    """Each is attempted, whatever becomes of the others."""
+    with contextlib.ExitStack() as each:
+        if page:
+            each.callback(lambda: emit(page, html([result])))
+        if "-" not in (json, page):
+            each.callback(show, result, verbose, tables=verbose)
+        if json:
+            each.callback(_save, result, json)
+
+
+def _save(result: Result, json: str) -> None:
+    try:
+        emit(json, result.to_json())
+    except Error as error:
+        with contextlib.suppress(OSError):
+            with tempfile.NamedTemporaryFile(
+                prefix="result-", suffix=".json", delete=False
+            ) as spare:
+                spare.write(result.to_json().encode())
+            raise Error(error.cause, f"The result is in {spare.name} instead.") from error
+        raise
 
 
 def show_changes(changes: Changes) -> None:
@@ -52,11 +104,21 @@ def _show_section(section: Section, verbose: bool) -> None:
         say(why_absent(row), STYLES.get(row.status, ""), INDENT)
         for line in (row.log or "").splitlines() if verbose else ():
             say(INDENT + line, "dim", INDENT)
+    for listing in section.listings:
+        print()
+        _show_listing(listing)
     for lines, style_of_first in ((section.advice, "bold"), (section.footnotes, "dim")):
         if lines:
             print()
         for number, line in enumerate(lines):
             say(line, "" if number and lines is section.advice else style_of_first, INDENT)
+
+
+def _show_listing(listing: Listing) -> None:
+    say(listing.title, "bold")
+    grid(listing.headers, listing.lines, listing.numeric)
+    for note in listing.notes:
+        say(note, "dim", INDENT)
 
 
 def _show_closing(document: Document) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -44,6 +44,14 @@ class Judge:
         if reordered.error <= self.rule.limit:
             return Finding("unverified", reordered.error, "its detections come in another order")
         return Finding("mismatch", found.error, found.explain(self.rule))
+
+    def by_set(self) -> list["Judge"]:
+        """A judge for each input set."""
+        whole = self.reference
+        return [
+            replace(self, reference=Reference([feeds], [outputs], whole.random))
+            for feeds, outputs in zip(whole.inputs, whole.outputs, strict=True)
+        ]
 
     def _steady(self, outputs: Arrays) -> Arrays:
         return {name: a for name, a in outputs.items() if name not in self.reference.random}

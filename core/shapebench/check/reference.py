@@ -1,6 +1,7 @@
 """The reference: what the user's own model computes, unoptimized."""
 
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -29,20 +30,29 @@ class Runner:
         self._worker = crew.start(self.choice, threads)
         self._worker.send("describe")
         self._job: BuildJob | None = None
+        self._builds: list[Path] = []
 
     def open(
-        self, model: Path, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
+        self,
+        model: Path,
+        inputs: Sequence[TensorSpec],
+        outputs: Sequence[TensorSpec],
+        ranges: Mapping[str, tuple[tuple[int, ...], tuple[int, ...]]] = {},
     ) -> None:
         """Start loading a model in place of the last one. `run` reports a failure to."""
         resources = Resources(self._threads)
-        self._job = BuildJob(model.absolute(), tuple(inputs), tuple(outputs), resources)
+        self._job = BuildJob(model.absolute(), tuple(inputs), tuple(outputs), resources, ranges)
         self._load()
 
     def run(self, sets: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each input set. Raises `WorkerError`."""
         if self._worker.ended:
             self._load()
-        return self.crew.compute(self._worker, sets)
+        try:
+            return self.crew.compute(self._worker, sets)
+        finally:
+            while len(self._builds) > 1:  # Only now is the worker surely done with them.
+                shutil.rmtree(self._builds.pop(0), ignore_errors=True)
 
     def close(self) -> None:
         """Free its memory. It starts again if it is needed after all."""
@@ -51,7 +61,7 @@ class Runner:
     def _load(self) -> None:
         if self._worker.ended:
             self._worker = self.crew.start(self.choice, self._threads)
-        folder = self.crew.folder("reference")
+        self._builds.append(folder := self.crew.folder("reference"))
         self._worker.send("unload")
         self._worker.send("build", job=self._job, out=folder)
         self._worker.send("load", artifact=folder)

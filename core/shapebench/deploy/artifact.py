@@ -1,69 +1,43 @@
-"""Loading an artifact to run it."""
+"""Loading an artifact or a bundle to run it."""
 
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from typing import Any
 
 from shapebench import registry
-from shapebench.backend import Backend, Session, TensorSpec
+from shapebench.backend import Backend, Session
 from shapebench.deploy import cpu
-from shapebench.deploy.guards import guard
+from shapebench.deploy.bundle import BUNDLE, Bundle, damaged
 from shapebench.deploy.manifest import FILES, Manifest
+from shapebench.deploy.model import Model
 from shapebench.errors import Error, listing
 
-BUILD_HERE = "Build it on this machine with `shapebench build`"
+BUILD_HERE = "Build it again on this machine"
 
 
-class Model:
-    """A loaded artifact. Threads may share it; their calls take turns."""
+def load(folder: str | os.PathLike[str]) -> Model:
+    """Open a folder that `shapebench build` or `shapebench specialize` wrote.
 
-    def __init__(self, manifest: Manifest, session: Session) -> None:
-        self.inputs: tuple[TensorSpec, ...] = manifest.inputs
-        self.outputs: tuple[TensorSpec, ...] = manifest.outputs
-        self._session: Session | None = session
-        self._lock = threading.Lock()
-
-    def run(self, feeds: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-        """The outputs by name. They are the caller's to keep."""
-        arrays = guard(self.inputs, feeds)
-        with self._lock:
-            if self._session is None:
-                raise Error("the model has been closed", "Load it again.")
-            results = zip(self.outputs, self._session.run(arrays), strict=True)
-            return {spec.name: np.array(result) for spec, result in results}
-
-    def close(self) -> None:
-        with self._lock:
-            if self._session is not None:
-                self._session.close()
-            self._session = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-def load(artifact: str | os.PathLike[str]) -> Model:
-    """Open a folder that `shapebench build` wrote.
-
-    An artifact can hold machine code: load only those that you trust.
+    It can hold machine code: load only those that you trust.
     """
-    folder = Path(artifact).absolute()
-    manifest = Manifest.read(folder)
-    manifest.check_files(folder)
-    backend = registry.choose(manifest.backend).changed(manifest.options).create()
-    _check_runtime(manifest, backend)
-    _check_cpu(manifest)
-    return Model(manifest, open_session(folder, manifest, backend))
+    root = Path(folder).absolute()
+    is_bundle = (root / BUNDLE).exists()
+    bundle = Bundle.read(root) if is_bundle else Bundle()
+    folders = [root / name for name in bundle.folders()] if is_bundle else [root]
+    manifests = [Manifest.read(each) for each in folders]
+    for clone, manifest in zip(bundle.clones, manifests[1:], strict=True):
+        if clone.shapes != {spec.name: spec.shape for spec in manifest.inputs}:
+            raise damaged(root, "does not match its clones")
+    with ExitStack() as on_failure:
+        sessions = []
+        for each, manifest in zip(folders, manifests, strict=True):
+            sessions.append(_open_checked(each, manifest))
+            on_failure.callback(sessions[-1].close)
+        on_failure.pop_all()
+    return Model(manifests[0], sessions, bundle)
 
 
 def open_session(folder: Path, manifest: Manifest, backend: Backend[Any]) -> Session:
@@ -73,6 +47,14 @@ def open_session(folder: Path, manifest: Manifest, backend: Backend[Any]) -> Ses
         session.close()
         raise RuntimeError(f"it computes in {session.notes.precision}, not {backend.precision}")
     return session
+
+
+def _open_checked(folder: Path, manifest: Manifest) -> Session:
+    manifest.check_files(folder)
+    backend = registry.choose(manifest.backend).changed(manifest.options).create()
+    _check_runtime(manifest, backend)
+    _check_cpu(manifest)
+    return open_session(folder, manifest, backend)
 
 
 def _check_runtime(manifest: Manifest, backend: Backend[Any]) -> None:

@@ -13,6 +13,7 @@ from shapebench.backend import TensorSpec
 from shapebench.deploy.guards import dtype_name, dtype_named
 from shapebench.errors import Error
 from shapebench.files import replacing
+from shapebench.inputs.foreign import is_test_folder, read_json_sets, read_test_folder
 from shapebench.workers.protocol import Array, Arrays, storable
 
 UNNAMED = ""
@@ -26,22 +27,29 @@ def sample_files(folder: Path) -> list[Path]:
     files = [
         path
         for path in sorted(folder.iterdir())
-        if path.suffix.lower() in (".npz", ".npy") and not path.name.startswith(".")
+        if (path.suffix.lower() in (".npz", ".npy") or is_test_folder(path))
+        and not path.name.startswith(".")
     ]
+    files = files or sorted(folder.glob("[!.]*.json"))  # Beside arrays, JSON is no sample.
     if not files:
-        raise Error(f"{folder} holds no .npz or .npy file", f"{SAVE_AS} One file is one request.")
+        cause = f"{folder} holds no .npz, .npy or .json file, and no test_data_set folder"
+        raise Error(cause, f"{SAVE_AS} One file is one request.")
     return files
 
 
 def read_sets(path: Path) -> list[Arrays]:
-    """The arrays of a `.npz` or `.npy` file: one set, unless `write_sets` wrote several."""
+    """The input sets of a file or a test folder. Only JSON and `write_sets` make several."""
+    if path.is_dir():
+        return [read_test_folder(path)]
+    if path.suffix.lower() == ".json":
+        return read_json_sets(path)
     try:
         with path.open("rb") as file:
             content = np.load(file, allow_pickle=False)
             arrays = {UNNAMED: content} if isinstance(content, np.ndarray) else dict(content)
     except FileNotFoundError:
         raise Error(f"there is no file {path}", "Check the path.") from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, MemoryError) as error:
         pickled = "Object arrays" in str(error)
         fault = "holds Python objects, which could run code" if pickled else "is no .npz or .npy"
         raise Error(f"{path} {fault}{'' if pickled else ', or is damaged'}", SAVE_AS) from error

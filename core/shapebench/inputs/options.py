@@ -22,6 +22,7 @@ from shapebench.inputs.syntax import (
     parse_numbers,
     parse_shapes,
 )
+from shapebench.limits import Limits
 from shapebench.workers.protocol import Array
 
 Typed = str | Sequence[str] | Mapping[str, Any] | None
@@ -57,12 +58,13 @@ class Given:
     data: tuple[Path, ...]
     log: Path | None
     seed: int
+    limits: Limits
 
 
 def read_options(options: InputOptions, signature: Signature) -> Given:
     if unknown := set(options) - set(InputOptions.__annotations__):
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
-    dims = _dims(options.get("dim"), "--dim")
+    dims = read_dims(options.get("dim"), "--dim")
     keep = [name.strip() for text in _texts(options.get("keep")) for name in text.split(",")]
     shapes = _shapes(options.get("shape"), signature, [*signature.symbols, *dims, *keep])
     # A --shape may bring in symbols of its own.
@@ -76,23 +78,24 @@ def read_options(options: InputOptions, signature: Signature) -> Given:
     for symbol in keep:
         signature.check_symbol(symbol, "--keep", [*own, *axes, *signature.specs])
     ranges = {}
-    for symbol, sizes in _dims(options.get("range"), "--range").items():
+    for symbol, sizes in read_dims(options.get("range"), "--range").items():
         signature.check_symbol(symbol, "--range", [*own, *axes, *signature.specs])
         ranges[symbol] = sizes if isinstance(sizes, Span) else Span(min(sizes), max(sizes))
-    frozen = _values(options.get("freeze"), signature, "--freeze")
+    frozen = read_values(options.get("freeze"), signature, "--freeze")
     data, log, seed = options.get("inputs") or (), options.get("workload"), options.get("seed", 0)
     if seed < 0:
         raise Error(f"--seed {seed} is negative", "Give 0 or more.")
     return Given(
         dims=dims,
         shapes=shapes,
-        values=_values(options.get("value"), signature, "--value") | frozen,
+        values=read_values(options.get("value"), signature, "--value") | frozen,
         frozen=frozenset(frozen),
         keep=tuple(keep),
         ranges=ranges,
         data=tuple(map(Path, [data] if isinstance(data, str | os.PathLike) else data)),
         log=Path(log) if log else None,
         seed=seed,
+        limits=Limits.of(options.get("limit")),
     )
 
 
@@ -100,7 +103,7 @@ def _texts(typed: str | Iterable[str] | None) -> list[str]:
     return [typed] if isinstance(typed, str) else list(typed or ())
 
 
-def _dims(typed: Typed, flag: str) -> dict[str, list[int] | Span]:
+def read_dims(typed: Typed, flag: str) -> dict[str, list[int] | Span]:
     if isinstance(typed, Mapping):
         typed = [f"{name}={','.join(map(str, np.ravel(sizes)))}" for name, sizes in typed.items()]
     dims: dict[str, list[int] | Span] = {}
@@ -130,7 +133,7 @@ def _shapes(
     return {name: by_pattern[p] for p in patterns for name in _matching(p, signature, "--shape")}
 
 
-def _values(typed: Typed, signature: Signature, flag: str) -> dict[str, Array]:
+def read_values(typed: Typed, signature: Signature, flag: str) -> dict[str, Array]:
     pairs: Iterable[tuple[str, Any]]
     if isinstance(typed, Mapping):
         pairs = typed.items()

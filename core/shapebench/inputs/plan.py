@@ -4,20 +4,22 @@ import functools
 import itertools
 import math
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx_ir as ir
-import psutil
 
 from shapebench.backend import TensorSpec
+from shapebench.deploy.guards import dtype_named
 from shapebench.errors import Error, listing
-from shapebench.files import MB
 from shapebench.graph import interface
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import canonicalize
 from shapebench.graph.load import load, weight_locations
+from shapebench.graph.nodes import label, static_shape
 from shapebench.inputs import roles
 from shapebench.inputs.generate import Generator
 from shapebench.inputs.kept import Kept, true_terms
@@ -34,6 +36,7 @@ from shapebench.workers.protocol import Arrays
 
 DEFAULT_REQUESTS = 400
 MOST_NEARBY = 8
+MODEST_SIZE, MODEST_ELEMENTS = 2048, 2**20
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,14 @@ class Subject:
 
     source: Source
     model: ir.Model
+    variant: str | None = None
+    """Its name, if it stands beside the user's model as a lossy version of that."""
+    converted: bool = False
+    """We made it, with `--precision`."""
 
     @staticmethod
     def open(source: Source, limits: Limits = Limits()) -> "Subject":  # noqa: B008
-        return Subject(source, load(source.path))
+        return Subject(source, load(source.path, limits))
 
     @functools.cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -76,10 +83,11 @@ class Plan:
         task: str,
         requests: int = DEFAULT_REQUESTS,
     ) -> None:
-        self.subjects, self._task = subjects, task
+        self.subjects, self._task, self._flags = subjects, task, _flags(options)
         specs = _all_inputs(subjects)
         self.given = given = read_options(options, Signature(specs))
         outputs = [spec for subject in subjects for spec in subject.outputs]
+        given.limits.check("requests", requests, f"--requests is {requests:,}")
         samples = None
         if given.data:
             samples = read_samples(given.data, specs, outputs, requests, given.seed)
@@ -88,13 +96,33 @@ class Plan:
         needed = {s.name for each in subjects for s in each.inputs} - set.intersection(
             *(set(interface.defaults(subject.model)) for subject in subjects)
         )
-        command = shlex.join(["shapebench", task, subjects[0].source.text, *_flags(options)])
+        command = self.command(task, subjects[0])
         self.signature = Signature([s for s in specs if s.name in needed | named], command)
         fallback = {**self._example_sizes(), **subjects[0].source.sizes}
         self.traffic = TrafficMaker(self.signature, given, fallback, requests).all(samples)
         self._points = [p for each in self.traffic for p in [*each.points, *each.extremes]]
+        for traffic in self.traffic:
+            self._check_sizes(traffic.extremes[1])
         self._generator = Generator(self.signature, given.values, given.seed)
         self._indices: dict[object, dict[str, Indices]] = {}
+
+    def command(self, task: str, subject: Subject, *flags: str) -> str:
+        """A command line for the same inputs."""
+        return shlex.join(["shapebench", task, subject.source.text, *self._flags, *flags])
+
+    def check_computed_sizes(self) -> None:
+        """Modest inputs can make huge tensors, as attention squares a length. A run would take
+        all the machine's memory to find that out, and the graph knows it beforehand.
+        """
+        for point in (traffic.extremes[1] for traffic in self.traffic):
+            sizes = [size for shape in point.shapes.values() for size in shape]
+            if max(sizes, default=0) > MODEST_SIZE or point.elements > MODEST_ELEMENTS:
+                model = load(self.subjects[0].source.path)
+                canonicalize(model, self.binding(self.subjects[0], point))
+                for node, value in ((n, v) for n in model.graph.all_nodes() for v in n.outputs):
+                    if value.dtype and (shape := static_shape(value)):
+                        name = interface.dtype_name(value.dtype)
+                        self._check_size(f"the output of {label(node)}", shape, name)
 
     def only_shape(self) -> Point:
         """For a task that makes one graph."""
@@ -172,18 +200,31 @@ class Plan:
 
     def nearby(self, point: Point, kept: Kept) -> Iterator[tuple[Point, Arrays]]:
         """Requests at other shapes than `point`, the best first. Not all of them will run."""
-        for other in itertools.islice(kept.nearby(point, self.spans(kept)), MOST_NEARBY):
+        near = kept.nearby(point, self.spans(kept))
+        return self.requests_at(itertools.islice(near, MOST_NEARBY))
+
+    def requests_at(self, points: Iterable[Point]) -> Iterator[tuple[Point, Arrays]]:
+        for point in points:
             try:
-                yield other, self._feeds(other, other, {}, 0)
+                self._check_sizes(point)
+                yield point, self._feeds(point, point, {}, 0)
             except Error:  # A --value does not fit there, or the model cannot run there.
                 continue
 
     def _feeds(self, smallest: Point, point: Point, given: Arrays, number: int) -> Arrays:
-        _check_size(point, self.signature.specs)
         # Made-up indices must suit a whole mix. The user's own are judged at their own shape.
         return self._generator.feeds(
             point, self._ranges(point if given else smallest), given, number
         )
+
+    def _check_sizes(self, point: Point) -> None:
+        for name, shape in point.shapes.items():
+            self._check_size(f"input '{name}'", shape, self.signature.specs[name].dtype)
+
+    def _check_size(self, what: str, shape: Sequence[int], dtype: str) -> None:
+        size = math.prod(shape) * max(1, dtype_named(dtype).itemsize)
+        said = f"{what} at {by_x(shape)} would take {size // 2**30:,} GB"
+        self.given.limits.check("tensor", size, said)
 
     def _ranges(self, point: Point) -> dict[str, Indices]:
         if point.key not in self._indices:
@@ -200,7 +241,7 @@ class Plan:
 
     def _example_sizes(self) -> dict[str, int]:
         """A kept dimension needs no size from the user, but verifying needs one."""
-        if self._task == "run":
+        if self._task in ("run", "profile", "specialize"):
             return {}
         terms = [t for name in self.given.keep for t in self.signature.terms.get(name, [name])]
         sizes = {
@@ -219,27 +260,17 @@ def _all_inputs(subjects: Sequence[Subject]) -> list[TensorSpec]:
     for spec in (spec for subject in subjects for spec in subject.inputs):
         if (first := specs.setdefault(spec.name, spec)).dtype != spec.dtype:
             cause = f"input '{spec.name}' is {first.dtype} in one model, {spec.dtype} in the other"
-            raise Error(cause, "Run them apart, and use `shapebench compare`.")
+            raise Error(cause, "Convert it with its inputs' types kept, or run the two apart.")
     return list(specs.values())
 
 
 def _flags(options: InputOptions) -> list[str]:
-    typed: Mapping[str, object] = options
-    return [
-        word
-        for name in ("dim", "shape", "value", "freeze", "keep", "inputs", "workload")
-        if (texts := typed.get(name)) and not isinstance(texts, Mapping)
-        for text in (texts if isinstance(texts, list | tuple) else [texts])
-        for word in (f"--{name}", str(text))
-    ]
+    def texts(typed: Any) -> list[str]:
+        if isinstance(typed, Mapping):
+            return [f"{name}={','.join(map(str, np.ravel(v)))}" for name, v in typed.items()]
+        return [*map(str, typed)] if isinstance(typed, list | tuple) else [str(typed)]
 
-
-def _check_size(point: Point, specs: Mapping[str, TensorSpec]) -> None:
-    """Three sets are made, each with temporaries, and workers hold copies."""
-    most = psutil.virtual_memory().total // 8
-    for name, shape in point.shapes.items():
-        if (size := math.prod(shape) * (8 if "int" in specs[name].dtype else 4)) > most:
-            raise Error(
-                f"input '{name}' at {by_x(shape)} would take {size // MB:,} MB",
-                f"Give smaller sizes: this machine's memory allows {most // MB:,} MB an input.",
-            )
+    pairs = (
+        (f"--{name}", text) for name, typed in options.items() if typed for text in texts(typed)
+    )
+    return [word for pair in pairs for word in pair]

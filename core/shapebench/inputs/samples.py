@@ -9,6 +9,7 @@ import numpy as np
 from shapebench.backend import TensorSpec
 from shapebench.errors import Error, suggest
 from shapebench.inputs.data import UNNAMED, convert, read_sets, sample_files
+from shapebench.inputs.foreign import BY_PLACE, is_test_folder
 from shapebench.workers.protocol import Arrays
 
 MOST_BYTES = 2**29
@@ -42,7 +43,7 @@ def read_samples(
     def sample(arrays: Arrays, path: Path) -> Sample:
         return _sort_out(arrays, str(path), inputs, outputs)
 
-    if not any(path.is_dir() for path in paths):
+    if not any(path.is_dir() and not is_test_folder(path) for path in paths):
         files = [[sample(arrays, path) for arrays in read_sets(path)] for path in paths]
         if len({len(sets) for sets in files}) > 1:
             remedy = "Give inputs and outputs that were saved by the same run."
@@ -79,6 +80,10 @@ def _sort_out(
     takes, gives = {s.name: s for s in inputs}, {s.name: s for s in outputs}
     sample = Sample()
     for name, array in arrays.items():
+        if placed := BY_PLACE.fullmatch(name):
+            among, place = [*(takes if placed[1] == "input" else gives)], int(placed[2])
+            by_place = among[place] if place < len(among) else f"{placed[1]}_{place}"
+            name = placed[3] if placed[3] in among else by_place
         if name in (UNNAMED, "arr_0") and name not in takes and len(arrays) == 1:
             name = next(iter(takes)) if len(takes) == 1 else Path(where).stem
         if name in takes:

@@ -32,8 +32,19 @@ def find(model: str | os.PathLike[str]) -> Source:
     if re.match("https?://", text):
         remedy = "Download the file first, or write hf://owner/repository/path/model.onnx."
         raise Error(f"cannot open a web address: {text}", remedy)
-    path = Path(text).expanduser()
-    return Source(text, path, path.stem)
+    return Source(text, Path(text).expanduser(), label_of(text))
+
+
+def is_file(text: str) -> bool:
+    return not re.match("sample:|hf://|https?://", text)
+
+
+def label_of(text: str) -> str:
+    """A model's name, without fetching it."""
+    if address := HUB.fullmatch(text):
+        name, stem = address["repo"].partition("/")[2], PurePosixPath(address["file"]).stem
+        return name if stem == "model" else f"{name}-{stem}"
+    return text.removeprefix("sample:") if text.startswith("sample:") else Path(text).stem
 
 
 def _sample(text: str) -> Source:
@@ -67,8 +78,7 @@ def _from_hub(text: str) -> Source:
                 raise Error(f"{text} keeps weights outside its folder, in {location}")
             _download(repo, revision, file.parent / location, folder)
         path = _download(repo, revision, file, folder)
-    name = repo.partition("/")[2]
-    return Source(text, path, name if file.stem == "model" else f"{name}-{file.stem}")
+    return Source(text, path, label_of(text))
 
 
 def _download(

@@ -1,19 +1,20 @@
 """Which shapes to time: one, a sweep of several, or a mix from samples, a range or a log."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from shapebench.deploy.tally import spread
 from shapebench.errors import Error, listing
 from shapebench.inputs.log import Cells, read_log
 from shapebench.inputs.options import Given
 from shapebench.inputs.samples import Sample, Samples
 from shapebench.inputs.signature import Point, Signature, Term, by_x, size_at
 from shapebench.inputs.syntax import Size, Span
-from shapebench.inputs.tally import spread
 
 Kind = Literal["shape", "samples", "range", "log"]
 Dims = Mapping[str, int | Span]
@@ -76,8 +77,11 @@ class TrafficMaker:
         choices: list[Sequence[int | Span]] = [
             [sizes] if isinstance(sizes, Span) else sizes for sizes in dims.values()
         ]
+        steps = max(counts.values(), default=1)
+        total = math.prod(map(len, choices)) * steps
+        self.given.limits.check("sweep", total, f"the sweep has {total:,} shapes")
         for sizes in itertools.product(*choices):
-            for step in range(max(counts.values(), default=1)):
+            for step in range(steps):
                 stepped = {name: sweep[step % len(sweep)] for name, sweep in shapes.items()}
                 yield dict(zip(dims, sizes, strict=True)), stepped
 
@@ -164,7 +168,7 @@ class TrafficMaker:
         points = [self._settle_sample(dims, shapes, sample) for sample in samples.read]
         ends = [extreme(points, key=lambda point: point.elements) for extreme in (min, max)]
         distinct = len({point.key for point in points})
-        if distinct == 1 and not samples.folder:
+        if distinct == 1 and (not samples.folder or samples.total == 1):
             return Traffic(self.signature.label(points[0]), "shape", points[:1], ends, samples.read)
         source = samples.folder or self.given.data[0]
         turns = [number % len(points) for number in range(self.requests)]

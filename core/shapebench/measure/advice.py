@@ -4,7 +4,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from shapebench.measure.ratios import Claim, Pairing
-from shapebench.results.document import Comparison, Purpose, Recommendation, Row
+from shapebench.results.document import Comparison, Purpose, Recommendation, Row, Workload
+from shapebench.results.wording import quality_text
 
 YOURS = "your model as it is"
 
@@ -33,12 +34,13 @@ class Standings:
         found = (self._pairing.claim(*pair) for pair in self._pairs())
         return list({(c.row.id, c.baseline.id, c.purpose): c for c in found if c}.values())
 
-    def advise(self, workload: str, comparisons: Sequence[Comparison]) -> Recommendation:
+    def advise(self, workload: Workload, comparisons: Sequence[Comparison]) -> Recommendation:
         self._decided = {(each.row, each.baseline): each for each in comparisons}
         use, text = self._choice()
         details = [*self._doubts(use), *self._by_build(use), *self._genericity(), *self._trades()]
         return Recommendation(
-            workload=workload,
+            model=workload.model,
+            workload=workload.id,
             baseline=self.baseline.id if self.baseline else None,
             use=[row.id for row in use],
             best_static=next((row.id for row in self._ranked if row.build == "static"), None),
@@ -61,6 +63,7 @@ class Standings:
 
     def _twins(self) -> list[tuple[Row, Row]]:
         right = [row for row in self._timed if row.status != "mismatch"]
+        right = [row for row in right if row.variant is None]
         statics = {row.backend_text: row for row in right if row.build == "static"}
         dynamics = [row for row in right if row.build == "dynamic"]
         return [(row, statics[row.backend_text]) for row in dynamics if row.backend_text in statics]
@@ -135,13 +138,18 @@ class Standings:
             yield f"Cost of genericity (dynamic over static time): {', '.join(costs)}."
 
     def _trades(self) -> Iterator[str]:
-        for row in self._lossy:
-            found = self._decided.get((row.id, self.baseline.id)) if self.baseline else None
-            if found and found.verdict == "faster" and self.baseline:
-                yield (
-                    f"A trade: {row.name} has {1 / found.ratio:.2f} times the speed of "
-                    f"{self.baseline.name}, at an error of {row.error:.1%} in {row.precision}."
-                )
+        """For each way of losing precision, its best row, if that beats every exact one."""
+        if self.baseline is None or not self._ranked:
+            return
+        best = {r.variant or r.precision: r for r in sorted(self._lossy, key=self._log_ratio)[::-1]}
+        for row in best.values():
+            ahead = self._log_ratio(row) < self._log_ratio(self._ranked[0])
+            if ahead and self._verdict(row, self.baseline) == "faster":
+                speed = 1 / self._decided[row.id, self.baseline.id].ratio
+                base = YOURS if self.baseline.build == "original" else self.baseline.name
+                name = row.name if row.variant else f"{row.name} ({row.precision})"
+                loss = f"; {quality_text(row.quality)}" if row.quality else ""
+                yield f"A trade: {name} has {speed:.2f} times the speed of {base}{loss}."
 
 
 def sweep_note(recommendations: Sequence[Recommendation], rows: Sequence[Row]) -> str | None:

@@ -48,9 +48,14 @@ def free_memory(root: Path = Path("/")) -> int:
     return free
 
 
+def host_name() -> str:
+    """Containers on one machine have different names, so the user may say which it is."""
+    return os.environ.get("SHAPEBENCH_HOST") or platform.node() or "host"
+
+
 def describe_host() -> Host:
     return Host(
-        id=platform.node() or "host",
+        id=host_name(),
         system=cpu.architecture(),
         cpu=cpu.cpuinfo("model name") or platform.processor() or platform.machine(),
         instruction_sets=list(cpu.instruction_sets()),

@@ -8,6 +8,7 @@ import numpy as np
 
 from shapebench.check.judge import Finding, Judge
 from shapebench.deploy.manifest import notes_from
+from shapebench.files import MB
 from shapebench.measure.host import usable_cores
 from shapebench.measure.noise import LoadMeter
 from shapebench.measure.rows import Entry, Heat, Method, Problem, Visit
@@ -129,6 +130,9 @@ class Launch:
         count = self._heat.replayed
         rounds = max(1, min(self._method.blocks, count // self._method.concurrency))
         previous = 0
+        if self._heat.rehearsed:
+            each_once = {"previous": 0, "requests": sorted(set(replay[:count])), "seconds": None}
+            self._each("warm-up", lambda _, worker: worker.call("block", **each_once))
         for number, part in enumerate(np.array_split(replay[:count], rounds)):
             self._round(number, previous, part.tolist(), None)
             previous = int(part[-1])
@@ -153,6 +157,7 @@ class Launch:
                     median_ns=float(np.median(times)),
                     wall_ns=calls["wall_ns"],
                     cpu_ns=calls["cpu_ns"],
+                    peak_mb=round(calls["peak_bytes"] / MB, 2),
                 )
             )
             if calls["device_ms"] is not None:

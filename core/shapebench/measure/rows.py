@@ -7,6 +7,7 @@ from shapebench.artifacts.builder import Artifact
 from shapebench.artifacts.runtime import Runtime
 from shapebench.backend import Notes
 from shapebench.check.judge import Finding, Judge
+from shapebench.errors import Error
 from shapebench.inputs.workload import Workload
 from shapebench.registry import spell
 from shapebench.results.document import Block, Build, Status
@@ -42,6 +43,16 @@ class Problem:
         if error.kind == "unsupported":
             return Problem("unsupported", str(error), stage)
         return Problem("failed", str(error), stage, log=error.log or None)
+
+
+class NotBuilt(Error):
+    """The input was sound, but the backend gave nothing that is fit to use."""
+
+    exit_code = 1
+
+    def __init__(self, backend: str, problem: Problem) -> None:
+        super().__init__(f"{backend}: {problem.status}: {problem.message}", problem.remedy or "")
+        self.status = problem.status
 
 
 @dataclass
@@ -83,6 +94,8 @@ class Entry:
     build: Build
     precision: str
     judge: Judge
+    variant: str | None = None
+    """What names the converted model that this row runs, if it runs one."""
     second: Second | None = None
     artifact: Artifact | None = None
     problem: Problem | None = None
@@ -99,6 +112,10 @@ class Entry:
         return "/".join([self.model, backend, self.build, self.precision, self.workload])
 
     @property
+    def lossy(self) -> bool:
+        return self.variant is not None or self.runtime.precision != "fp32"
+
+    @property
     def runs(self) -> bool:
         return self.artifact is not None and self.problem is None
 
@@ -112,6 +129,8 @@ class Heat:
     """The baseline first."""
     paired: bool = False
     """The rows come in twos, new and old, which stay together if not all fit in memory."""
+    rehearsed: bool = False
+    """Each request of a mix is run once before the replay, as in a service that has settled."""
     replayed: int | None = None
     """How much of a mix is replayed. The first launch settles it."""
     other_load: list[float] = field(default_factory=list)

@@ -35,7 +35,8 @@ def summarize(entry: Entry, heat: Heat, method: Method, host: str, items: float)
         device=probe.device,
         threads=next((n.threads for n in reversed(notes) if n.threads), method.threads),
         precision=entry.precision,
-        lossy=entry.runtime.precision != "fp32",
+        variant=entry.variant,
+        lossy=entry.lossy,
         build=entry.build,
         status="failed",
         facts={key: value for each in notes for key, value in each.facts.items()},
@@ -63,7 +64,7 @@ def first_sights(heat: Heat) -> Array:
     """For each request that was replayed, whether its shape was new to the session."""
     requests = heat.workload.requests
     shapes = [tuple(array.shape for array in feeds.values()) for feeds in requests]
-    seen, new = {shapes[0]}, []
+    seen, new = set(shapes if heat.rehearsed else shapes[:1]), []
     for place in (heat.workload.replay or ())[: heat.replayed]:
         new.append(shapes[place] not in seen)
         seen.add(shapes[place])

@@ -14,9 +14,12 @@ from shapebench.errors import Error
 from shapebench.registry import spell
 
 SCHEMA_VERSION = 1
+NAME_A_RESULT = "Name a file that `shapebench run --json` wrote."
 
 Status = Literal["ok", "mismatch", "unverified", "built", "unsupported", "unavailable", "failed"]
 Build = Literal["static", "dynamic", "original", "bundle"]
+Precision = Literal["fp32", "fp16", "int8"]
+"""What `--precision` converts to."""
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 Purpose = Literal["baseline", "genericity", "leaders", "tuning", "gate"]
 Aspect = Literal["latency", "memory", "size", "outputs", "status", "precision", "inconclusive"]
@@ -60,7 +63,7 @@ class Model(Part):
     size_mb: float
     precision: str
     nodes: int
-    role: Literal["subject", "baseline"] = "subject"
+    role: Literal["subject", "baseline", "variant"] = "subject"
 
 
 class Graph(Part):
@@ -89,6 +92,7 @@ class Mix(Part):
 
 class Workload(Part):
     id: str
+    model: str
     kind: Literal["shape", "samples", "range", "log"]
     shapes: dict[str, list[int]] | None = None
     """If every request has the same."""
@@ -128,6 +132,8 @@ class Block(Part):
     median_ns: float
     wall_ns: int
     cpu_ns: int
+    peak_mb: float | None = None
+    """The memory so far."""
 
 
 class Launch(Part):
@@ -157,6 +163,42 @@ class SecondShape(Part):
     """It took over twice as long as the timed shape would suggest."""
 
 
+class Quality(Part):
+    """What a lossy row loses against the original model."""
+
+    samples: int
+    cosine: float | None
+    """The mean over the samples, of the float output where it is lowest."""
+    worst_cosine: float | None
+    agreement: float | None
+    """The share of decisions whose top class is the original's."""
+    doubt: str | None = None
+    """Why `agreement` is unverified, if it is."""
+    check_passed: bool | None = None
+    check_said: str | None = None
+
+
+class Kernel(Part):
+    name: str
+    op: str
+    """The runtime's name for this kind of work."""
+    operator: str
+    """The ONNX operator of its dearest node; or `op`, if its nodes are not known."""
+    nodes: list[str]
+    ms: float
+    layout: bool
+    flops: int | None = None
+
+
+class Profile(Part):
+    """One request under the runtime's profiler, which adds time of its own."""
+
+    nodes: int
+    """In the graph that the backend was given."""
+    flops: int | None
+    kernels: list[Kernel]
+
+
 class Row(Part):
     id: str
     model: str
@@ -168,6 +210,8 @@ class Row(Part):
     device: str = ""
     threads: int
     precision: str
+    variant: str | None = None
+    """The precision that the model was converted to, or the name given to `--variant`."""
     lossy: bool = False
     build: Build
     status: Status
@@ -180,6 +224,7 @@ class Row(Part):
     """By `rule`. None if unchecked, or if no tolerance would do."""
     rule: str | None = None
     tolerance: float | None = None
+    quality: Quality | None = None
     latency_ms: Latency | None = None
     memory_mb: Memory | None = None
     memory_grows: bool = False
@@ -199,6 +244,7 @@ class Row(Part):
     artifact_mb: float | None = None
     facts: dict[str, str] = {}
     remarks: list[str] = []
+    profile: Profile | None = None
     launches: list[Launch] = []
     samples: list[int] = []
     """At most 100 evenly spaced calls, in nanoseconds."""
@@ -217,7 +263,7 @@ class Row(Part):
 
     @property
     def name(self) -> str:
-        return f"{self.backend_text} {self.build}"
+        return " ".join(filter(None, [self.backend_text, self.build, self.variant]))
 
 
 class Comparison(Part):
@@ -238,6 +284,7 @@ class Comparison(Part):
 
 
 class Recommendation(Part):
+    model: str
     workload: str
     baseline: str | None
     use: list[str]
@@ -246,6 +293,60 @@ class Recommendation(Part):
     best_dynamic: str | None = None
     text: str
     details: list[str] = []
+
+
+class Coverage(Part):
+    """A shape. With the hotter ones before it, it covers these shares."""
+
+    shape: str
+    requests: float
+    time: float
+
+
+class Clone(Part):
+    """A static build that `specialize` weighed."""
+
+    shape: str
+    padded_from: int | None = None
+    """The shortest length that is padded up to it."""
+    requests: float
+    """Its share of them."""
+    comparison: Comparison | None = None
+    """With the dynamic build, on its own requests."""
+    saves: float = 0
+    """A share of the whole workload's time."""
+    size_mb: float | None = None
+    memory_mb: float | None = None
+    """With `size_mb`, what it adds to the fallback's."""
+    refusal: str | None = None
+    """Why it is not in the bundle. None if it is."""
+
+
+class Specialization(Part):
+    path: str
+    backend: str
+    fallback: str
+    coverage: list[Coverage]
+    estimated_gain: float | None
+    """From the first clones, before any more were built. Gains are shares of the time saved."""
+    clones: list[Clone]
+    predicted_gain: float
+    measured_gain: float | None
+    padding_drift: float | None = None
+
+
+class Job(Part):
+    """One model of a suite, with what is its own beside the lists that all share."""
+
+    models: list[str]
+    """Their ids, the subject's first."""
+    digest: str
+    """Of its settings and its files, so that `--resume` repeats what has changed."""
+    host: str
+    settings: Settings
+    notes: list[str]
+    warnings: list[str]
+    failures: list[str]
 
 
 class Change(Part):
@@ -259,17 +360,20 @@ class Change(Part):
     fails: bool
 
 
-class Document(Part):
+class Saved(Part):
     schema_version: int = SCHEMA_VERSION
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
+
+
+class Document(Saved):
     comparisons: list[Comparison] = []
     changes: list[Change] = []
     notes: list[str] = []
     warnings: list[str] = []
     failures: list[str] = []
     """Why the command exits with 1. Empty if every check passed."""
-
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=1) + "\n"
 
 
 class Changes(Document):
@@ -281,7 +385,7 @@ class Changes(Document):
 
 
 class Result(Document):
-    """What `run` measured."""
+    """What a command measured."""
 
     created: str
     complete: bool = True
@@ -292,24 +396,32 @@ class Result(Document):
     workloads: list[Workload]
     rows: list[Row]
     recommendations: list[Recommendation] = []
+    specialization: Specialization | None = None
+    jobs: list[Job] = []
+    """If this is a suite's."""
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
-        remedy = "Name a file that `shapebench run --json` wrote."
         try:
-            # From bytes, json also reads the UTF-16 that PowerShell's redirection writes.
-            document: Any = json.loads(Path(path).read_bytes())
-            if document["schema_version"] > SCHEMA_VERSION:
-                raise Error(f"{path} was written by a newer shapebench", "Upgrade shapebench.")
-            return cls.model_validate(document)
-        except OSError as error:
-            raise Error(f"cannot read {path}: {error.strerror}", remedy) from error
+            return cls.model_validate(read_json(path))
         except ValidationError as error:
             first = error.errors()[0]
             fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-            raise Error(f"{path} is not a valid result ({fault})", remedy) from error
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise Error(f"{path} is not a result, or is cut off", remedy) from error
+            raise Error(f"{path} is not a valid result ({fault})", NAME_A_RESULT) from error
+
+
+def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What any command's `--json` wrote."""
+    try:
+        # From bytes, json also reads the UTF-16 that PowerShell's redirection writes.
+        document: dict[str, Any] = json.loads(Path(path).read_bytes())
+        if document["schema_version"] > SCHEMA_VERSION:
+            raise Error(f"{path} was written by a newer shapebench", "Upgrade shapebench.")
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}", NAME_A_RESULT) from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise Error(f"{path} is not a result, or is cut off", NAME_A_RESULT) from error
+    return document
 
 
 class Interrupted(KeyboardInterrupt):

@@ -1,15 +1,15 @@
 """A result as people read it: cells and sentences, which each format lays out in its own way."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from shapebench.errors import listing
-from shapebench.results.document import Comparison, Result, Row, Workload
+from shapebench.results.document import Result, Row, Workload
+from shapebench.results.listings import listings
+from shapebench.results.wording import Listing, counted, figure, outputs, speed
 
 LONGEST_BACKEND = 12
 """A longer `-b` string goes below the table, and leaves a number in its cell."""
-MARKS = {"same": " =", "inconclusive": " ?"}
 LEGEND = {"same": "= no real difference", "inconclusive": "? not settled"}
 DATA = {
     "generated": "Checked on generated inputs",
@@ -39,6 +39,7 @@ class Section:
     advice: list[str] = field(default_factory=list)
     """The first is the recommendation."""
     chosen: Sequence[str] = ()
+    listings: Sequence[Listing] = ()
 
 
 def sections(result: Result, verbose: bool = False) -> list[Section]:
@@ -65,28 +66,6 @@ def why_absent(row: Row) -> str:
     problem = problem[:300] + " ..." * (len(problem) > 300)
     stop = "" if problem.endswith((".", "?")) else "."
     return f"{name}: {status}: {problem}" + (f"{stop} {row.remedy}" if row.remedy else "")
-
-
-def figure(value: float | None) -> str:
-    """Three digits, and no exponent."""
-    if not value:
-        return "-" if value is None else "0"
-    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
-
-
-def speed(comparison: Comparison) -> str:
-    """The baseline's time over the row's, with the wider side of its interval."""
-    text = f"{1 / comparison.ratio:.2f}x"
-    if comparison.low and (margin := 1 / comparison.low - 1 / comparison.ratio) < 10:
-        text += " ±" + f"{max(margin, 0.01):.2f}".removeprefix("0")
-    return text + MARKS.get(comparison.verdict, "  ")
-
-
-def outputs(row: Row) -> str:
-    if row.error is None or row.status == "unverified":
-        return row.status
-    error = f"{row.error:.0e}".replace("e-0", "e-") if 0 < row.error < 0.01 else f"{row.error:.2g}"
-    return f"{row.status} {error}"
 
 
 class _Layout:
@@ -118,16 +97,16 @@ class _Layout:
             list(dict.fromkeys(self._footnotes())),
             [advice.text, *advice.details] if advice else [],
             advice.use if advice else (),
+            list(listings(self._result, self._workload, self._verbose)),
         )
 
     def _rank(self, row: Row) -> tuple[bool, float]:
-        return row.status == "mismatch", self._against[
-            row.id
-        ].ratio if row.id in self._against else 1
+        against = self._against.get(row.id)
+        return row.status == "mismatch", against.ratio if against else 1
 
     def _title(self) -> str:
         settings = self._result.settings
-        parts = [self._result.models[0].id, self._workload.id, _count(settings.threads, "thread")]
+        parts = [self._result.models[0].id, self._workload.id, counted(settings.threads, "thread")]
         if settings.concurrency > 1:
             parts.append(f"{settings.concurrency} requests at once")
         return "   ".join(parts)
@@ -150,10 +129,9 @@ class _Layout:
                 if mix.source_first_sights is None
                 else f" ({_share(mix.source_first_sights)} there)"
             )
-            yield (
-                f"{_count(mix.requests, 'request')} of {_count(mix.shapes, 'shape')}{source}; "
-                f"{_share(mix.first_sights)} are a shape's first sight{there}."
-            )
+            sights = f"; {_share(mix.first_sights)} are a shape's first sight{there}"
+            replay = f"{counted(mix.requests, 'request')} of {counted(mix.shapes, 'shape')}"
+            yield f"{replay}{source}{sights if mix.first_sights else ''}."
 
     def _columns(self) -> Iterator[Column]:
         def latency(name: str) -> Callable[[Row], str]:
@@ -163,20 +141,19 @@ class _Layout:
         counts_items = self._result.settings.concurrency > 1 or len(self._result.workloads) > 1
         yield Column("backend", self._backend, numeric=False)
         yield Column("build", lambda row: row.build, numeric=False)
-        if len({row.model for row in self._rows}) > 1:
+        if self._old:
             yield Column("model", self._model, numeric=False)
-        if not is_mix or {row.precision for row in self._rows} != {"fp32"}:
-            yield Column("prec", lambda row: row.precision, numeric=False)
+        if not is_mix or {row.variant or row.precision for row in self._rows} != {"fp32"}:
+            yield Column("prec", lambda row: row.variant or row.precision, numeric=False)
         if is_mix:
             yield Column("mean\nms", latency("mean"))
             yield Column("p99", latency("p99"))
-            yield Column(
-                "first\nsight", lambda row: figure(row.sights.first_ms if row.sights else None)
-            )
-            yield Column("later", lambda row: figure(row.sights.later_ms if row.sights else None))
         else:
             yield Column("median\nms", latency("median"))
             yield Column("p95", latency("p95"))
+        if any(row.sights and row.sights.first_ms for row in self._rows):
+            yield Column("first\nsight", lambda row: figure(row.sights and row.sights.first_ms))
+            yield Column("later", lambda row: figure(row.sights and row.sights.later_ms))
         if any(row.device_ms for row in self._rows):
             yield Column("device\nms", lambda row: figure(row.device_ms))
         if counts_items:
@@ -184,7 +161,7 @@ class _Layout:
         if self._against:
             yield Column(f"speed\nvs {self._baseline_word()}", self._speed, numeric=False)
         yield Column("MB\nfirst→peak" if is_mix else "MB", self._memory)
-        if not (is_mix or counts_items or len(self._result.models) > 1):
+        if not (is_mix or counts_items or self._old):
             yield Column("built\nin s", lambda row: f"{row.build_s:.1f}" if row.build_s else "-")
         yield Column("outputs", outputs, numeric=False)
 
@@ -193,7 +170,7 @@ class _Layout:
         return f"{row.backend}[{self._long.index(text) + 1}]" if text in self._long else text
 
     def _model(self, row: Row) -> str:
-        return ("old" if row.model in self._old else "new") if self._old else row.model
+        return "old" if row.model in self._old else "new"
 
     def _baseline_word(self) -> str:
         ids = {comparison.baseline for comparison in self._against.values()}
@@ -219,7 +196,7 @@ class _Layout:
         if legend := [words for verdict, words in LEGEND.items() if verdict in verdicts]:
             yield "   ".join(legend)
         for row in self._rows:
-            name = f"{self._model(row)} {row.name}" if len(self._result.models) > 1 else row.name
+            name = f"{self._model(row)} {row.name}" if self._old else row.name
             yield from (f"{name}: {said}" for said in self._troubles(row))
             yield from (f"{row.backend}: {remark}" for remark in row.remarks)
         if seconds := [(row, row.second_shape) for row in self._rows if row.second_shape]:
@@ -237,7 +214,7 @@ class _Layout:
 
     def _troubles(self, row: Row) -> Iterator[str]:
         if row.problem:
-            yield f"{row.status}: {row.problem}."
+            yield f"{row.status}: {row.problem}. {row.remedy or ''}".strip()
         if row.memory_grows and row.memory_mb:
             yield (
                 f"its memory grows with the number of shapes seen, from "
@@ -268,10 +245,6 @@ def _details(row: Row) -> str:
 
 def _needs_footnote(backend_text: str) -> bool:
     return ":" in backend_text and len(backend_text) > LONGEST_BACKEND
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
 
 
 def _share(share: float) -> str:

@@ -17,9 +17,11 @@ from shapebench.inputs.data import write_sets
 from shapebench.inputs.options import File, InputOptions
 from shapebench.inputs.plan import Plan, Subject
 from shapebench.inputs.source import find
-from shapebench.measure.rows import Entry, Problem
+from shapebench.limits import Limits
+from shapebench.measure.rows import Entry, NotBuilt, Problem
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Status
+from shapebench.tasks.steps import lossy
 from shapebench.tasks.steps.bench import open_workshop, resources_for
 from shapebench.tasks.steps.lineup import Lineup
 from shapebench.tasks.steps.workshop import Order
@@ -28,14 +30,6 @@ from shapebench.workers.handle import WorkerError
 
 EXAMPLE, INPUTS = "example.py", "inputs.npz"
 CONTENTS = (MANIFEST, FILES, EXAMPLE, INPUTS, "model.onnx", "model.onnx.data", "__pycache__")
-
-
-class NotBuilt(Error):
-    """The input was sound, but the backend gave no artifact that is fit to keep."""
-
-    def __init__(self, backend: str, problem: Problem) -> None:
-        super().__init__(f"{backend}: {problem.status}: {problem.message}", problem.remedy or "")
-        self.status = problem.status
 
 
 @dataclass(frozen=True)
@@ -52,6 +46,7 @@ def build(
     *,
     backend: str,
     out: File,
+    precision: str | None = None,
     threads: int | None = None,
     reference: str | None = None,
     tolerance: float | None = None,
@@ -64,9 +59,11 @@ def build(
     Raises `Error`, and writes nothing, if the backend declines, fails or gives wrong outputs.
     """
     choice, folder, resources = registry.choose(backend), Path(out), resources_for(threads)
+    if len(precisions := lossy.read_precisions(precision)) > 1:
+        raise Error("`build` takes one --precision", "Build each by itself.")
     with open_workshop(resources, timeout, progress, reference) as workshop:
         survey = Survey(workshop.crew, [choice])
-        subject = Subject.open(find(model))
+        subject = Subject.open(find(model), Limits.of(options.get("limit")))
         check_replaceable(folder, MANIFEST, CONTENTS, keep=subject.source.path)
         plan = Plan([subject], options, "build")
         plan.only_shape()
@@ -74,8 +71,10 @@ def build(
         if not runtime.ahead_of_time:
             raise Error(f"{choice} builds nothing that could be kept", "Choose other options.")
         lineup = Lineup(workshop, plan, bool(plan.given.keep), tolerance)
-        case = lineup.cases[0][0]
-        del case.blueprints[:-1]
+        del lineup.cases[0][0].blueprints[:-1]
+        for name in precisions:
+            lossy.add_converted(lineup, name)
+        case = lineup.cases[0][-1]
         entry = lineup.entry(case, Order(runtime, case.blueprints[0]))
         lineup.build([entry])
         if entry.artifact is None:
@@ -106,6 +105,7 @@ def build(
         *plan.notices(),
         *plan.warnings(),
         *lineup.notes,
+        *lineup.warnings,
         *fixed.notices,
         *manifest.notes.remarks,
     ]

@@ -1,32 +1,35 @@
 """`shapebench run`: build a model on each backend, check it, time it, and say which to use."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
 from shapebench.artifacts.runtime import Survey, choices_from
+from shapebench.check.quality import QualityOptions, Standards
 from shapebench.errors import Error, suggest
 from shapebench.files import check_writable
 from shapebench.inputs.data import write_sets
 from shapebench.inputs.options import File, InputOptions
 from shapebench.inputs.plan import DEFAULT_REQUESTS, Plan, Subject
 from shapebench.inputs.source import find
+from shapebench.limits import Limits
 from shapebench.measure.engine import measure
 from shapebench.measure.gate import Gate, GateOptions
 from shapebench.measure.rows import Method
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Interrupted, Result
-from shapebench.tasks.steps import tuning, verdicts
+from shapebench.tasks.steps import lossy, tuning, verdicts
 from shapebench.tasks.steps.bench import at_least, open_workshop, resources_for
 from shapebench.tasks.steps.lineup import Lineup, original_choice
 from shapebench.tasks.steps.outcome import record
+from shapebench.tasks.steps.profiling import add_profiles
 from shapebench.workers.crew import DEFAULT_TIMEOUT_S
 
 QUICK = Method(launches=3, blocks=4)
 
 
-class RunOptions(InputOptions, GateOptions, total=False):
+class RunOptions(InputOptions, GateOptions, QualityOptions, total=False):
     pass
 
 
@@ -35,6 +38,8 @@ def run(
     *,
     backend: str | Sequence[str] | None = None,
     baseline: File | None = None,
+    precision: str | Sequence[str] | None = None,
+    variant: lossy.Variants = None,
     original: bool = True,
     dynamic: bool = True,
     quick: bool = False,
@@ -45,6 +50,7 @@ def run(
     concurrency: int = 1,
     tune: tuning.Goal | None = None,
     tune_time: float = 60,
+    profile: bool = False,
     reference: str | None = None,
     tolerance: float | None = None,
     save_inputs: File | None = None,
@@ -61,11 +67,14 @@ def run(
     """
     at_least(1, launches=launches, requests=requests)
     at_least(0, tolerance=tolerance, warm_up=warm_up, tune_time=tune_time)
-    _check_tuning(tune, baseline)
+    precisions, variants = lossy.read_precisions(precision), lossy.read_variants(variant)
+    _check_together(tune, baseline, bool(precisions or variants))
     for path in filter(None, (save_inputs, save_outputs)):
         check_writable(Path(path))
     gate, resources = Gate.of(options), resources_for(threads, concurrency)
-    inputs: Any = {k: v for k, v in options.items() if k not in GateOptions.__annotations__}
+    standards, limits = Standards.of(options), Limits.of(options.get("limit"))
+    others = GateOptions.__annotations__ | QualityOptions.__annotations__
+    inputs: Any = {name: value for name, value in options.items() if name not in others}
     method = dataclasses.replace(
         QUICK if quick else Method(),
         warm_up_s=warm_up,
@@ -82,13 +91,16 @@ def run(
     with open_workshop(resources, timeout, progress, reference) as workshop:
         survey = Survey(workshop.crew, list(everyone.values()))
         progress("Reading the model")
-        plan = Plan(_subjects(model, baseline, label), inputs, "run", requests or DEFAULT_REQUESTS)
+        subjects = _subjects(model, baseline, label, limits)
+        subjects += [lossy.open_variant(subjects[0].source, *v, limits) for v in variants.items()]
+        plan = Plan(subjects, inputs, "profile" if profile else "run", requests or DEFAULT_REQUESTS)
         if (save_inputs or save_outputs) and not (len(plan.traffic) == 1 and plan.traffic[0].fixed):
             raise Error("a golden set has one shape, not a sweep or a mix", "Save one at a time.")
         runtimes = survey.answers()
         one_shape = len(plan.traffic) == 1
         lineup = Lineup(workshop, plan, dynamic and not (quick and one_shape), tolerance)
         _save_golden_set(lineup, save_inputs, save_outputs)
+        unconverted = list(_convert(lineup, precisions))
         heats = lineup.heats(runtimes, paired=baseline is not None)
         tuner = tune and tuning.Tuner(lineup, method, tune, tune_time)
         tuned = [each for heat in heats for each in tuner.tune(heat)] if tuner else []
@@ -100,6 +112,14 @@ def run(
                 raise
             complete = False
         result = record(lineup, heats, method)
+        result.failures += unconverted
+        try:
+            if complete:
+                lossy.add_losses(result, lineup, heats, standards)
+            if complete and profile:
+                add_profiles(result, lineup, heats)
+        except KeyboardInterrupt:
+            complete = False
         if baseline is None:
             verdicts.rank(result, tuning.tuning_claims(result, tuned))
         else:
@@ -115,21 +135,34 @@ def run(
     return result
 
 
-def _check_tuning(goal: str | None, baseline: File | None) -> None:
+def _check_together(goal: str | None, baseline: File | None, variants: bool) -> None:
     if goal is not None and goal not in get_args(tuning.Goal):
         raise Error(f"--tune does not know '{goal}'", suggest(goal, get_args(tuning.Goal)))
     if goal and baseline is not None:
         raise Error("--tune and --baseline do not go together", "Tune first; gate with that -b.")
+    if variants and baseline is not None:
+        raise Error("--baseline takes no --precision or --variant", "Gate each model by itself.")
 
 
-def _subjects(model: File, baseline: File | None, label: str | None) -> list[Subject]:
+def _convert(lineup: Lineup, precisions: Sequence[str]) -> Iterator[str]:
+    """A conversion that fails costs only its own rows. Yields why."""
+    for name in precisions:
+        try:
+            lossy.add_converted(lineup, name)
+        except Error as error:
+            yield f"--precision {name}: {' '.join(str(error).split())}"
+
+
+def _subjects(
+    model: File, baseline: File | None, label: str | None, limits: Limits
+) -> list[Subject]:
     sources = [find(model)]
     sources[0] = dataclasses.replace(sources[0], label=label or sources[0].label)
     if baseline is not None:
         old = find(baseline)
         same = old.label == sources[0].label
         sources.append(dataclasses.replace(old, label=f"{old.label}-old") if same else old)
-    return [Subject.open(source) for source in sources]
+    return [Subject.open(source, limits) for source in sources]
 
 
 def _save_golden_set(lineup: Lineup, inputs: File | None, outputs: File | None) -> None:

@@ -3,21 +3,35 @@
 import hashlib
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from shapebench import registry
-from shapebench.backend import Backend, Resources
+from shapebench.backend import Backend, Kernel, Resources, Session
 from shapebench.deploy import cpu
-from shapebench.deploy.artifact import open_session
+from shapebench.deploy.artifact import load, open_session
+from shapebench.deploy.bundle import BUNDLE, FALLBACK
 from shapebench.deploy.manifest import FILES, Manifest, checksums_of
 from shapebench.files import files_in
 from shapebench.workers import memory
-from shapebench.workers.protocol import Arrays, job_from, load_sets, save_sets
-from shapebench.workers.timing import Callers, Calls
+from shapebench.workers.protocol import Array, Arrays, job_from, load_sets, save_sets
+from shapebench.workers.timing import Callers
+
+
+class Guarded(Session):
+    """A bundle, timed as it is deployed: with its guards, its dispatch and its copies."""
+
+    def __init__(self, folder: Path) -> None:
+        self._model = load(folder)
+
+    def run(self, feeds: Mapping[str, Array]) -> Sequence[Array]:
+        return list(self._model.run(feeds).values())
+
+    def close(self) -> None:
+        self._model.close()
 
 
 class Service:
@@ -81,14 +95,18 @@ class Service:
     def load(self, artifact: str) -> dict[str, Any]:
         self.unload()
         self.artifact = Path(artifact)
-        self.manifest = Manifest.read(self.artifact)
+        is_bundle = (self.artifact / BUNDLE).exists()
+        self.manifest = Manifest.read(self.artifact / FALLBACK if is_bundle else self.artifact)
         self.requests = [self._own_inputs(feeds) for feeds in self.requests]
         start = time.perf_counter()
-        first = open_session(self.artifact, self.manifest, self.backend)
-        others = [
-            first.sibling() or open_session(self.artifact, self.manifest, self.backend)
-            for _ in range(self.manifest.resources.concurrency - 1)
-        ]
+
+        def session() -> Session:
+            if is_bundle:
+                return Guarded(self.artifact)
+            return open_session(self.artifact, self.manifest, self.backend)
+
+        first, count = session(), self.manifest.resources.concurrency
+        others = [first.sibling() or session() for _ in range(count - 1)]
         self.callers = Callers([first, *others])
         return {"load_s": time.perf_counter() - start, "notes": first.notes}
 
@@ -113,9 +131,16 @@ class Service:
             "stable": stable,
         }
 
-    def block(self, previous: int, requests: list[int], seconds: float | None) -> Calls:
+    def block(self, previous: int, requests: list[int], seconds: float | None) -> dict[str, Any]:
         feeds = [self.requests[index] for index in requests]
-        return self.callers.block(self.requests[previous], feeds, seconds)
+        calls = self.callers.block(self.requests[previous], feeds, seconds)
+        return {**vars(calls), "peak_bytes": self.meter.peak()}
+
+    def profile(self, artifact: str, calls: int) -> Sequence[Kernel] | None:
+        """On the first of the requests that it holds."""
+        self.manifest = Manifest.read(Path(artifact))
+        feeds = self._own_inputs(self.requests[0])
+        return self.backend.profile(Path(artifact, FILES), self.manifest.resources, feeds, calls)
 
     def memory(self) -> dict[str, float | None]:
         held = [session.device_mb() for session in self.callers.sessions]

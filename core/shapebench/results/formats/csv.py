@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Sequence
 
+from shapebench.files import as_text_cell
 from shapebench.results.document import Latency, Memory, Result, Row
 
-FORMULA_STARTS = ("=", "+", "-", "@")
 ROW = ("id", "model", "host", "workload", "backend", "options", "build", "precision", "threads")
 FIGURES = ("items_per_s", "build_s", "load_s", "first_call_ms", "cpu_ms", "artifact_mb")
 COLUMNS = [
@@ -15,6 +15,7 @@ COLUMNS = [
     *(f"latency_ms_{name}" for name in Latency.model_fields),
     *(f"memory_mb_{name}" for name in Memory.model_fields),
     *FIGURES,
+    *("quality_cosine", "quality_agreement"),
     *("baseline", "ratio", "low", "high", "verdict", "problem"),
 ]
 
@@ -33,18 +34,12 @@ def comma_separated(results: Sequence[Result]) -> str:
 
 def _flat(row: Row) -> dict[str, object]:
     cells: dict[str, object] = dict(row) | {"options": row.backend_text.partition(":")[2]}
-    for group in ("latency_ms", "memory_mb"):
+    for group in ("latency_ms", "memory_mb", "quality"):
         cells |= {f"{group}_{name}": value for name, value in getattr(row, group) or ()}
     return cells
 
 
 def _inert(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, float):
         return f"{value:.6g}"
-    if not isinstance(value, str):
-        return value
-    text = " ".join(value.split())
-    # Where lists are parted by semicolons, a spreadsheet would start a new cell at each.
-    parts = text.split(";")
-    return ";".join("'" * p.lstrip(' "').startswith(FORMULA_STARTS) + p for p in parts)
+    return as_text_cell(value) if isinstance(value, str) else value

@@ -6,15 +6,17 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from shapebench.results.document import USABLE, Result, Row
-from shapebench.results.table import figure, outputs
+from shapebench.results.suite import parts_of
+from shapebench.results.wording import figure, outputs
 
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def junit(results: Sequence[Result]) -> str:
     root = Element("testsuites", name="shapebench")
-    for result in results:
-        name = ", ".join(model.id for model in result.models if model.role != "baseline")
+    for result in (part for whole in results for part in parts_of(whole)):
+        name = ", ".join(model.id for model in result.models if model.role == "subject")
+        name = name or result.rows[0].model
         suite = SubElement(root, "testsuite", name=name, timestamp=result.created)
         left = list(result.failures)
         for row in result.rows:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from shapebench.results.document import Document, Result
+from shapebench.results.suite import parts_of, summary
 from shapebench.results.table import Section, sections, why_absent
+from shapebench.results.wording import Listing
 
 # Not only markup: GitHub also makes links of `@name`, `#12`, `www.` and `://`, and emoji of `:x:`.
 SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$!#@:]|(?<=www)\.|^[-+=]|(?<=^\d)[.)]", re.IGNORECASE)
@@ -15,9 +17,11 @@ JOINER = "\u2060"
 def markdown(results: Sequence[Result]) -> str:
     blocks: list[str] = []
     for result in results:
-        for section in sections(result):
-            blocks += _section(section)
-        blocks += _closing(result)
+        blocks += _listing(summary(result)) if result.jobs else ()
+        for part in parts_of(result):
+            for section in sections(part):
+                blocks += _section(section)
+            blocks += _closing(part)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -53,6 +57,15 @@ def _section(section: Section) -> Iterator[str]:
     if section.advice:
         yield f"**{plain(section.advice[0])}** {plain(' '.join(section.advice[1:]))}".strip()
     yield _bullets([*map(why_absent, section.absent), *section.footnotes])
+    for listing in section.listings:
+        yield from _listing(listing)
+
+
+def _listing(listing: Listing) -> Iterator[str]:
+    yield f"#### {plain(listing.title)}"
+    numeric = [place in listing.numeric for place in range(len(listing.headers))]
+    yield _table([listing.headers, *listing.lines], numeric)
+    yield _bullets(listing.notes)
 
 
 def _closing(document: Document) -> Iterator[str]:

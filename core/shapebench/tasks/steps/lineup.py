@@ -1,19 +1,22 @@
 """Which rows a run has, and what each is checked against."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from shapebench.artifacts.runtime import Runtime
 from shapebench.backend import Feature
-from shapebench.check.equivalence import rule_for
+from shapebench.check.equivalence import Rule, rule_for
 from shapebench.check.judge import Judge, detection_axes
 from shapebench.check.original import run_original
 from shapebench.check.reference import Reference, first_that_runs, with_expected
 from shapebench.check.verify import NotEquivalent
 from shapebench.graph import traits
+from shapebench.inputs.generate import VARIANTS
 from shapebench.inputs.kept import Kept
 from shapebench.inputs.plan import Plan, Subject
 from shapebench.inputs.signature import Point
+from shapebench.inputs.traffic import Traffic
 from shapebench.inputs.workload import Workload
 from shapebench.measure.rows import Entry, Heat, Problem, Second
 from shapebench.registry import Choice
@@ -58,12 +61,15 @@ class Lineup:
         mixed = any(traffic.fixed is None for traffic in plan.traffic)
         self.kept: Kept | None = plan.kept(everything=True) if dynamic or mixed else None
         self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.subjects: list[Subject] = []
+        plan.check_computed_sizes()
         self.workloads = [plan.workload(traffic) for traffic in plan.traffic]
         self.cases: list[list[Case]] = [[] for _ in self.workloads]
         """For each workload, a case for each model."""
         self.orders: dict[Entry, tuple[Case, Order]] = {}
         for subject in plan.subjects:
-            self._add(subject)
+            self.add(subject)
 
     def heats(self, runtimes: Sequence[Runtime], paired: bool = False) -> list[Heat]:
         """Every row, built. Among them the originals come first, as the baseline."""
@@ -81,25 +87,50 @@ class Lineup:
     def entry(self, case: Case, order: Order) -> Entry:
         """A row that is yet to be built."""
         runtime, precision = order.runtime, traits.precision(case.subject.model)
-        rule = rule_for(precision, runtime.precision, self.tolerance)
-        detections = self.detections(case)
+        # Expected outputs are the original's, and a variant is judged by its own graph.
+        own = (
+            case.reference if case.subject.variant else with_expected(case.reference, case.workload)
+        )
         entry = Entry(
             model=case.subject.source.label,
             workload=case.workload.traffic.id,
             runtime=runtime,
             build="original" if order.original else order.blueprint.build,
             precision=precision if runtime.precision == "fp32" else runtime.precision,
-            judge=Judge(with_expected(case.reference, case.workload), rule, detections),
+            judge=self.judge(case, runtime, own),
+            variant=case.subject.variant,
         )
         if entry.build == "dynamic" and case.second:
             point, reference = case.second
             growth = point.elements / max(1, case.workload.traffic.points[0].elements)
             label = self.plan.signature.label(point)
-            entry.second = Second(label, Judge(reference, rule, detections), growth)
+            entry.second = Second(label, self.judge(case, runtime, reference), growth)
         if not runtime.probe.can_build:
             entry.problem = _not_here(runtime)
         self.orders[entry] = case, order
         return entry
+
+    def rule(self, case: Case, runtime: Runtime) -> Rule:
+        return rule_for(traits.precision(case.subject.model), runtime.precision, self.tolerance)
+
+    def judge(self, case: Case, runtime: Runtime, reference: Reference) -> Judge:
+        return Judge(reference, self.rule(case, runtime), self.detections(case))
+
+    def case_at(self, point: Point) -> Case:
+        """The first model at one shape of a mix, on the user's own samples if there are any."""
+        mix = self.workloads[0].traffic
+        pairs = zip(mix.points, mix.samples, strict=False)
+        own = list({id(sample): sample for at, sample in pairs if at.key == point.key}.values())
+        label = self.plan.signature.label(point)
+        traffic = Traffic(label, "shape", [point], [point, point], own[:VARIANTS])
+        return self._case(self.subjects[0], self.plan.workload(traffic))
+
+    def blueprint_for_all(self) -> Blueprint:
+        """One graph of the first model that serves every workload."""
+        case, kept = self.cases[0][0], self.plan.kept()
+        if case.blueprints[-1].kept or len(self.cases) == 1:
+            return case.blueprints[-1]
+        return dataclasses.replace(case.blueprints[0], kept=kept, graphs={})
 
     def detections(self, case: Case) -> dict[str, int]:
         try:
@@ -118,34 +149,47 @@ class Lineup:
                 entry.artifact = outcome
                 entry.problem = None if entry.runtime.probe.can_run else _not_here(entry.runtime)
 
-    def _add(self, subject: Subject) -> None:
+    def add(self, subject: Subject) -> None:
+        """A variant gets only the first kind of build that the first model has."""
         self.workshop.progress(f"Running {subject.source.label} for reference")
-        runner = self.workshop.runner
         shared: Blueprint | None = None
+        made = []
         for workload, cases in zip(self.workloads, self.cases, strict=True):
-            case = Case(subject, workload, run_original(runner, subject, workload))
-            # Verifying a graph reads its inner shapes, which other runtimes need not keep.
-            point, truth = (
-                workload.traffic.fixed,
-                case.reference if runner.choice.name == THEIRS else None,
-            )
-            if point:
-                case.blueprints.append(Blueprint(self.plan, subject, point, None, truth))
-            if self.kept:
-                first = workload.traffic.points[0]
+            made.append(case := self._case(subject, workload))
+            if subject.variant and cases[0].blueprints[0].kept:
+                case.blueprints.clear()
+            if self.kept and not (subject.variant and case.blueprints):
+                first, truth = workload.traffic.points[0], self._truth(case.reference)
                 shared = shared or Blueprint(self.plan, subject, first, self.kept, truth)
                 case.blueprints.append(shared)
-            if self.kept and point:
-                # Rows that take turns hold the same requests, so the first model picks the shape.
-                taken = [(c.second[0], c.second[1].inputs[0]) for c in cases[:1] if c.second]
-                nearby = taken if cases else self.plan.nearby(point, self.kept)
-                case.second = first_that_runs(runner, nearby, case.reference)
-                if case.second is None:
-                    self.notes.append(
-                        f"{subject.source.label} runs at no shape near {workload.traffic.id}, "
-                        "so nothing shows that its dynamic builds take another."
-                    )
+                self._add_second_shape(case, cases[:1], self.kept)
+        for case, cases in zip(made, self.cases, strict=True):
             cases.append(case)
+        self.subjects.append(subject)
+
+    def _case(self, subject: Subject, workload: Workload) -> Case:
+        case = Case(subject, workload, run_original(self.workshop.runner, subject, workload))
+        if point := workload.traffic.fixed:
+            truth = self._truth(case.reference)
+            case.blueprints.append(Blueprint(self.plan, subject, point, None, truth))
+        return case
+
+    def _truth(self, reference: Reference) -> Reference | None:
+        """Verifying a graph reads its inner shapes, which other runtimes need not keep."""
+        return reference if self.workshop.runner.choice.name == THEIRS else None
+
+    def _add_second_shape(self, case: Case, earlier: Sequence[Case], kept: Kept) -> None:
+        if (point := case.workload.traffic.fixed) is None:
+            return
+        # Rows that take turns hold the same requests, so the first model picks the shape.
+        taken = [(each.second[0], each.second[1].inputs[0]) for each in earlier if each.second]
+        nearby = taken if earlier else self.plan.nearby(point, kept)
+        case.second = first_that_runs(self.workshop.runner, nearby, case.reference)
+        if case.second is None:
+            self.notes.append(
+                f"{case.subject.source.label} runs at no shape near {case.workload.traffic.id}, "
+                "so nothing shows that its dynamic builds take another."
+            )
 
     def _entries(self, runtime: Runtime, cases: Sequence[Case], paired: bool) -> Iterator[Entry]:
         if not runtime.probe.can_build:
@@ -156,7 +200,8 @@ class Lineup:
         both = Feature.DYNAMIC_SHAPES in runtime.features and not original
         for place in range(len(cases[0].blueprints) if both else 1):
             for case in cases[:1] if original and not paired else cases:
-                yield self.entry(case, Order(runtime, case.blueprints[place], original))
+                if place < len(case.blueprints):
+                    yield self.entry(case, Order(runtime, case.blueprints[place], original))
 
 
 def _not_here(runtime: Runtime) -> Problem:

@@ -5,6 +5,8 @@ import hashlib
 import statistics
 from collections.abc import Iterator, Sequence
 
+from shapebench import registry
+from shapebench.check.reference import UNOPTIMIZED
 from shapebench.files import MB, sha256
 from shapebench.graph import traits
 from shapebench.graph.canonical import Settings as GraphSettings
@@ -12,11 +14,13 @@ from shapebench.inputs.plan import Subject
 from shapebench.inputs.signature import Point, Signature
 from shapebench.measure.host import describe_host
 from shapebench.measure.noise import noise_warnings
-from shapebench.measure.rows import Heat, Method
+from shapebench.measure.rows import Entry, Heat, Method
 from shapebench.measure.summary import first_sights, summarize
-from shapebench.results.document import Graph, Mix, Model, Result, Settings, Workload
+from shapebench.results.document import Graph, Mix, Model, Result, Row, Settings, Workload
 from shapebench.tasks.steps import workshop
 from shapebench.tasks.steps.lineup import Case, Lineup
+
+DIAGNOSABLE = ("build", "load", "warm-up", "check")
 
 
 def record(lineup: Lineup, heats: Sequence[Heat], method: Method) -> Result:
@@ -31,32 +35,76 @@ def record(lineup: Lineup, heats: Sequence[Heat], method: Method) -> Result:
         for heat, workload in zip(heats, workloads, strict=True)
         for entry in heat.entries
     ]
+    for row, entry in zip(rows, (e for heat in heats for e in heat.entries), strict=True):
+        if entry in lineup.orders and _is_a_fault(row):
+            row.remedy = row.remedy or f"To find where: {_diagnose_command(lineup, entry, method)}"
     made = [graph.fixed for cases in lineup.cases for case in cases for _, graph in _graphs(case)]
     notes = [*plan.notices(), *(notice for fixed in made for notice in fixed.notices)]
     warnings = [*plan.warnings(), *(each for fixed in made for each in fixed.report.warnings)]
     return Result(
-        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        settings=Settings(
-            threads=method.threads,
-            concurrency=method.concurrency,
-            launches=method.launches,
-            blocks=method.blocks,
-            block_ms=method.block_s * 1e3,
-            seed=method.seed,
-            timeout_s=shop.crew.timeout,
-            reference=str(shop.runner.choice),
-            tolerance=lineup.tolerance,
-        ),
+        created=_now(),
+        settings=_settings(method, shop.crew.timeout, str(shop.runner.choice), lineup.tolerance),
         hosts=[host],
-        models=[_model(subject) for subject in plan.subjects],
+        models=[_model(subject) for subject in lineup.subjects],
         workloads=workloads,
         rows=rows,
         notes=list(dict.fromkeys([*notes, *lineup.notes])),
         warnings=[
             *dict.fromkeys(warning[:1].upper() + warning[1:] for warning in warnings),
+            *lineup.warnings,
             *noise_warnings(heats, rows, method.threads, host.cores),
         ],
     )
+
+
+def nothing_measured(label: str, problem: str) -> Result:
+    """For a model of a suite that could not be run: one failed row."""
+    host, blank = describe_host(), dict.fromkeys(("workload", "backend", "precision"), "")
+    fields = {"id": label, "model": label, "host": host.id, "threads": 0, "build": "original"}
+    row = Row.model_validate(blank | fields | {"status": "failed", "stage": "model"})
+    row.problem = problem
+    return Result(
+        created=_now(),
+        settings=_settings(Method(launches=0), 0, "", None),
+        hosts=[host],
+        models=[],
+        workloads=[],
+        rows=[row],
+        failures=[f"{label}: {problem}"],
+    )
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def _settings(method: Method, timeout: float, reference: str, tolerance: float | None) -> Settings:
+    return Settings(
+        threads=method.threads,
+        concurrency=method.concurrency,
+        launches=method.launches,
+        blocks=method.blocks,
+        block_ms=method.block_s * 1e3,
+        seed=method.seed,
+        timeout_s=timeout,
+        reference=reference,
+        tolerance=tolerance,
+    )
+
+
+def _is_a_fault(row: Row) -> bool:
+    return row.status == "mismatch" or (row.status == "failed" and row.stage in DIAGNOSABLE)
+
+
+def _diagnose_command(lineup: Lineup, entry: Entry, method: Method) -> str:
+    subject = lineup.orders[entry][0].subject
+    flags = ["-b", str(entry.runtime.choice), "--threads", str(method.threads)]
+    flags += ["--dynamic"] * (entry.build == "dynamic")
+    flags += ["--precision", subject.variant or ""] * subject.converted
+    flags += ["--tolerance", str(lineup.tolerance)] * (lineup.tolerance is not None)
+    if (reference := lineup.workshop.runner.choice) != registry.choose(UNOPTIMIZED):
+        flags += ["--reference", str(reference)]
+    return lineup.plan.command("diagnose", subject, *flags)
 
 
 def _model(subject: Subject) -> Model:
@@ -68,6 +116,7 @@ def _model(subject: Subject) -> Model:
         size_mb=subject.size / MB,
         precision=traits.precision(subject.model),
         nodes=traits.count_nodes(subject.model),
+        role="variant" if subject.variant else "subject",
     )
 
 
@@ -82,6 +131,7 @@ def _workload(heat: Heat, cases: Sequence[Case], signature: Signature) -> Worklo
     golden = any(sample.expected for sample in heat.workload.checks)
     return Workload(
         id=traffic.id,
+        model=cases[0].subject.source.label,
         kind=traffic.kind,
         shapes={n: list(s) for n, s in traffic.fixed.shapes.items()} if traffic.fixed else None,
         items=statistics.fmean(_items(point, signature) for point in traffic.points),

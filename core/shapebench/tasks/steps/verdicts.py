@@ -30,7 +30,9 @@ def rank(result: Result, others: Sequence[Claim] = ()) -> None:
         for each in result.workloads
     }
     result.comparisons = decide([*(c for s in standings.values() for c in s.claims()), *others])
-    result.recommendations = [s.advise(name, result.comparisons) for name, s in standings.items()]
+    result.recommendations = [
+        standings[w.id].advise(w, result.comparisons) for w in result.workloads
+    ]
     result.notes[:0] = filter(None, [sweep_note(result.recommendations, result.rows)])
     result.notes += sensitivity(result.comparisons, result.rows)
 

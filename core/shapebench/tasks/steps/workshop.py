@@ -27,6 +27,8 @@ BUILD_BYTES = 1000 * MB
 COPIES_OF_WEIGHTS = 6
 """With `BUILD_BYTES`, a generous guess at a compiler's peak."""
 
+Shape = tuple[int, ...]
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -57,6 +59,7 @@ class Order:
     blueprint: Blueprint
     original: bool = False
     """The user's own file, and not a graph of ours."""
+    bundled: bool = False
 
 
 class Workshop:
@@ -96,9 +99,13 @@ class Workshop:
             raise Unsupported(f"it takes no {listing(sorted(f.value for f in lacking))}{where}")
         return graph
 
+    def ranges(self, blueprint: Blueprint, fixed: Fixed) -> dict[str, tuple[Shape, Shape]]:
+        every = blueprint.plan.ranges(blueprint.kept) if blueprint.kept else {}
+        return {spec.name: every[spec.name] for spec in fixed.inputs if spec.name in every}
+
     def fill(self, orders: Sequence[Order]) -> list[Artifact | Problem]:
         """Build each, several at a time. The same order is built only once."""
-        keys = [(str(each.runtime.choice), each.blueprint, each.original) for each in orders]
+        keys = [(str(o.runtime.choice), o.blueprint, o.original, o.bundled) for o in orders]
         jobs = {}
         for key, order in zip(keys, orders, strict=True):
             if key not in self._built:
@@ -131,16 +138,18 @@ class Workshop:
         return Graph(fixed, hashlib.sha256(hashes.encode()).hexdigest())
 
     def _job(self, order: Order) -> tuple[BuildJob, str]:
-        plan, subject, kept = order.blueprint.plan, order.blueprint.subject, order.blueprint.kept
+        plan, subject = order.blueprint.plan, order.blueprint.subject
         if order.original:
             path = subject.source.path.absolute()
             return BuildJob(path, plan.fed(subject), subject.outputs, self._resources), ""
         graph = self.suited(order.blueprint, order.runtime)
-        job = BuildJob(graph.fixed.path, graph.fixed.inputs, graph.fixed.outputs, self._resources)
-        own = {spec.name for spec in job.inputs}
+        fixed, resources = graph.fixed, replace(self._resources, bundled=order.bundled)
+        own = {spec.name for spec in fixed.inputs}
         values = {n: (s.low, s.high) for n, s in plan.given.ranges.items() if n in own}
-        ranges = {n: ends for n, ends in plan.ranges(kept).items() if n in own} if kept else {}
-        return replace(job, ranges=ranges, value_ranges=values), graph.hash
+        ranges = self.ranges(order.blueprint, fixed)
+        return BuildJob(
+            fixed.path, fixed.inputs, fixed.outputs, resources, ranges, values
+        ), graph.hash
 
     def _build(self, order: Order, job: BuildJob, graph_hash: str) -> Artifact | Problem:
         if not order.original:

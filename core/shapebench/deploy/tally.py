@@ -1,5 +1,6 @@
 """Counting requests by shape in bounded memory, and drawing a replay from the counts."""
 
+import random
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from typing import Generic, TypeVar
@@ -20,20 +21,20 @@ def spread(weights: Mapping[Key, float], count: int, offset: float = 0.5) -> lis
 
 
 class Tally(Generic[Key]):
-    """Exact up to `MOST_SHAPES` different keys. Beyond that, an even sample stands for them."""
+    """Exact up to `most` different keys. Beyond that, an even sample stands for them."""
 
-    def __init__(self, size_of: Callable[[Key], int]) -> None:
+    def __init__(self, size_of: Callable[[Key], int], most: int = MOST_SHAPES) -> None:
         self.weights: dict[Key, float] = {}
         self.total = 0
         self.exact = True
-        self._size_of = size_of
+        self._size_of, self._most = size_of, most
         self._extremes: list[Key] = []
-        self._random = np.random.default_rng(0)
+        self._random = random.Random(0)
 
     def add(self, key: Key, count: int) -> None:
         self.total += count
         self.weights[key] = self.weights.get(key, 0) + count
-        if len(self.weights) > MOST_SHAPES:
+        if len(self.weights) > self._most:
             self._thin()
 
     def extremes(self) -> list[Key]:
@@ -42,6 +43,6 @@ class Tally(Generic[Key]):
         return [min(keys, key=self._size_of), max(keys, key=self._size_of)]
 
     def _thin(self) -> None:
-        self._extremes, self.exact, count = self.extremes(), False, MOST_SHAPES // 4
+        self._extremes, self.exact, count = self.extremes(), False, self._most // 4
         kept = Counter(spread(self.weights, count, self._random.random()))
         self.weights = {key: times * self.total / count for key, times in kept.items()}

@@ -1,0 +1,57 @@
+"""A bundle is a folder: `bundle.json`, and an artifact each for the fallback and the clones."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shapebench.deploy.routing import Clone, Padding
+from shapebench.errors import Error
+
+VERSION = 1
+BUNDLE = "bundle.json"
+FALLBACK = "fallback"
+
+
+def clone_folder(place: int) -> str:
+    return f"clone-{place + 1}"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    clones: tuple[Clone, ...] = ()
+    padding: Padding | None = None
+
+    def folders(self) -> list[str]:
+        return [FALLBACK, *map(clone_folder, range(len(self.clones)))]
+
+    def write(self, folder: Path) -> None:
+        document = {"bundle_version": VERSION, **dataclasses.asdict(self)}
+        (folder / BUNDLE).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+
+    @staticmethod
+    def read(folder: Path) -> Bundle:
+        try:
+            fields = json.loads((folder / BUNDLE).read_text(encoding="utf-8-sig"))
+            if fields["bundle_version"] > VERSION:
+                raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
+            clones = [Clone(_tuples(c["shapes"]), int(c["most_padding"])) for c in fields["clones"]]
+            if padding := fields["padding"]:
+                axes = {key: _tuples(padding[key]) for key in ("input_axes", "output_axes")}
+                padding = Padding(**padding | axes)
+            return Bundle(tuple(clones), padding)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise damaged(folder, "cannot be read") from error
+
+
+def damaged(folder: Path, fault: str) -> Error:
+    remedy = "Make it again with `shapebench specialize`."
+    return Error(f"the bundle is damaged: {folder / BUNDLE} {fault}", remedy)
+
+
+def _tuples(lists: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(map(int, items)) for name, items in lists.items()}

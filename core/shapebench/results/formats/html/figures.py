@@ -1,0 +1,104 @@
+"""The plots that a result calls for, each with its caption."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from shapebench.files import MB
+from shapebench.results.document import Result, Row
+from shapebench.results.formats.html import plots
+from shapebench.results.formats.html.markup import tag
+from shapebench.results.formats.html.plots import Spread
+from shapebench.results.profile import operator_of, times
+
+
+def workload_figures(result: Result, rows: Sequence[Row]) -> Iterator[Element]:
+    """`rows` are one workload's timed ones."""
+    old = {model.id for model in result.models if model.role == "baseline"}
+    named = {row.name + " (old)" * (row.model in old): row for row in rows}
+    colours = {name: n for n, name in enumerate(sorted({row.backend for row in result.rows}))}
+    lanes = [
+        Spread(
+            name, at.median, at.low, at.high, [ns / 1e6 for ns in row.samples], colours[row.backend]
+        )
+        for name, row in named.items()
+        if (at := row.latency_ms)
+    ]
+    if lanes:
+        caption = "Dots are single calls. The bar is the median, in its 95% interval."
+        yield _figure("Latency", caption, plots.spreads(lanes, "ms"))
+    by_id = {row.id: row for row in rows}
+    costs = [
+        Spread(f"{row.backend_text}: {c.verdict}", c.ratio, c.low, c.high, (), colours[row.backend])
+        for c in result.comparisons
+        if c.purpose == "genericity" and (row := by_id.get(c.row))
+    ]
+    if costs:
+        caption = "Right of 1, the dynamic build is slower, and static shapes pay."
+        plot = plots.spreads(costs, "dynamic time over static time", mark=1)
+        yield _figure("Static against dynamic", caption, plot)
+    if curves := {name: _memory_curve(row) for name, row in named.items() if row.sights}:
+        caption = "The peak so far, in one launch. The largest shape came first."
+        yield _figure("Memory over the mix", caption, plots.lines(curves, "requests", "MB"))
+    if profiles := {name: times(row, operator_of) for name, row in named.items() if row.profile}:
+        caption = "One request under each runtime's profiler."
+        yield _figure("Time by operator", caption, plots.stacks(_dearest(profiles), "ms"))
+    if found := result.specialization:
+        series = {
+            f"of {name}": [(n, 100 * getattr(c, name)) for n, c in enumerate(found.coverage, 1)]
+            for name in ("requests", "time")
+        }
+        caption = "The share that the hottest shapes cover together."
+        yield _figure("Coverage", caption, plots.lines(series, "shapes", "percent"))
+
+
+def sweep_figure(result: Result) -> Element | None:
+    places = {workload.id: place for place, workload in enumerate(result.workloads)}
+    old = {model.id for model in result.models if model.role == "baseline"}
+    series: dict[str, list[tuple[float, float]]] = {}
+    for row in result.rows:
+        if row.time_ms and row.status != "mismatch" and row.model not in old:
+            series.setdefault(row.name, []).append((places[row.workload], row.time_ms))
+    if len(places) < 2 or not series:
+        return None
+    plot = plots.lines(series, "", "ms", list(places))
+    return _figure("Latency across the sweep", "Rows with wrong outputs are left out.", plot)
+
+
+def memory_plan_figure(plan: Mapping[str, Any]) -> Element:
+    unit, size = ("MB", MB) if plan["arena_bytes"] > 4 * MB else ("KB", 1024)
+    items = [
+        (t["name"], t["first"], t["last"] + 1, t["offset"] / size, (t["offset"] + t["size"]) / size)
+        for t in plan["tensors"]
+    ]
+    arena, bound, total = (plan[f"{n}_bytes"] / size for n in ("arena", "lower_bound", "no_reuse"))
+    caption = (
+        f"Each box is a tensor: when it lives, and where. The arena is {arena:,.1f} {unit}, beside "
+        f"a lower bound of {bound:,.1f} and {total:,.1f} without reuse. The peak is at "
+        f"{plan['peak_node']}."
+    )
+    return _figure("Memory plan", caption, plots.boxes(items, "step", f"offset in {unit}"))
+
+
+def _memory_curve(row: Row) -> list[tuple[float, float]]:
+    blocks = row.launches[0].blocks
+    counts = itertools.accumulate(block.count for block in blocks)
+    first = row.memory_mb.first if row.memory_mb else 0.0
+    return [(0, first), *((n, b.peak_mb or first) for n, b in zip(counts, blocks, strict=True))]
+
+
+def _dearest(bars: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+    """As many operators as there are colours, the last for all the rest."""
+    names = sorted({name for bar in bars.values() for name in bar})
+    names.sort(key=lambda name: -sum(bar.get(name, 0) for bar in bars.values()))
+    shown, rest = names[: plots.COLOURS - 1], names[plots.COLOURS - 1 :]
+    return {
+        label: {name: bar.get(name, 0) for name in shown}
+        | ({"(others)": sum(bar.get(name, 0) for name in rest)} if rest else {})
+        for label, bar in bars.items()
+    }
+
+
+def _figure(title: str, caption: str, plot: Element) -> Element:
+    return tag("figure", tag("h3", title), plot, tag("figcaption", caption))

@@ -1,0 +1,66 @@
+"""Figures as people read them, the same in every format."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from shapebench.results.document import Comparison, Quality, Row
+
+MARKS = {"same": " =", "inconclusive": " ?"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A plain table, which each format lays out in its own way."""
+
+    title: str
+    headers: Sequence[str]
+    lines: Sequence[Sequence[str]]
+    numeric: Collection[int] = ()
+    notes: Sequence[str] = ()
+
+
+def figure(value: float | None) -> str:
+    """Three digits, and no exponent."""
+    if not value:
+        return "-" if value is None else "0"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
+
+
+def speed(comparison: Comparison) -> str:
+    """The baseline's time over the row's, with the wider side of its interval."""
+    text = f"{1 / comparison.ratio:.2f}x"
+    if comparison.low and (margin := 1 / comparison.low - 1 / comparison.ratio) < 10:
+        text += " ±" + f"{max(margin, 0.01):.2f}".removeprefix("0")
+    return text + MARKS.get(comparison.verdict, "  ")
+
+
+def outputs(row: Row) -> str:
+    if row.error is None or row.status == "unverified":
+        return row.status
+    error = f"{row.error:.0e}".replace("e-0", "e-") if 0 < row.error < 0.01 else f"{row.error:.2g}"
+    return f"{row.status} {error}"
+
+
+def quality_text(quality: Quality) -> str:
+    said = [] if quality.cosine is None else [f"cosine {quality.cosine:.4f}"]
+    if quality.agreement is not None:
+        said.append(f"top class {agreement(quality)}" + " the same" * (not quality.doubt))
+    if quality.check_passed is not None:
+        said.append(f"your check {checked(quality)}")
+    return ", ".join(said) or quality.doubt or "its loss is not known"
+
+
+def agreement(quality: Quality) -> str:
+    if quality.agreement is None:
+        return "-"
+    return "unverified" if quality.doubt else f"{quality.agreement:.1%}"
+
+
+def checked(quality: Quality) -> str:
+    verdict = {True: "passes", False: "fails", None: "-"}[quality.check_passed]
+    return verdict + (f" ({quality.check_said})" if quality.check_said else "")
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"

@@ -1,0 +1,147 @@
+"""Where a workload's time goes, and which shapes would be worth a clone."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapebench.deploy.routing import Padding
+from shapebench.inputs.signature import Point
+from shapebench.measure.rows import Entry, Heat
+from shapebench.workers.protocol import Array
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The requests of one shape."""
+
+    point: Point
+    count: int
+    ms: Array
+    """For each launch, their median time."""
+
+    @property
+    def each_ms(self) -> float:
+        return float(np.mean(self.ms))
+
+    @property
+    def total_ms(self) -> float:
+        return self.count * self.each_ms
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A clone that may be worth building."""
+
+    point: Point
+    most_padding: int = 0
+
+
+def demands(heat: Heat, entry: Entry) -> list[Demand]:
+    """What a row took on each shape of the replay, in an order that all rows of the heat share."""
+    workload = heat.workload
+    points = {point.key: point for point in workload.traffic.points}
+    places = defaultdict(list)
+    for place, request in enumerate((workload.replay or ())[: heat.replayed]):
+        places[tuple(array.shape for array in workload.requests[request].values())].append(place)
+    times = np.array([np.concatenate(visit.times_ns) for visit in entry.visits]) / 1e6
+    return [Demand(points[k], len(p), np.median(times[:, p], axis=1)) for k, p in places.items()]
+
+
+def hottest(all_demands: Sequence[Demand]) -> list[Demand]:
+    return sorted(all_demands, key=lambda demand: -demand.total_ms)
+
+
+def buckets(
+    all_demands: Sequence[Demand],
+    padding: Padding,
+    at_length: Callable[[Point, int], Point],
+    ratio: float,
+    most: int,
+    edges: Sequence[int] = (),
+) -> list[Wish]:
+    """Up to `most` padded clones that save the most time, if a clone takes `ratio` of the dynamic
+    time at its own length. A request that padding would slow down is left to the fallback.
+    """
+
+    def length(demand: Demand) -> int:
+        return demand.point.sizes[padding.dimension]
+
+    families = defaultdict(list)  # Shapes that differ only in the padded dimension.
+    for demand in sorted(all_demands, key=length):
+        families[str(padding.grown(demand.point.shapes, -length(demand)))].append(demand)
+    offers = []
+    for family in families.values():
+        lengths, counts = np.array([(length(d), d.count) for d in family]).T
+        costs = _smoothed(lengths, np.array([d.each_ms for d in family]), counts)
+        offers.append((family[0].point, _Ladder(lengths, counts, costs, ratio, edges).best(most)))
+
+    # Each further clone goes to the family where it adds the most.
+    taken = [0] * len(offers)
+    for _ in range(most):
+        gains = [plans[n + 1][0] - plans[n][0] for (_, plans), n in zip(offers, taken, strict=True)]
+        if max(gains) > 0:
+            taken[int(np.argmax(gains))] += 1
+    return [
+        Wish(at_length(point, edge), edge - shortest)
+        for (point, plans), count in zip(offers, taken, strict=True)
+        for shortest, edge in plans[count][1]
+    ]
+
+
+def _smoothed(lengths: Array, ms: Array, counts: Array) -> Array:
+    """Most lengths are timed only a few times, and a lucky one must not become an edge."""
+    if len(lengths) > 3:
+        fit = np.polynomial.Polynomial.fit(lengths, ms, 2, w=np.sqrt(counts) / ms)
+        ms = np.maximum(fit(lengths), ms.min())
+    return np.maximum.accumulate(ms)
+
+
+Plan = tuple[float, list[tuple[int, int]]]
+"""The time saved, and each bucket's shortest length and edge."""
+
+
+class _Ladder:
+    """One family's lengths, and the edges that they could be padded to."""
+
+    def __init__(
+        self, lengths: Array, counts: Array, costs: Array, ratio: float, edges: Sequence[int]
+    ) -> None:
+        self._lengths = lengths
+        self._edges = np.array(sorted(set(edges)) or lengths)
+        beyond = np.maximum(1, self._edges / max(1, lengths[-1]))
+        clone_ms = ratio * np.interp(self._edges, lengths, costs) * beyond
+        fits = lengths[None, :] <= self._edges[:, None]
+        self._saves = np.maximum(0, costs[None, :] - clone_ms[:, None]) * counts * fits
+        """By edge and length."""
+
+    def best(self, most: int) -> list[Plan]:
+        """The best plan with no bucket, with at most one, with at most two, and so on."""
+        # By the place of the first length that a bucket may take, which its lower neighbour sets.
+        saved = np.cumsum(np.pad(self._saves, [(0, 0), (0, 1)])[:, ::-1], axis=1)[:, ::-1]
+        starts = np.searchsorted(self._lengths, self._edges, side="right")
+        plans: list[Plan] = [(0.0, [])]
+        totals, chains = saved[:, 0], [[place] for place in range(len(self._edges))]
+        for _ in range(most):
+            top = int(np.argmax(totals))
+            plans.append(max(plans[-1], (float(totals[top]), self._spans(chains[top])), key=_gain))
+            after = np.tril(totals[None, :] + saved[:, starts], -1)  # By edge and lower edge.
+            lower = after.argmax(axis=1)
+            chains = [[*chains[low], e] if low < e else [e] for e, low in enumerate(lower)]
+            totals = np.maximum(after.max(axis=1), saved[:, 0])
+        return plans
+
+    def _spans(self, chain: Sequence[int]) -> list[tuple[int, int]]:
+        spans = []
+        for lower, place in itertools.pairwise([None, *chain]):
+            floor = 0 if lower is None else int(self._edges[lower])
+            unpaid = self._lengths[(self._saves[place] == 0) & (self._lengths < self._edges[place])]
+            if self._saves[place][self._lengths > floor].any():
+                spans.append((max(floor, int(unpaid.max(initial=0))) + 1, int(self._edges[place])))
+        return spans
+
+
+def _gain(plan: Plan) -> float:
+    return plan[0]

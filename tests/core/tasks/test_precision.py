@@ -1,0 +1,127 @@
+import numpy as np
+import onnx
+import pytest
+
+import shapebench
+import tiny
+from shapebench import Error
+from shapebench.check.quality import Standards
+from tiny import run
+
+CLASSIFIER = "g (float[batch, 16] x) => (float[batch, 10] logits) { logits = MatMul(x, w) }"
+WEIGHTS = np.random.default_rng(0).normal(size=(16, 10)).astype(np.float32)
+
+
+@pytest.fixture
+def classifier(tmp_path):
+    return tiny.save(tmp_path / "m.onnx", CLASSIFIER, opset=11, w=WEIGHTS)
+
+
+@pytest.fixture
+def samples(tmp_path):
+    (folder := tmp_path / "samples").mkdir()
+    for number in range(24):
+        np.save(folder / f"{number}.npy", np.random.default_rng(number).normal(size=(4, 16)))
+    return folder
+
+
+def test_converted_rows_are_lossy_and_judged_on_the_users_samples(classifier, samples):
+    result = run(classifier, precision="fp32,fp16,int8", inputs=samples, min_cosine=0.999999)
+    exact, half, eight = result.rows
+    assert [(r.precision, r.lossy, r.status) for r in result.rows] == [
+        ("fp32", False, "ok"),
+        ("fp16", True, "ok"),
+        ("int8", True, "ok"),
+    ]
+    assert (exact.quality, eight.quality.samples) == (None, 18)  # Six have calibrated it.
+    assert 0.99 < eight.quality.cosine < half.quality.cosine < 1
+    assert eight.quality.agreement > 0.9
+    assert [failure.split(": ")[0] for failure in result.failures] == [eight.id]
+    assert result.recommendations[0].use == [exact.id]
+    assert not any("calibrated" in warning for warning in result.warnings)
+
+
+def test_generated_calibration_data_is_warned_of_and_a_sweep_converts_once(classifier):
+    result = run(classifier, precision="int8", dim="batch=1,2", dynamic=False)
+    assert [(row.variant, row.status) for row in result.rows] == [(None, "ok"), ("int8", "ok")] * 2
+    assert any("calibrated on generated inputs" in warning for warning in result.warnings)
+
+
+def test_a_poor_variant_is_a_loss_and_no_mismatch(classifier, samples, tmp_path, plugins):
+    poor = tiny.save(tmp_path / "poor.onnx", CLASSIFIER, w=np.ascontiguousarray(WEIGHTS[:, ::-1]))
+    (tmp_path / "mine.py").write_text("def same(got, want):\n    return False, len(got)\n")
+    standards = {"min_agreement": 0.9, "check": f"{tmp_path / 'mine.py'}:same"}
+    result = run(classifier, variant=f"poor={poor}", inputs=samples, **standards)
+    row = result.rows[1]
+    assert (row.name, row.status, row.quality.agreement) == ("onnxruntime static poor", "ok", 0)
+    assert [failure.removeprefix(f"{row.id}: ") for failure in result.failures] == [
+        "its agreement is 0.0000, under --min-agreement 0.9",
+        "it fails your check: 24",
+    ]
+    assert (
+        run(classifier, "faulty:fault=scale", variant={"poor": poor}).rows[1].status == "mismatch"
+    )
+
+
+def test_a_conversion_that_fails_costs_only_its_rows(tmp_path):
+    model = tiny.save(tmp_path / "m.onnx", "g (float[9] x) => (float[9] y) { y = Relu(x) }")
+    result = run(model, precision="int8")
+    assert [row.status for row in result.rows] == ["ok"]
+    assert result.failures[0].startswith("--precision int8: ")
+
+
+def test_build_keeps_the_converted_model(classifier, tmp_path):
+    shapebench.build(classifier, backend="onnxruntime", out=tmp_path / "out", precision="int8")
+    kept = onnx.load(tmp_path / "out" / "model.onnx")
+    assert "QuantizeLinear" in {node.op_type for node in kept.graph.node}
+
+
+def test_agreement_is_unverified_when_the_original_always_picks_one_class():
+    want = [{"scores": np.float32([[n, 9]])} for n in range(3)]
+    standards = Standards(min_agreement=0.5)
+    loss = standards.loss(want, want, want)
+    assert (loss.agreement, "one class" in loss.doubt) == (1, True)
+    assert "agreement is unverified" in next(standards.shortfalls(loss))
+
+
+def test_cosine_and_agreement_by_hand():
+    want = [{"y": np.float32([1, 0])}, {"y": np.float32([0, 1])}]
+    loss = Standards().loss([{"y": np.float32([3, 4])}, {"y": np.float32([0, 5])}], want, want)
+    assert (loss.cosine, loss.worst_cosine, loss.agreement) == pytest.approx((0.8, 0.6, 0.5))
+
+
+def refuses(got, want):
+    raise AssertionError("too far")
+
+
+@pytest.mark.parametrize(
+    ("check", "outcome"),
+    [
+        (lambda got, want: np.True_, (True, None)),
+        (lambda got, want, inputs: len(inputs) > 1, (False, None)),
+        (lambda got, want: (False, 0.25), (False, "0.25")),
+        (lambda got, want: 0.5, (True, "0.5")),
+        (refuses, (False, "too far")),
+        (lambda got, want: got[7], (False, "it raised IndexError: list index out of range")),
+    ],
+)
+def test_a_check_may_answer_in_several_ways(check, outcome):
+    sets = [{"y": np.ones(3)}]
+    loss = Standards(check=check).loss(sets, sets, sets)
+    assert (loss.check_passed, loss.check_said) == outcome
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"precision": "bf16"}, "openvino:precision=bf16"),
+        ({"precision": "in8"}, "Did you mean 'int8'"),
+        ({"variant": "other.onnx"}, "needs a name and a file"),
+        ({"min_cosine": 99}, "is no share"),
+        ({"check": "nowhere.py:f"}, "there is no file"),
+        ({"check": f"{__file__}:refuse"}, "Did you mean 'refuses'"),
+    ],
+)
+def test_bad_usage_is_refused(layer, keywords, message):
+    with pytest.raises(Error, match=message):
+        run(layer, dim="seq=4", **keywords)
