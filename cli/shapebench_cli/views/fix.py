@@ -107,7 +107,8 @@ def _families(specs: Sequence[TensorSpec]) -> list[list[TensorSpec]]:
 def _name(group: Sequence[TensorSpec]) -> str:
     if len(group) == 1:
         return group[0].name
-    return f"{os.path.commonprefix([spec.name for spec in group])}* ({len(group)})"
+    stem = os.path.commonprefix([spec.name for spec in group])  # noqa: RUF071 (these are no paths)
+    return f"{stem}* ({len(group)})"
 
 
 def _shape(spec: TensorSpec) -> str:

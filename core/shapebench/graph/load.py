@@ -48,6 +48,7 @@ def load(path: Path, limits: Limits | None = None) -> ir.Model:
         nodes, depth = extent_of(proto)
         limits.check("nodes", nodes, f"{path} has {nodes} nodes")
         limits.check("depth", depth, f"{path} has subgraphs {depth} deep")
+    _mend_text(proto, path)
     files = _locate_weights(proto, path)
     _normalize(proto)
     _check_support(proto, path)
@@ -127,6 +128,21 @@ def _check_support(proto: onnx.ModelProto, path: Path) -> None:
             )
 
 
+def _mend_text(proto: onnx.ModelProto, path: Path) -> None:
+    """Protobuf hands over text that is not UTF-8 as bytes, and will not take it back."""
+    labels: list[tuple[object, str]] = [(proto, "producer_name"), (proto, "doc_string")]
+    for graph in protos.graphs_in(proto):
+        labels += [(each, key) for each in (graph, *graph.node) for key in ("name", "doc_string")]
+        names: list[object] = [name for node in graph.node for name in node.output]
+        names += [each.name for each in (*graph.input, *graph.initializer)]
+        if garbled := [name for name in names if isinstance(name, bytes)]:
+            cause = f"the tensor name {garbled[0]!r} in {path} is not UTF-8"
+            raise Error(cause, "Download or export the model again.")
+    for message, key in labels:
+        if isinstance(text := getattr(message, key), bytes):
+            setattr(message, key, text.decode(errors="backslashreplace"))
+
+
 def _locate_weights(proto: onnx.ModelProto, path: Path) -> list[Path]:
     """Check each external tensor's place and make it absolute. Return the files but our own."""
     own = path.resolve()
@@ -142,7 +158,7 @@ def _locate_weights(proto: onnx.ModelProto, path: Path) -> list[Path]:
             assert isinstance(lazy, ir.ExternalTensor)
             whole = lazy.length in (None, lazy.nbytes)
             whole &= (lazy.offset or 0) + lazy.nbytes <= file.stat().st_size
-        except ir.serde.SerdeError:
+        except (ir.serde.SerdeError, TypeError):  # onnx-ir trips over its own message.
             whole = False
         if not whole:
             cause = f"the weights '{tensor.name}' in {file} are cut off or damaged"

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
@@ -63,6 +63,8 @@ def test_every_tensor_reads_as_in_onnx_and_survives_saving(file, seed):
 
 @settings(max_examples=200)
 @given(SEEDS)
+@example(514)  # A weight of no known type.
+@example(547)  # A name that is not UTF-8.
 def test_a_damaged_file_is_refused_or_read_as_onnx_reads_it(file, seed):
     file.write_bytes(damaged(seed))
     with contextlib.suppress(Error):
@@ -101,6 +103,16 @@ def test_sparse_weights_are_read():
     parts = numpy_helper.from_array(np.float32([7]), "w"), numpy_helper.from_array(np.int64([2]))
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [2, 2]))
     fixed(model).check()
+
+
+def test_labels_in_another_encoding_are_mended(tmp_path):
+    model = linear()
+    model.graph.node[0].doc_string = model.producer_name = "caf#"
+    (path := tmp_path / "m.onnx").write_bytes(
+        model.SerializeToString().replace(b"caf#", b"caf\xe9")
+    )
+    save(load(path), tmp_path / "copy.onnx")
+    assert onnx.load(tmp_path / "copy.onnx").producer_name == r"caf\xe9"
 
 
 def torch_file():
