@@ -58,10 +58,11 @@ def contents(model, folder=""):
     tensors += [each.t for each in protos.attributes_in(model) if each.HasField("t")]
     found = {}
     for tensor in tensors:
-        found[tensor.name] = "unreadable"
+        name, tensor.name = tensor.name, "plain"  # onnx takes no other text for external data.
+        found[name] = "unreadable"
         with contextlib.suppress(Exception):
             array = numpy_helper.to_array(tensor, str(folder))
-            found[tensor.name] = array.dtype, array.shape, array.tobytes()
+            found[name] = array.dtype, array.shape, array.tobytes()
         for field in ("raw_data", "float_data", "double_data", "external_data", "data_location"):
             tensor.ClearField(field)
     return model, found
