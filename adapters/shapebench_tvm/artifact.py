@@ -9,9 +9,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-VERSION = 1
+VERSION = 2
 LIBRARY, ARCHIVE, WEIGHTS, PROGRAM = "model.so", "model.tar", "weights.bin", "program.json"
 ALIGNMENT = 64  # TVM's kernels take it for granted in every tensor.
+_SHAREABLE_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call that `main` makes."""
+
+    function: str | None
+    """None: whichever functions TVM made for an operator that has no rule."""
+    op: str
+    nodes: list[str]
+    layout: bool
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,8 @@ class Program:
 
     inputs: list[str]
     weights: list[dict[str, Any]]
-    """The offset, dtype and shape of each array in the weights file."""
+    """The file, offset, dtype and shape of each array."""
+    steps: list[Step]
     instruction_sets: list[str]
     parallel: bool
     facts: dict[str, str]
@@ -35,23 +48,26 @@ class Program:
         fields = json.loads((folder / PROGRAM).read_text(encoding="utf-8"))
         if fields.pop("version", None) != VERSION:
             raise ValueError("another version of shapebench built this artifact: build it again")
-        return cls(**fields)
+        return cls(**fields | {"steps": [Step(**step) for step in fields["steps"]]})
 
 
-def write_weights(folder: Path, weights: Iterable[NDArray[Any]]) -> list[dict[str, Any]]:
+def write_weights(
+    folder: Path, weights: Iterable[NDArray[Any]], apart: bool
+) -> list[dict[str, Any]]:
+    """`apart` gives each large array a file of its own, which other builds may then share."""
     entries = []
-    with (folder / WEIGHTS).open("wb") as file:
-        for weight in weights:
+    for number, weight in enumerate(weights):
+        name = f"weight{number}.bin" if apart and weight.nbytes >= _SHAREABLE_BYTES else WEIGHTS
+        with (folder / name).open("ab") as file:
             file.write(bytes(-file.tell() % ALIGNMENT))
-            entries.append(
-                {"offset": file.tell(), "dtype": weight.dtype.name, "shape": weight.shape}
-            )
+            place = {"file": name, "offset": file.tell()}
+            entries.append({**place, "dtype": weight.dtype.name, "shape": weight.shape})
             file.write(np.ascontiguousarray(weight).data)
-        file.write(bytes(ALIGNMENT))  # An empty file cannot be mapped.
     return entries
 
 
 def map_weights(folder: Path, program: Program) -> list[NDArray[Any]]:
-    """Views of the file. Copy-on-write, because DLPack refuses read-only arrays."""
-    data = np.memmap(folder / WEIGHTS, mode="c")
-    return [np.ndarray(w["shape"], w["dtype"], data, w["offset"]) for w in program.weights]
+    """Views of the files. Copy-on-write, because DLPack refuses read-only arrays."""
+    weights = program.weights
+    data = {name: np.memmap(folder / name, mode="c") for name in {w["file"] for w in weights}}
+    return [np.ndarray(w["shape"], w["dtype"], data[w["file"]], w["offset"]) for w in weights]

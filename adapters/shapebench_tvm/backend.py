@@ -6,9 +6,13 @@ import importlib.util
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from shapebench.backend import Backend, BuildJob, Feature, Notes, Probe, Resources, Session
+from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session
 from shapebench_tvm.options import TvmOptions
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 TVM_VERSION = "0.27.0.post1"
 INSTALL = f"pip install apache-tvm=={TVM_VERSION} apache-tvm-ffi==0.1.14.post1"
@@ -56,6 +60,13 @@ class Tvm(Backend[TvmOptions]):
             return ()
         tiles = [{"tile_vectors": 2}, {"tile_vectors": 3}, {"tile_vectors": 4}, {"tile_rows": 4}]
         return [*tiles, {"prefetch": not self.options.prefetch}]
+
+    def profile(
+        self, artifact: Path, resources: Resources, feeds: Mapping[str, NDArray[Any]], calls: int
+    ) -> Sequence[Kernel]:
+        from shapebench_tvm.profile import profile
+
+        return profile(artifact, resources, feeds, calls)
 
     def example(self, artifact: Path, resources: Resources) -> str | None:
         from shapebench_tvm import example, host

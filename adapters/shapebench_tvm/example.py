@@ -1,7 +1,7 @@
 """The source of a program that runs an artifact with TVM's own API."""
 
 from shapebench_tvm import host
-from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, PROGRAM, WEIGHTS
+from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, PROGRAM
 
 
 def source(threads: int) -> str:
@@ -34,9 +34,10 @@ def load(folder: Path):
     main = machine["main"]
 
     program = json.loads((folder / "{PROGRAM}").read_text(encoding="utf-8"))
-    data = np.memmap(folder / "{WEIGHTS}", mode="c")
+    files = {{w["file"] for w in program["weights"]}}
+    data = {{name: np.memmap(folder / name, mode="c") for name in files}}
     weights = [
-        tvm_ffi.from_dlpack(np.ndarray(w["shape"], w["dtype"], data, w["offset"]))
+        tvm_ffi.from_dlpack(np.ndarray(w["shape"], w["dtype"], data[w["file"]], w["offset"]))
         for w in program["weights"]
     ]
 

@@ -3,7 +3,7 @@
 import ctypes
 import importlib.util
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -55,6 +55,10 @@ class TvmSession(Session):
         if isinstance(result, tvm_ffi.Tensor):
             return [np.from_dlpack(result)]
         return [np.from_dlpack(output) for output in result]
+
+    def watch(self, hook: Callable[..., int]) -> None:
+        """Have the machine call `hook(function, name, is_before, ...)` around each of its calls."""
+        self._machine["set_instrument"](hook)
 
     def sibling(self) -> Session:
         return TvmSession(self._library, self._inputs, self._weights, self.notes)

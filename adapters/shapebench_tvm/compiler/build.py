@@ -1,25 +1,83 @@
 """Building an artifact."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import onnx
+import onnx_ir as ir
 import tvm
+from tvm.relax.frontend.onnx import from_onnx
 
-from shapebench.backend import BuildJob, Notes
-from shapebench_tvm.artifact import LIBRARY, Program, write_weights
-from shapebench_tvm.compiler import rules
+from shapebench.backend import BuildJob, Notes, Unsupported
+from shapebench_tvm import host
+from shapebench_tvm.artifact import ARCHIVE, LIBRARY, Program, Step, write_weights
+from shapebench_tvm.compiler import dtypes
+from shapebench_tvm.compiler.assembler import assemble
+from shapebench_tvm.compiler.importer import Importer
+from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.operators.fallback import first_line
+from shapebench_tvm.compiler.pipeline import compile_module
+from shapebench_tvm.compiler.tensors.tensor import Array
 from shapebench_tvm.options import TvmOptions
+
+OURS = "It uses shapebench's schedules, with fast exp, tanh and erf; schedule=stock is TVM's own."
+STOCK = "This is TVM as it comes: no fusion, no schedules, one thread."
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    executable: Any
+    facts: dict[str, str]
+    remarks: list[str]
+    weights: list[Array] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
 
 
 def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
-    model, machine = onnx.load(job.model), rules.Machine.detect(options.cpu)
-    if options.schedule == "stock":
-        executable, weights = tvm.compile(rules.from_onnx(model), machine.target), []
+    machine, is_stock = Machine.of(options, job.resources), options.schedule == "stock"
+    compiled = (_stock if is_stock else _scheduled)(job, machine)
+    if options.target == "host":
+        compiled.executable.export_library(str(out / LIBRARY), cc=host.c_compiler())
     else:
-        executable, weights, _ = rules.build(model, machine)
-    executable.export_library(str(out / LIBRARY))
-    facts = {"schedules": options.schedule}
-    Program([i.name for i in job.inputs], write_weights(out, weights), [], True, facts, []).write(
-        out
+        compiled.executable.export_library(str(out / ARCHIVE))
+    program = Program(
+        inputs=[spec.name for spec in job.inputs],
+        weights=write_weights(out, compiled.weights, apart=job.resources.bundled),
+        steps=compiled.steps,
+        instruction_sets=sorted(machine.features),
+        parallel=machine.threads > 1 and not is_stock,
+        facts={"schedules": options.schedule, "cpu": machine.cpu, **compiled.facts},
+        remarks=compiled.remarks,
     )
-    return Notes("fp32", facts=facts)
+    program.write(out)
+    # With a named CPU, `load` checks for just the instruction sets that it has.
+    is_tied = options.target == "host" and not options.cpu
+    return Notes("fp32", None, program.facts, tuple(program.remarks), is_tied)
+
+
+def _scheduled(job: BuildJob, machine: Machine) -> _Compiled:
+    importer = Importer(ir.load(job.model), job, machine)
+    module, weights, steps = assemble(machine, importer.inputs, importer.body)
+    facts, remarks = {"fast_math": "exp, tanh, erf", "vector_lanes": str(machine.lanes)}, [OURS]
+    if slow := ", ".join(f"{n} {kind}" for kind, n in sorted(importer.fallbacks.items())):
+        facts["fallbacks"] = slow
+        remarks.append(f"These nodes have no schedule and fell back to plain loops: {slow}.")
+    try:
+        executable = compile_module(module, machine.target)
+    except Exception as error:
+        if not slow:
+            raise
+        raise Unsupported(f"TVM cannot compile {slow}: {first_line(error)}") from error
+    return _Compiled(executable, facts, remarks, weights, steps)
+
+
+def _stock(job: BuildJob, machine: Machine) -> _Compiled:
+    model = onnx.load(job.model)
+    for port in (*model.graph.input, *model.graph.output):
+        dtypes.stored(port.type.tensor_type.elem_type)
+    try:
+        executable = tvm.compile(from_onnx(model), machine.target)
+    except Exception as error:
+        raise Unsupported(f"stock TVM cannot build it: {first_line(error)}") from error
+    return _Compiled(executable, {}, [STOCK])

@@ -1,0 +1,137 @@
+"""The walk over an ONNX graph that applies a rule to each node."""
+
+from collections import ChainMap, Counter
+from collections.abc import Sequence
+
+import onnx_ir as ir
+from tvm import relax
+
+from shapebench.backend import BuildJob, Unsupported
+from shapebench_tvm.compiler import dtypes
+from shapebench_tvm.compiler.assembler import Assembler, Body, several
+from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.operators import (
+    activations,
+    convolution,
+    elementwise,
+    fallback,
+    indexing,
+    matmul,
+    norms,
+    padding,
+    pooling,
+    quantized,
+    recurrent,
+    reductions,
+    resize,
+    shapes,
+    softmax,
+    sources,
+)
+from shapebench_tvm.compiler.operators.op import Op
+from shapebench_tvm.compiler.tensors import maps, sizes
+from shapebench_tvm.compiler.tensors.scalars import Expr
+from shapebench_tvm.compiler.tensors.tensor import Node, Tensor, constant
+
+_FAMILIES = [activations, convolution, elementwise, indexing, matmul, norms, padding, pooling]
+_FAMILIES += [quantized, recurrent, reductions, resize, shapes, softmax, sources]
+RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
+
+
+class Importer:
+    """`inputs` and `body` are what the model takes and computes."""
+
+    def __init__(self, model: ir.Model, job: BuildJob, machine: Machine) -> None:
+        graph = model.graph
+        if unknown := sorted({_name(node) for node in graph.all_nodes() if not _is_known(node)}):
+            raise Unsupported(f"TVM cannot import {', '.join(unknown)}")
+        self._machine, self._opset = machine, model.opset_imports[""]
+        self.fallbacks = Counter[str]()
+        self.inputs = _inputs(graph, job)
+        self._values = ChainMap[ir.Value, Tensor]()
+        for value, x in zip(graph.inputs, self.inputs, strict=True):
+            self._values[value] = maps.astype(x, dtypes.computed(value.dtype))
+        body = self._walk(graph)
+        pairs = zip(body.results, graph.outputs, strict=True)
+        self.body = Body([maps.astype(x, dtypes.stored(v.dtype)) for x, v in pairs], body.checks)
+
+    def _walk(self, graph: ir.Graph) -> Body:
+        self._values = self._values.new_child()
+        with sizes.collecting_checks() as checks:
+            for node in graph:
+                inputs = [None if value is None else self._tensor(value) for value in node.inputs]
+                self._apply(Op(node, inputs, self._opset, self._machine))
+        results = [self._tensor(value) for value in graph.outputs]
+        self._values = self._values.parents
+        return Body(results, checks)
+
+    def _tensor(self, value: ir.Value) -> Tensor:
+        if value not in self._values:
+            assert value.const_value is not None
+            dtype = dtypes.computed(value.const_value.dtype)
+            self._values[value] = constant(value.const_value.numpy(), dtype)
+        return self._values[value]
+
+    def _apply(self, op: Op) -> None:
+        kind = op.node.op_type
+        rule = self._branches if kind == "If" else RULES.get(kind, lambda _: None)
+        if (results := rule(op)) is None:
+            results = fallback.imported(op)
+            self.fallbacks[kind] += 1
+        results = [results] if isinstance(results, Tensor) else results
+        _credit([x.node for x in results], op.node.name or kind)
+        for number, value in enumerate(op.node.outputs):
+            if number < len(results):
+                self._values[value] = results[number]
+            elif value.uses() or value.is_graph_output():
+                raise op.refuse(f"its output {number} in use")
+
+    def _branches(self, op: Op) -> list[Tensor]:
+        graphs = [op.get("then_branch"), op.get("else_branch")]
+        then, otherwise = (self._walk(graph) for graph in graphs)
+        for a, b in zip(then.results, otherwise.results, strict=True):
+            if not sizes.same_shape(a.shape, b.shape):
+                raise op.refuse("branches whose results differ in shape")
+        used = [v for graph in graphs for node in graph.all_nodes() for v in node.inputs]
+        captured = [self._values[value] for value in used if value in self._values]
+        condition = maps.flat(op[0])
+
+        def emit(assembler: Assembler) -> Expr:
+            test = assembler.shaped(condition.permute([]))
+            return relax.If(test, assembler.branch(then), assembler.branch(otherwise))
+
+        return several("if", emit, [condition, *captured], then.results)
+
+
+def _name(node: ir.Node) -> str:
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+
+def _is_known(node: ir.Node) -> bool:
+    return _name(node) in RULES or _name(node) == "If" or fallback.is_importable(_name(node))
+
+
+def _inputs(graph: ir.Graph, job: BuildJob) -> list[Tensor]:
+    symbols, inputs = dict[object, sizes.Size](), []
+    for value, spec in zip(graph.inputs, job.inputs, strict=True):
+        if spec.shape is None:
+            raise Unsupported(f"the input {spec.name} has no known rank")
+        shape, largest = [], job.ranges[spec.name][1] if spec.name in job.ranges else None
+        for axis, size in enumerate(spec.shape):
+            key = size or (spec.name, axis)
+            if not isinstance(size, int) and key not in symbols:
+                # Guesses of 1 would hide the order in which axes lie.
+                typical = max(largest[axis] if largest else 0, 64 if axis else 2)
+                symbols[key] = sizes.symbol(f"size{len(symbols)}", typical)
+            shape.append(size if isinstance(size, int) else symbols[key])
+        inputs.append(Node(shape=tuple(shape), dtype=dtypes.stored(value.dtype)).tensor)
+    return inputs
+
+
+def _credit(results: Sequence[Node], name: str) -> None:
+    """Mark the nodes that a rule has just made with the name of its ONNX node."""
+    stack = list(results)
+    while stack:
+        if not (node := stack.pop()).origin:
+            node.origin = name
+            stack += [x.node for x in (*node.operands, *node.reads)]

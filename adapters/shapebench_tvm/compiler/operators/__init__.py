@@ -1,0 +1,1 @@
+"""A rule for each ONNX operator, a file for each family."""

@@ -1,0 +1,107 @@
+"""Convolutions of any rank. Their results lie with the channels last, and stay that way."""
+
+import operator
+from collections.abc import Sequence
+
+from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.operators.op import Op, Rules
+from shapebench_tvm.compiler.operators.windows import Slide, slides, windows
+from shapebench_tvm.compiler.schedules.contraction import contract
+from shapebench_tvm.compiler.tensors import sizes
+from shapebench_tvm.compiler.tensors.maps import per_channel, pointwise, reshape
+from shapebench_tvm.compiler.tensors.mosaic import pad
+from shapebench_tvm.compiler.tensors.scalars import DOT, Fold
+from shapebench_tvm.compiler.tensors.sizes import Size, count_steps, simplify
+from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
+
+
+def convolve(
+    machine: Machine, x: Tensor, w: Tensor, window: Sequence[Slide], groups: int, fold: Fold = DOT
+) -> Tensor:
+    """[batch, channel, *image] with [filter, channel of its group, *taps]."""
+    filters, depth, *taps = w.shape
+    channels = sizes.unify(x.shape[1], depth * groups, "a Conv's filters do not fit its input")
+    is_depthwise, rows = groups > 1 and sizes.is_one(depth), x.rank - 1
+    patches = windows(x.slice(1, 0, channels), window, 0, channels_last=is_depthwise)
+    places, each = patches.shape[:rows], simplify(filters // groups)
+    w = w.split_as([groups, each, depth, *taps])
+    if is_depthwise:  # Vectors run across the groups, once for each filter of a group.
+        left, right = patches.unsqueeze(0, each), w.pick(2, 0).move(1, 0)
+        y = contract(machine, "depthwise", left, right, (1, rows), fold, 0).move(0, -1)
+    else:
+        left = patches.split_as([*places, groups, depth, *taps]).move(rows, 0)
+        y = contract(machine, "conv", left.unsqueeze(rows + 1, each), w, (1, rows), fold, 0)
+        y = y.move(0, -2)
+    return reshape(y, [*places, filters]).move(-1, 1)
+
+
+def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
+    return y if bias is None else pointwise(operator.add, y, per_channel(bias, y.rank))
+
+
+def _conv(op: Op) -> Tensor:
+    y = convolve(op.machine, op[0], op[1], slides(op, op[1].shape[2:]), op.get("group", 1))
+    return with_bias(y, op.optional(2))
+
+
+def _conv_transpose(op: Op) -> Tensor:
+    """With stride s, y[q * s + r] is the sum over t of x[q - t] * w[t * s + r].
+
+    That is an ordinary convolution with a set of filters for each phase r, and no zeros inserted.
+    """
+    x, w, groups, rank = op[0], op[1], op.get("group", 1), op[0].rank - 2
+    if not sizes.is_fixed(*w.shape):
+        raise op.refuse("a kernel of an open size")
+    strides, dilations = (op.get(name, [1] * rank) for name in ("strides", "dilations"))
+    depth, each, window, crops = w.shape[0] // groups, w.shape[1], [], []
+    for axis, (stride, dilation) in enumerate(zip(strides, dilations, strict=True)):
+        reach = (w.shape[2] - 1) * dilation + 1
+        w = _by_phase(w.move(2, -1), dilation, stride)
+        taps, (start, count) = w.shape[-2], _crop(op, axis, stride, reach)
+        places = count_steps(start + count, stride)
+        after = simplify(sizes.most(places - x.shape[2 + axis], 0))
+        window.append(Slide(taps, 1, 1, taps - 1, after, places))
+        crops.append((start, count))
+
+    # From [group, channel, filter, tap, phase, tap, phase...] to [group, *phases, filter, ...].
+    w = w.split_as([groups, depth, *w.shape[1:]])
+    w = w.permute([0, *range(4, w.rank, 2), 2, 1, *range(3, w.rank, 2)])
+    filters = reshape(w, [sizes.product(w.shape[: rank + 2]), *w.shape[rank + 2 :]])
+    y = convolve(op.machine, x, filters, window, groups).move(1, -1)
+    y = y.split_as([*y.shape[:-1], groups, *strides, each])
+    woven = [axis for n in range(rank) for axis in (1 + n, rank + 2 + n)]
+    image = [simplify(s.places * stride) for s, stride in zip(window, strides, strict=True)]
+    y = reshape(y.permute([0, *woven, rank + 1, -1]), [x.shape[0], *image, groups * each])
+    for axis, (start, count) in enumerate(crops, 1):
+        y = y.slice(axis, start, count)
+    return with_bias(y.move(-1, 1), op.optional(2))
+
+
+def _by_phase(w: Tensor, dilation: int, stride: int) -> Tensor:
+    """From [..., tap] to [..., tap, phase], with the taps reversed."""
+    zero, (*outer, count) = constant(0, w.dtype), w.shape
+    still, reach = [(0, 0)] * len(outer), (count - 1) * dilation + 1
+    spread = pad(w.unsqueeze(-1), [*still, (0, 0), (0, dilation - 1)], zero)
+    w = reshape(spread, [*outer, count * dilation]).slice(-1, 0, reach)
+    taps = count_steps(reach, stride)
+    w = pad(w, [*still, (0, taps * stride - reach)], zero).split_as([*outer, taps, stride])
+    return w.slice(-2, taps - 1, taps, -1)
+
+
+def _crop(op: Op, axis: int, stride: int, reach: int) -> tuple[Size, Size]:
+    """The start and length of what is kept along an axis."""
+    size, rank, mode = op[0].shape[2 + axis], op[0].rank - 2, op.get("auto_pad", "NOTSET")
+    full = simplify((size - 1) * stride + reach + op.get("output_padding", [0] * rank)[axis])
+    if shape := op.get("output_shape"):
+        count = shape[axis - rank]
+    elif mode.startswith("SAME"):
+        count = simplify(sizes.least(size * stride, full))
+    else:
+        before, after = op.get("pads", [0] * 2 * rank)[axis::rank]
+        sizes.require(sizes.expression(full) >= before + after, f"{op.label} crops everything")
+        return before, simplify(full - before - after)
+    excess = simplify(sizes.most(full - count, 0))
+    return simplify((excess + (mode != "SAME_UPPER")) // 2), count
+
+
+RULES: Rules = {"Conv": _conv, "ConvTranspose": _conv_transpose}

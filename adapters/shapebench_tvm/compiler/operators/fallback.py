@@ -1,0 +1,63 @@
+"""An operator without a rule goes to TVM's own importer, and runs as plain, unscheduled loops."""
+
+from typing import Any
+
+import onnx_ir as ir
+from tvm import relax
+from tvm.relax.frontend.onnx import onnx_frontend
+
+from shapebench.backend import Unsupported
+from shapebench_tvm.compiler.assembler import Assembler, several, tensor_type
+from shapebench_tvm.compiler.operators.op import Op
+from shapebench_tvm.compiler.tensors import maps, sizes
+from shapebench_tvm.compiler.tensors.scalars import Expr
+from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
+
+
+def is_importable(operator: str) -> bool:
+    return operator in onnx_frontend._get_convert_map()
+
+
+def imported(op: Op) -> list[Tensor]:
+    reads = {n: maps.flat(x) for n, x in enumerate(op.inputs) if x and x.array is None}
+
+    def convert(builder: Any, variables: list[Expr]) -> Expr:
+        importer, given = onnx_frontend.ONNXGraphImporter({}, "float32"), iter(variables)
+        importer.bb, inputs = builder, onnx_frontend.onnx_input()
+        for x in op.inputs:
+            inputs.append(x and (next(given) if x.array is None else relax.const(x.array, x.dtype)))
+        attributes = importer._parse_attr(ir.to_proto(op.node).attribute)
+        attributes["tvm_custom"] = {"name": op.node.name, "num_outputs": len(op.node.outputs)}
+        result = importer._convert_operator(op.node.op_type, inputs, attributes, op.opset)
+        return result if isinstance(result.ty, relax.TupleType) else relax.Tuple([result])
+
+    # A trial in a function of its own gives the results' types, which later rules need now.
+    trial, stand_ins = (
+        relax.BlockBuilder(),
+        [relax.Var("x", tensor_type(x)) for x in reads.values()],
+    )
+    try:
+        with trial.function("trial", stand_ins):
+            result = trial.emit(convert(trial, stand_ins))
+            trial.emit_func_output(result)
+        results = [_described(field) for field in result.ty.fields]
+    except Exception as error:
+        raise Unsupported(f"TVM cannot import {op.label}: {first_line(error)}") from error
+
+    def emit(assembler: Assembler) -> Expr:
+        return convert(assembler.builder, [assembler.shaped(x) for x in reads.values()])
+
+    return several(op.node.op_type, emit, list(reads.values()), results)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
+def _described(kind: Any) -> Tensor:
+    if not isinstance(kind, relax.TensorType) or kind.shape is None:
+        raise ValueError("the size of its result depends on values")
+    shape = tuple(sizes.simplify(size) for size in kind.shape)
+    if not all(map(sizes.is_of_inputs, shape)):
+        raise ValueError("the size of its result depends on values")
+    return Node(shape=shape, dtype=str(kind.dtype.dtype)).tensor

@@ -1,0 +1,176 @@
+"""One schedule for matrix products, convolutions, pooling and sums down columns.
+
+Each is `out[batch, row, column] = fold of (left, right) over depth`, on strided views. The result
+is made a register tile at a time, and whatever is fused after it runs as the tile is stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from shapebench_tvm.compiler.machine import Machine, Tile
+from shapebench_tvm.compiler.schedules.kernel import Kernel, address, ramp
+from shapebench_tvm.compiler.schedules.packing import pack, packed_vector
+from shapebench_tvm.compiler.tensors import sizes
+from shapebench_tvm.compiler.tensors.maps import Index
+from shapebench_tvm.compiler.tensors.scalars import DOT, Expr, Fold, spread
+from shapebench_tvm.compiler.tensors.sizes import Shape, Size, count_steps, typical
+from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
+
+_SCALAR_TILE = Tile(rows=4, vectors=2, width=1)
+_FEW_TILES, _MANY_ROWS = 4, 256
+
+
+@dataclass(eq=False, kw_only=True)
+class Contraction(Node):
+    left: Tensor
+    """[*batch, *rows, column, *depth]"""
+    right: Tensor | None
+    """[*batch, panel, *depth, vector, lane]"""
+    fold: Fold
+    tile: Tile
+    batch: Shape
+    rows: Shape
+    depth: Shape
+    row_axis: int
+    """Where the node's shape has the rows, as one axis. The columns come last."""
+
+
+def contract(
+    machine: Machine,
+    name: str,
+    left: Tensor,
+    right: Tensor | None,
+    ranks: tuple[int, int],
+    fold: Fold = DOT,
+    row_axis: int | None = None,
+) -> Tensor:
+    """Fold [*batch, *rows, column, *depth] with [*batch, column, *depth] over their depth.
+
+    `ranks` counts the axes of the batch and of the rows. In memory, the rows come after
+    `row_axis` axes of the batch: by default, all of them.
+    """
+    outer, column = ranks[0], sum(ranks)
+    batch, columns, result = left.shape[:outer], left.shape[column], left.shape[: column + 1]
+    # Walk the depth as it lies in the left operand, in as few loops as possible.
+    deep = [axis for axis in left.order if axis > column]
+    rows, depth = left.runs(range(outer, column)), left.runs(deep)
+    axes = list(zip(left.shape, left.strides, strict=True))
+    left = left.strided([*axes[:outer], *rows, axes[column], *depth])
+    height, extents = sizes.product(n for n, _ in rows), tuple(n for n, _ in depth)
+    tile = machine.tile(height, columns, sizes.product(extents), sizes.is_zero(axes[column][1]))
+    if right is not None:
+        right = right.permute([*range(outer + 1), *(axis - ranks[1] for axis in deep)])
+        panels = pack(right, outer, tile)
+        right = panels.split_as([*panels.shape[: outer + 1], *extents, *panels.shape[-2:]])
+
+    row_axis = outer if row_axis is None else min(row_axis, outer)
+    node = Contraction(
+        shape=(*batch[:row_axis], height, *batch[row_axis:], columns),
+        dtype=left.dtype,
+        name=name,
+        reads=(left,) if right is None else (left, right),
+        left=left,
+        right=right,
+        fold=fold,
+        tile=tile,
+        batch=batch,
+        rows=tuple(n for n, _ in rows),
+        depth=extents,
+        row_axis=row_axis,
+    )
+    return node.tensor.move(row_axis, outer).split_as(result)
+
+
+def write_tiles(k: Kernel, node: Contraction, finish: Callable[[Index, Expr], None]) -> None:
+    """Compute the node, handing each vector of it to `finish`."""
+    height, columns = node.shape[node.row_axis], node.shape[-1]
+    work = typical(node.tensor.size) * typical(sizes.product(node.depth)) / node.tile.width
+    for width in k.widths(columns):
+        tile = node.tile if width == node.tile.width else _SCALAR_TILE
+        tiles, panels = count_steps(height, tile.rows), count_steps(columns, tile.columns)
+        # A block of rows meets every panel in turn, and each panel stays in cache for the block.
+        blocks = count_steps(tiles, _tiles_in_block(k.machine, node))
+        block_tiles = k.bind(count_steps(tiles, sizes.most(blocks, 1)))
+        with k.loops([*node.batch, blocks, panels], work) as (*batch, block, panel):
+            spare = not sizes.is_multiple(columns, tile.columns)
+            numbers = [panel * tile.vectors + v for v in range(tile.vectors)]
+            vectors = [k.vector(number, columns, width, spare) for number in numbers]
+            with k.loop(sizes.least(block_tiles, tiles - block * block_tiles)) as turn:
+                top = k.bind((block * block_tiles + turn) * tile.rows)
+                where = _Place(batch, top, panel, vectors, turn, block_tiles)
+                totals = _accumulate(k, node, tile, where)
+                whole = sizes.is_multiple(height, tile.rows)
+                with k.loop(tile.rows if whole else sizes.least(tile.rows, height - top)) as i:
+                    row = [*batch[: node.row_axis], top + i, *batch[node.row_axis :]]
+                    for v, vector in enumerate(vectors):
+                        finish([*row, vector], k.load(totals, [i, v, ramp(0, width)]))
+
+
+@dataclass(frozen=True)
+class _Place:
+    batch: Sequence[Expr]
+    top: Expr
+    panel: Expr
+    vectors: Sequence[Expr]
+    turn: Expr
+    turns: Size
+    """This tile is the `turn`th of as many that use the same panel."""
+
+
+def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place) -> Tensor:
+    height, lanes = node.shape[node.row_axis], ramp(0, tile.width)
+    rows = [at.top + i for i in range(tile.rows)]
+    if not sizes.is_multiple(height, tile.rows):  # Rows past the end repeat the last one.
+        rows[1:] = [k.bind(sizes.least(row, height - 1)) for row in rows[1:]]
+    starts = [[*at.batch, *k.unravel(row, node.rows)] for row in rows]
+    cells = [[i, v, lanes] for i in range(tile.rows) for v in range(tile.vectors)]
+    # The epilogue's loop indexes its own copy, which would keep these sums out of registers.
+    sums, totals = (k.local(node.dtype, tile.rows, tile.vectors, tile.width) for _ in range(2))
+    for cell in cells:
+        k.store(sums, cell, node.fold.start(node.dtype, tile.width))
+
+    shares_rows = sizes.is_zero(node.left.strides[-len(node.depth) - 1])
+    with k.loops(node.depth) as depth:
+        rights: list[list[Expr]] = [[] for _ in at.vectors]
+        if node.right is not None:
+            for v, vector in enumerate(at.vectors):
+                index = packed_vector(at.panel, v, vector, depth, tile, node.tile)
+                rights[v].append(k.load(node.right, [*at.batch, *index]))
+            if shares_rows and tile is node.tile:
+                _prefetch(k, node, node.right, at, depth)
+        for i, start in enumerate(starts):
+            for v, vector in enumerate(at.vectors):
+                if v == 0 or not shares_rows:
+                    left = spread(k.load(node.left, [*start, vector, *depth]), tile.width)
+                total = k.load(sums, [i, v, lanes])
+                operands = (spread(x, tile.width) for x in rights[v])
+                k.store(sums, [i, v, lanes], node.fold.step(total, left, *operands))
+    for cell in cells:
+        k.store(totals, cell, k.load(sums, cell))
+    return totals
+
+
+def _prefetch(k: Kernel, node: Contraction, right: Tensor, at: _Place, depth: Index) -> None:
+    """Fetch the next panel of weights during this one, each tile of rows taking its share."""
+    streamed = right.array is not None and right.node.tensor.size >= 16384
+    if not (streamed and k.machine.options.prefetch and k.machine.is_llvm):
+        return
+    columns, steps = node.tile.columns, sizes.product(node.depth)
+    share = (
+        min(16, count_steps(columns, max(1, typical(at.turns))))
+        if (sizes.is_fixed(at.turns))
+        else 4
+    )
+    start = address(right, [*at.batch, at.panel, *[0] * (len(depth) + 2)]) + steps * columns
+    step = address(Node(shape=node.depth, dtype=node.dtype).tensor, depth)
+    if not sizes.is_one(at.turns):
+        k.prefetch(right, start + (at.turn * steps + step) * share)
+
+
+def _tiles_in_block(machine: Machine, node: Contraction) -> int:
+    weights = 4 * typical(sizes.product(node.depth)) * typical(node.shape[-1])
+    if node.right is None or weights <= machine.cache_bytes // 2:
+        return _FEW_TILES
+    return _MANY_ROWS // node.tile.rows

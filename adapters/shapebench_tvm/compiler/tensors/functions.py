@@ -1,0 +1,91 @@
+"""Transcendental functions. In float32, the common ones are approximations that vectorize.
+
+Each is within 1e-6 of the true value, relatively, and keeps NaN and the limits at infinity.
+"""
+
+import math
+from collections.abc import Sequence
+
+from tvm import tirx
+
+from shapebench_tvm.compiler.tensors.scalars import (
+    Expr,
+    bitcast,
+    clamp,
+    dtype_of,
+    lanes,
+    lanes_of,
+    let,
+    like,
+)
+
+# Minimax coefficients, from the highest power down: exp's from Cephes, the others from Eigen.
+_EXP = (1.98756915e-4, 1.39819995e-3, 8.33345191e-3, 4.16657959e-2, 1.66666655e-1, 0.5, 1, 1)
+_TANH = (
+    (-2.76076848e-16, 2.00018790e-13, -8.60467152e-11, 5.12229709e-8, 1.48572236e-5,
+     6.37261929e-4, 4.89352456e-3),
+    (1.19825839e-6, 1.18534706e-4, 2.26843463e-3, 4.89352519e-3),
+)  # fmt: skip
+_ERF = (
+    (-2.72614226e-10, 2.77068142e-8, -2.10102402e-6, -5.69250639e-5, -7.34990630e-4,
+     -2.95459981e-3, -1.60960333e-2),
+    (-1.45660718e-5, -2.13374055e-4, -1.68282697e-3, -7.37332917e-3, -1.42647391e-2),
+)  # fmt: skip
+
+
+def libm(name: str, *arguments: Expr) -> Expr:
+    """Call the C library, one lane at a time."""
+    dtype, width = dtype_of(arguments[0]), max(map(lanes, arguments))
+    function = name + "f" * (dtype == "float32")
+    results = [
+        tirx.call_pure_extern(dtype, function, *(lanes_of(x, i) for x in arguments))
+        for i in range(width)
+    ]
+    return results[0] if width == 1 else tirx.Shuffle(results, list(range(width)))
+
+
+def exp(x: Expr) -> Expr:
+    """exp(x) = 2 exp(r) * 2**(n - 1), where n = round(x / ln 2) and r = x - n ln 2."""
+    if dtype_of(x) != "float32":
+        return tirx.exp(x)
+    # Adding this rounds, and leaves the exponent field of 2**(n - 1) in the low bits.
+    magic = 1.5 * 2**23 + 126
+
+    def finish(x: Expr, rounded: Expr) -> Expr:
+        r = let(rounded - magic, lambda n: n * 2.12194440e-4 + (n * -0.693359375 + x))
+        power = bitcast(bitcast(rounded, "uint32") << 23, "float32")
+        return let(r, lambda r: _polynomial(r, [2 * c for c in _EXP])) * power
+
+    # At the ends of this range, the power is 0 and infinity.
+    return let(
+        clamp(x, -87.5, 89.5),
+        lambda x: let(x * math.log2(math.e) + magic, lambda rounded: finish(x, rounded)),
+    )
+
+
+def sigmoid(x: Expr) -> Expr:
+    return like(x, 1) / (exp(x * like(x, -1)) + like(x, 1))
+
+
+def tanh(x: Expr) -> Expr:
+    if dtype_of(x) != "float32":
+        return let(x, lambda x: libm("tanh", x))
+    return _odd_ratio(clamp(x, -7.90531111, 7.90531111), *_TANH)
+
+
+def erf(x: Expr) -> Expr:
+    if dtype_of(x) != "float32":
+        return let(x, lambda x: libm("erf", x))
+    return _odd_ratio(clamp(x, -4, 4), *_ERF)
+
+
+def _odd_ratio(x: Expr, above: Sequence[float], below: Sequence[float]) -> Expr:
+    return let(x, lambda x: let(x * x, lambda s: x * _polynomial(s, above) / _polynomial(s, below)))
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """In named steps, since the time that TVM takes to fuse multiply-adds doubles with each."""
+    *higher, constant = coefficients
+    if not higher:
+        return like(x, constant)
+    return let(_polynomial(x, higher), lambda total: total * x + like(x, constant))

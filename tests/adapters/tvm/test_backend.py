@@ -1,0 +1,121 @@
+import dataclasses
+import tarfile
+
+import numpy as np
+import pytest
+
+import shapebench
+from shapebench.backend import Resources, Unsupported
+from shapebench_tvm import Tvm, TvmOptions
+
+LAYER = "h = MatMul(x, w)  r = Tanh(h)  s = Softmax(r)  y = Transpose(s)"
+WEIGHTS = {"w": (67, 131)}
+BRANCHES = """e = Exp(x)  y = If(flag) <
+    then_branch = yes () => (float[n, 67] a) { p = MatMul(e, w)  a = Relu(p) },
+    else_branch = no () => (float[n, 67] b) { q = MatMul(e, w)  b = Relu(q) }>"""
+
+
+def test_the_row_says_whose_schedules_ran(build):
+    ours = build(LAYER, WEIGHTS, x=(7, 67)).agrees().load().notes
+    stock = build(LAYER, WEIGHTS, options={"schedule": "stock"}, x=(7, 67)).agrees().load().notes
+    assert (ours.facts["schedules"], stock.facts["schedules"]) == ("shapebench", "stock")
+    assert "shapebench's schedules, with fast exp" in ours.remarks[0]
+    assert "as it comes" in stock.remarks[0]
+
+
+def test_stock_tvm_names_what_it_cannot_import(build):
+    with pytest.raises(Unsupported, match="LpNormalization"):
+        build("y = LpNormalization(x)", options={"schedule": "stock"}, x=(2, 3))
+
+
+@pytest.mark.parametrize("change", Tvm(TvmOptions()).candidates(), ids=str)
+def test_each_tuning_candidate_is_right(build, change):
+    build("y = MatMul(x, w)", {"w": (131, 149)}, options=change, x=(29, 131)).agrees()
+
+
+def test_a_profile_names_the_nodes_of_each_kernel(build):
+    built = build(LAYER + " y2 = Hardmax(y)", WEIGHTS, x=(7, 67))
+    kernels = built.backend.profile(built.folder, built.resources, built.feeds(), 3)
+    assert [(k.op, k.nodes, k.layout) for k in kernels[:3]] == [
+        ("matmul", ("matmul0", "tanh1"), False),
+        ("softmax", ("softmax2",), False),
+        ("copy", ("transpose3",), True),
+    ]
+    assert {(k.op, k.nodes) for k in kernels if k.op != "copy"} > {("Hardmax", ("hardmax4",))}
+    assert all(kernel.ms > 0 for kernel in kernels)
+
+
+def test_only_the_branch_that_is_taken_runs(build):
+    built = build(BRANCHES, {"w": (67, 67)}, x=("n", 67), flag=np.array(False)).agrees({"n": 3})
+    kernels = built.backend.profile(built.folder, built.resources, built.feeds(n=3), 1)
+    assert [kernel.op for kernel in kernels] == ["map", "matmul"]
+
+
+def test_builds_for_a_bundle_share_their_large_weights(build):
+    bundled = Resources(bundled=True)
+    builds = [
+        build("y = MatMul(x, w)", {"w": (300, 384)}, resources=bundled, x=(n, 300))
+        for n in (1, 8, 50)
+    ]
+    assert len({(each.agrees().folder / "weight0.bin").read_bytes() for each in builds}) == 1
+
+
+def test_another_cpu_gets_its_own_objects(build):
+    options = {"target": "aarch64-linux-gnu", "cpu": "cortex-a76"}
+    built = build(LAYER, WEIGHTS, options=options, x=("n", 67))
+    assert built.notes.facts["vector_lanes"] == "4"
+    with tarfile.open(built.folder / "model.tar") as archive:
+        headers = [archive.extractfile(member).read(20) for member in archive]
+    aarch64 = 183
+    assert headers and {(h[:4], h[18]) for h in headers} == {(b"\x7fELF", aarch64)}
+
+
+def test_c_source_computes_the_same(build):
+    import tvm
+    import tvm_ffi
+    from tvm.support import cc
+
+    nodes = "h = Conv<pads=[1, 1]>(x, w)  r = Gelu(h)  s = Softmax(r)  y = Round(h)  y2 = Abs(s)"
+    built = build(nodes, {"w": (5, 3, 3)}, options={"target": "c"}, x=(2, 3, "n"))
+    with tarfile.open(built.folder / "model.tar") as archive:
+        archive.extractall(built.folder, filter="data")
+        sources = [str(built.folder / name) for name in archive.getnames()]
+    assert all(source.endswith((".c", ".cc")) for source in sources)
+    headers = [*tvm.libinfo.find_include_path(), *tvm_ffi.libinfo.include_paths()]
+    cc.create_shared(str(built.folder / "model.so"), sources, [f"-I{path}" for path in headers])
+    dataclasses.replace(built, backend=Tvm(TvmOptions())).agrees({"n": 1}, {"n": 11})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"target": "z80-none-elf"}, "no code generator for z80"), ({"cpu": "z80"}, "no CPU z80")],
+)
+def test_an_unknown_target_says_what_is_missing(build, options, message):
+    with pytest.raises(Unsupported, match=message):
+        build("y = Relu(x)", options=options, x=(3,))
+
+
+@pytest.fixture
+def row(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHAPEBENCH_CACHE", str(tmp_path / "cache"))
+
+    def row(backend):
+        result = shapebench.run(
+            "sample:matmul", backend=backend, original=False, dynamic=False, quick=True
+        )
+        return result.rows[0]
+
+    return row
+
+
+def test_a_foreign_target_is_a_built_row(row):
+    assert row("tvm:target=riscv64-linux-gnu").status == "built"
+
+
+def test_a_missing_compiler_is_a_clear_row(row, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for variable in ("CC", "CXX"):
+        monkeypatch.delenv(variable, raising=False)
+    found = row("tvm")
+    assert found.status == "unavailable"
+    assert "no C compiler" in str(found.problem)

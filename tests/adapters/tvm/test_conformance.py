@@ -1,0 +1,5 @@
+from shapebench.testing import Conformance
+
+
+class TestTvm(Conformance):
+    backend = "tvm"
