@@ -17,6 +17,7 @@ import pytest
 from shapebench.backend import Unsupported
 from shapebench.errors import Error
 from shapebench.graph.interface import output_specs
+from shapebench.testing.graphs import floats
 from shapebench.testing.harness import EXACT, LOSSY, Harness, Suite, assert_same, parse, suited
 from shapebench.workers.protocol import Array
 
@@ -79,6 +80,7 @@ def _all_cases() -> dict[str, list[NodeCase]]:
         cases[node.op_type].append(NodeCase(case.name, case.model, inputs, constants, outputs))
     cases["LayerNormalization"] += [*map(_first_output_only, cases["LayerNormalization"])]
     cases["Cast"] += _everyday_casts()
+    cases["Conv"] += _everyday_convolutions()
     return cases
 
 
@@ -100,6 +102,25 @@ def _everyday_casts() -> Iterator[NodeCase]:
         x = values.astype(types[source])
         outputs = {"y": x.astype(types[target])}
         yield NodeCase(f"cast_{source}_to_{target}", model, {"x": x}, {}, outputs)
+
+
+def _everyday_convolutions() -> Iterator[NodeCase]:
+    """ONNX's cases have two spatial axes, one channel and no bias. Its evaluator answers these."""
+    from onnx.reference import ReferenceEvaluator
+
+    kinds = {
+        "depthwise": ((4, 1, 3, 2), "group=4, strides=[2, 1], dilations=[1, 2], pads=[1, 0, 2, 1]"),
+        "grouped": ((6, 2, 3, 3), "group=2, pads=[1, 1, 1, 1]"),
+        "one_axis": ((2, 4, 3), "strides=[2], dilations=[2]"),
+    }
+    for name, (kernel, attributes) in kinds.items():
+        x = floats(2, 4, *[7] * (len(kernel) - 2))
+        ports = f"(float{list(x.shape)} x) => (float[{', '.join('?' * x.ndim)}] y)"
+        model = parse(f"g {ports} {{ y = Conv<{attributes}>(x, w, b) }}")
+        for weight, array in {"w": floats(*kernel), "b": floats(kernel[0])}.items():
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, weight))
+        outputs = _named(model.graph.output, ReferenceEvaluator(model).run(None, {"x": x}))
+        yield NodeCase(f"conv_{name}", model, {"x": x}, {}, outputs)
 
 
 def _named(ports: Any, values: Any) -> dict[str, Array]:

@@ -23,7 +23,7 @@ def if_(node: Node) -> list[Any]:
         branches.append(graph.get_attr(name))
     for step in reversed(inside):
         graph.erase_node(step)
-    results = tracer.create_proxy("call_function", torch.cond, (condition, *branches, captured), {})
+    results = tracer.proxy(graph.call_function(torch.cond, (condition.node, *branches, captured)))
     return [results[index] for index in range(len(node.shapes))]
 
 

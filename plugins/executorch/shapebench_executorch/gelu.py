@@ -15,7 +15,7 @@ def fuse_gelus(graph: ir.Graph) -> None:
             continue
         if (result := _half_product(x, gate)) is None or result.shape != x.shape:
             continue
-        gelu = ir.node("Gelu", [x], name=erf.name)
+        gelu = ir.node("Gelu", [x], {"approximate": "none"}, name=erf.name)
         gelu.outputs[0].shape, gelu.outputs[0].type = result.shape, result.type
         graph.insert_before(erf, gelu)
         result.replace_all_uses_with(gelu.outputs[0], replace_graph_outputs=True)

@@ -21,7 +21,8 @@ def reshape(node: Node) -> Any:
 
 
 def divide(node: Node) -> Any:
-    return torch.div(node[0], node[1], rounding_mode=None if node.dtype.kind == "f" else "trunc")
+    rounding = {} if node.dtype.kind == "f" else {"rounding_mode": "trunc"}
+    return torch.div(node[0], node[1], **rounding)
 
 
 def power(node: Node) -> Any:
@@ -177,7 +178,7 @@ RULES: dict[str, Rule] = {
     "Flatten": reshape,
     "Floor": plain(torch.floor),
     "Gather": gather,
-    "Gelu": lambda node: functional.gelu(node[0], approximate=node["approximate"] or "none"),
+    "Gelu": lambda node: functional.gelu(node[0], approximate=node["approximate"]),
     "Gemm": gemm,
     "GlobalAveragePool": global_pool(torch.mean),
     "GlobalMaxPool": global_pool(torch.amax),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from shapebench.lowering import Node, Rule, plain, variadic
+from shapebench.lowering import Node, Rule, Window, plain, variadic
 
 
 def reduction(function: Callable[..., Any]) -> Rule:
@@ -47,16 +47,29 @@ def per_channel(node: Node, index: int) -> Any:
     return node[index].reshape(-1, *[1] * (len(node.shape) - 2))
 
 
+def depthwise(node: Node, window: Window) -> Any:
+    """As a sum of shifted products, which fuses into one loop. XLA's own is many times slower."""
+    x, terms = jnp.pad(node[0], [(0, 0), (0, 0), *window.pads]), []
+    for tap in np.ndindex(*window.kernel):
+        along = zip(tap, window.dilations, window.strides, node.shape[2:], strict=True)
+        shifted = (slice(t * d, t * d + (size - 1) * s + 1, s) for t, d, s, size in along)
+        terms.append(x[:, :, *shifted] * node[1][:, 0, *tap].reshape(-1, *[1] * len(tap)))
+    return sum(terms[1:], terms[0])
+
+
 def conv(node: Node) -> Any:
-    window = node.window()
-    y = lax.conv_general_dilated(
-        node[0],
-        node[1],
-        window.strides,
-        window.pads,
-        rhs_dilation=window.dilations,
-        feature_group_count=node["group"],
-    )
+    window, groups = node.window(), node["group"]
+    if 1 < groups == node.shape[1] == node.shape_of(0)[1] and np.prod(window.kernel) <= 49:
+        y = depthwise(node, window)
+    else:
+        y = lax.conv_general_dilated(
+            node[0],
+            node[1],
+            window.strides,
+            window.pads,
+            rhs_dilation=window.dilations,
+            feature_group_count=groups,
+        )
     return y if node[2] is None else y + per_channel(node, 2)
 
 

@@ -2,10 +2,6 @@ from shapebench.testing import Conformance, Operators
 from shapebench_xla.rules import RULES
 
 
-class TestConformance(Conformance):
-    backend = "xla"
-
-
-class TestOperators(Operators):
+class TestXla(Conformance, Operators):
     backend = "xla"
     operators = RULES
