@@ -86,7 +86,7 @@ class Window:
             before, after = self._declared[axis] if with_pads else (0, 0)
             taps = self._starts[axis][:, None] + np.arange(self.kernel[axis]) * self.dilations[axis]
             along.append(((taps >= -before) & (taps < size + after)).sum(axis=1))
-        return functools.reduce(np.multiply.outer, along)
+        return np.asarray(functools.reduce(np.multiply.outer, along))
 
 
 class Node:

@@ -25,6 +25,7 @@ FAULTS = {
     "boast": ("a_loop_whose_count_is_an_input", "no loops after all"),
     "vague": ("an_unknown_operator_is_declined_by_name", "does not name the operator"),
     "lossy": ("tuning_candidates_are_valid_and_not_lossy", "is lossy"),
+    "names": ("a_profile_names_the_nodes_of_the_job", "no such nodes"),
     "threads": ("the_thread_limit_holds[1]", "threads were at work"),
     "pointer": ("a_kept_artifact_runs_in_a_fresh_process", "refilled"),
     "example": ("the_example_runs_without_shapebench", "may not import shapebench"),

@@ -57,7 +57,8 @@ class Conformance(Suite):
         harness.check(harness.build(text), examples)
 
     def test_scalars_have_no_dimensions(self, harness: Harness) -> None:
-        text = "g (float s, float[3] x) => (float[3] y, float square) {y = Mul(x, s) square = Mul(s, s)}"
+        text = """g (float s, float[3] x) => (float[3] y, float square) {
+            y = Mul(x, s)  square = Mul(s, s) }"""
         s, x = np.array(1.5, np.float32), floats(3)
         outputs = {"y": x * s, "square": np.array(s * s)}
         harness.check(harness.build(text), [({"s": s, "x": x}, outputs)])
@@ -143,6 +144,18 @@ class Conformance(Suite):
         for change in harness.call("builder", "candidates"):
             precision = choice.changed(change).create().precision
             assert precision == harness.runtime.precision, f"the candidate {change} is lossy"
+
+    def test_a_profile_names_the_nodes_of_the_job(self, harness: Harness) -> None:
+        model, x, _ = graphs.product(512)
+        model.graph.node[0].name = "the product"
+        artifact = harness.build(model)
+        harness.load(artifact, [{"x": x}])
+        kernels = harness.call("runner", "profile", artifact=artifact, calls=3)
+        if kernels is None:
+            pytest.skip("it has no profiler")
+        assert sum(kernel["ms"] for kernel in kernels) > 0, "its kernels take no time"
+        names = {name for kernel in kernels for name in kernel["nodes"]}
+        assert names <= {"the product"}, f"the job has no such nodes: {names}"
 
     @pytest.mark.parametrize("threads", [1, 2])
     def test_the_thread_limit_holds(self, harness: Harness, threads: int) -> None:

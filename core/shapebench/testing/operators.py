@@ -39,7 +39,7 @@ class NodeCase:
     outputs: Mapping[str, Array]
 
     def suited(self, opsets: range) -> ir.Model:
-        """The model as a backend gets it. `Unsupported` if the core would not pass it on as it is."""
+        """The model as a backend gets it. `Unsupported` if the core would not pass it on."""
         try:
             model = suited(self.model, self.constants, opsets)
         except Error as error:

@@ -14,7 +14,7 @@ from torch import fx
 from shapebench.backend import BuildJob
 from shapebench.lowering import lower, require_types
 from shapebench_executorch.gelu import fuse_gelus
-from shapebench_executorch.rules import RULES, torch_type
+from shapebench_executorch.rules import RULES
 
 _TYPES = {"bool", "float16", "float32", "float64", "uint8", "int8", "int32", "int64"}
 
@@ -26,8 +26,7 @@ def compile_model(job: BuildJob, file: Path) -> tuple[int, Counter[str]]:
     fuse_gelus(graph)
     module = _trace(graph)
     examples = tuple(
-        torch.zeros(value.shape.numpy(), dtype=torch_type(value.dtype.numpy()))  # type: ignore[union-attr]
-        for value in graph.inputs
+        torch.zeros(port.shape, dtype=getattr(torch, port.dtype)) for port in job.inputs
     )
     exported = torch.export.export(module.eval(), examples)
     edge = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])

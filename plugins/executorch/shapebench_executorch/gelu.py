@@ -45,7 +45,7 @@ def _only_use(value: ir.Value) -> ir.Value | None:
 
 def _factor(product: ir.Value | None, known: ir.Value) -> ir.Value | None:
     """What `known` is multiplied by to give `product`."""
-    node = product and product.producer()
+    node = product.producer() if product else None
     if node is None or node.op_type != "Mul":
         return None
     return node.inputs[node.inputs[0] is known]
@@ -53,7 +53,7 @@ def _factor(product: ir.Value | None, known: ir.Value) -> ir.Value | None:
 
 def _operand(result: ir.Value | None, op: str, number: float) -> ir.Value | None:
     """The x for which `result` is op(x, number)."""
-    node = result and result.producer()
+    node = result.producer() if result else None
     if node is None or node.op_type != op:
         return None
     left, right = node.inputs

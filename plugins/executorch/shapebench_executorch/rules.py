@@ -87,7 +87,7 @@ def padded(x: Any, pads: Sequence[tuple[int, int]], fill: float = 0) -> Any:
 
 
 def sliding(node: Node, fill: float, most: Callable[[int], float]) -> tuple[Any, Window, list[int]]:
-    """The input, and the padding left to the operator, which takes only some: the same both sides."""
+    """The input, and the padding left to the operator, which must be the same on both sides."""
     window = node.window()
     if len(window.kernel) > 2:
         raise node.refuse("more than two spatial axes")

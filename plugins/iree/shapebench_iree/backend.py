@@ -67,7 +67,7 @@ class Iree(Backend[Options]):
 
 
 def _pool(resources: Resources) -> int:
-    """With a request for each thread, every caller computes by itself. Otherwise all share a pool."""
+    """With a request for each thread, every caller computes by itself. Else all share a pool."""
     return 1 if resources.concurrency >= resources.threads else resources.threads
 
 

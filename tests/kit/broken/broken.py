@@ -41,6 +41,12 @@ class Broken(OnnxRuntime, Backend[Fault]):
         lossy = [{"provider_options": ("use_tf32:1",)}]
         return lossy if self.options.fault == "lossy" else super().candidates()
 
+    def profile(self, artifact, resources, feeds, calls):
+        kernels = super().profile(artifact, resources, feeds, calls)
+        if self.options.fault != "names":
+            return kernels
+        return [dataclasses.replace(kernel, nodes=("its own name",)) for kernel in kernels]
+
     def example(self, artifact, resources):
         extra = "import shapebench\n" if self.options.fault == "example" else ""
         return extra + super().example(artifact, resources)
