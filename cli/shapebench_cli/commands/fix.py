@@ -1,5 +1,7 @@
 """`shapebench fix`."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -44,6 +46,10 @@ def fix(
 
     Try: shapebench fix sample:encoder -o fixed.onnx --dim batch=1,seq=128
     """
+    # The process ends with this command, and collecting on the way would take a fifth of its time.
+    gc.disable()
+    atexit.register(gc.freeze)
+
     import shapebench
     from shapebench.check.verify import NotEquivalent
     from shapebench.graph.canonical import NotStatic

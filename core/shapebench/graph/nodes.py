@@ -52,7 +52,8 @@ def results(node: ir.Node) -> list[ir.Value]:
 
 
 def bodies(node: ir.Node) -> list[ir.Graph]:
-    return [each.value for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
+    attributes = node.attributes.data.values()  # Asked of every node many times, so not wrapped.
+    return [each.value for each in attributes if each.type == ir.AttributeType.GRAPH]
 
 
 def graphs_of(graph: ir.Graph) -> Iterator[ir.Graph]:
@@ -97,6 +98,11 @@ def read(tensor: ir.TensorProtocol) -> Array:
     array = np.array(tensor.numpy())
     tensor.release()
     return array
+
+
+def is_native(dtype: np.dtype[Any]) -> bool:
+    """Whether NumPy computes in this type itself. onnx-ir's byte order hides that it does."""
+    return np.dtype(dtype.type).isbuiltin == 1
 
 
 def is_random(node: ir.Node) -> bool:

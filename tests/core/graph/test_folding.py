@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from graphs import fixed, noise, parse, run
+from shapebench.graph.shapes.kernels import COMPUTING
 
 BIG = 2**53 + 1
 
@@ -31,6 +33,39 @@ def folded(expression, kind, opset=17, **operands):
 )
 def test_integers_fold_exactly(expression, a, b, wanted):
     assert folded(expression, "int64", a=a, b=b).tolist() == wanted
+
+
+TYPES = "bool int8 uint8 int32 uint32 int64 uint64 float16 float32 float64"
+
+
+def extremes(name):
+    dtype = np.dtype(name)
+    if dtype.kind == "f":
+        limits, more = np.finfo(dtype), [-0.0, 0.0, 0.5, -2.5, np.inf, -np.inf, np.nan]
+    elif dtype.kind == "b":
+        return np.array([False, True])
+    else:
+        limits, more = np.iinfo(dtype), [-1, -7] * (dtype.kind == "i")
+    return np.array([1, 2, 3, 100, limits.min + 1, limits.max, *more], dtype)
+
+
+@pytest.mark.parametrize("operator", [*sorted(set(COMPUTING) - {"Range", "Where"}), "Pow", "Cast"])
+def test_our_kernels_agree_with_a_real_run_on_extreme_values(operator):
+    kinds = [helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in TYPES.split()]
+    calls = {"Cast": [f"<to = {kind}>(a)" for kind in kinds], "Mod": ["(a, b)", "<fmod = 1>(a, b)"]}
+    compared = 0
+    for name in TYPES.split():
+        for call in calls.get(operator, ["(a)", "(a, b)"]):
+            operands = {"a": extremes(name)[:, None], "b": extremes(name)}
+            model = parse(f"g () => (y) {{ y = {operator}{call} }}", **operands)
+            try:
+                wanted = run(model, {})["y"]
+            except Exception:  # The operator does not take these.
+                continue
+            found = run(fixed(model).model, {})["y"]
+            np.testing.assert_array_equal(found, wanted, f"{name} {call}", strict=True)
+            compared += 1
+    assert compared
 
 
 def test_narrow_integers_wrap_around():

@@ -60,8 +60,9 @@ def place_constants(main: ir.Graph) -> list[tuple[ir.Graph, ir.Value]]:
 def _contents(node: ir.Node) -> Array | ir.TensorProtocol:
     for name, each in node.attributes.items():
         kind = name.removeprefix("value_").removesuffix("s")
-        if name == "value":
-            return each.as_tensor()
+        if each.type == ir.AttributeType.TENSOR:
+            tensor: ir.TensorProtocol = each.value  # as_tensor() checks a protocol, slowly.
+            return tensor
         if kind in _PLAIN:
             return np.array(each.value, _PLAIN[kind])
         if kind == "string":

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from shapebench.graph.nodes import attribute, op, required
+from shapebench.graph.nodes import attribute, is_native, op, required
 from shapebench.graph.passes.editor import Editor, Replacement, sole_source
 from shapebench.graph.shapes import slices
 from shapebench.graph.shapes.sizes import is_static
@@ -32,7 +32,7 @@ def _is_lossless(first: ir.Node, second: ir.Node) -> bool:
     """Whether the second Cast gives the same without the first."""
     dtypes = [value.dtype for value in (required(first), first.outputs[0], second.outputs[0])]
     types = [dtype.numpy() for dtype in dtypes if dtype not in (None, ir.DataType.STRING) and dtype]
-    if len(types) < 3 or any(each.isbuiltin != 1 for each in types):
+    if len(types) < 3 or not all(map(is_native, types)):
         return False
     source, middle, target = types
     if source.kind in "iu" and middle.kind == "f":

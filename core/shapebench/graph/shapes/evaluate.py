@@ -7,7 +7,16 @@ import numpy as np
 import onnx_ir as ir
 
 from shapebench.files import MB
-from shapebench.graph.nodes import Array, bodies, is_random, op, operands, results, stored
+from shapebench.graph.nodes import (
+    Array,
+    bodies,
+    is_native,
+    is_random,
+    op,
+    operands,
+    results,
+    stored,
+)
 from shapebench.graph.shapes.facts import SMALL, Facts
 from shapebench.graph.shapes.kernels import COMPUTING, MOVING
 from shapebench.graph.shapes.runtime import run_alone
@@ -104,9 +113,11 @@ def _bytes_freed(node: ir.Node, facts: Facts) -> int:
 
 def _compute(node: ir.Node, arrays: list[Array], facts: Facts) -> list[Array] | None:
     name, dims = op(node), facts.shape(node.outputs[0])
-    native = all(array.dtype.isbuiltin == 1 for array in arrays)
+    native = all(is_native(array.dtype) for array in arrays)
     kernel = MOVING.get(name) or (COMPUTING.get(name) if native else None)
     if name == "Cast" and native and (result := _cast(arrays[0], node)) is not None:
+        return [result]
+    if name == "Pow" and native and (result := _whole_power(*arrays)) is not None:
         return [result]
     if kernel is None or dims is None or not is_static(dims) or "broadcast" in node.attributes:
         if ("declined", node) in facts.memo:
@@ -127,13 +138,20 @@ def _compute(node: ir.Node, arrays: list[Array], facts: Facts) -> list[Array] | 
 def _cast(array: Array, node: ir.Node) -> Array | None:
     assert node.outputs[0].dtype is not None
     target = node.outputs[0].dtype.numpy()
-    if target.isbuiltin != 1 or (target == np.float16 and array.dtype != np.float32):
+    if not is_native(target) or (target == np.float16 and array.dtype != np.float32):
         return None
     if array.dtype.kind == "f" and target.kind in "iu":
         limits = np.iinfo(target)
         if not np.all((array > limits.min - 1) & (array < limits.max)):
             return None  # Undefined, so it is whatever the runtime makes of it.
     return array.astype(target)
+
+
+def _whole_power(base: Array, exponent: Array) -> Array | None:
+    """Attention takes the root of a head's size. Any library finds a small whole power exactly."""
+    power = np.power(base.astype(np.float64), exponent.astype(np.float64))
+    exact = base.dtype == np.float32 and np.all((power % 1 == 0) & (power > 0) & (power < 2**16))
+    return np.asarray(power, np.float32) if exact else None
 
 
 def _is_disputed(name: str, inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:

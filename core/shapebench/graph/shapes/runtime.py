@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from shapebench.graph.nodes import Array, operands
+from shapebench.graph.nodes import Array, is_native, operands
 
 _IR_VERSION = 10  # Enough for every type that a session can return to NumPy.
 
@@ -24,7 +24,7 @@ def run_alone(
     proto.output[:] = [name and f"out{place}" for place, name in enumerate(proto.output)]
     graph, feeds = onnx.GraphProto(name="alone", node=[proto]), {}
     for name, value, array in zip(filter(None, proto.input), operands(node), arrays, strict=True):
-        if array.dtype.isbuiltin == 1:
+        if is_native(array.dtype):
             # Without a shape, ONNX's inference has no say in what the kernel does.
             graph.input.append(onnx.helper.make_tensor_value_info(name, value.dtype or 0, None))
             feeds[name] = np.asarray(array, order="C")
