@@ -16,8 +16,8 @@ install: $(BIN)/shapebench
 test: $(BIN)/tox
 	$(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner
 
-test-all: $(BIN)/tox
-	$(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner -m all
+test-all: test
+	$(BIN)/tox run -e executorch
 
 schema: install
 	$(BIN)/python -c "import json, shapebench; \
