@@ -51,11 +51,16 @@ class Declare(distributed.WorkerPlugin):  # type: ignore[misc]
 
     async def setup(self, worker: Any) -> None:
         await worker.set_resources(**await asyncio.to_thread(_resources))
+        # The scheduler reconsiders tasks that fit no worker only when one starts to run.
+        if worker.status == distributed.Status.running:
+            worker.status = distributed.Status.paused
+            worker.status = distributed.Status.running
 
 
 class Cluster:
     def __init__(self, client: Any, progress: Progress) -> None:
         self._client, self._progress = client, progress
+        self._at_first = self._offers()
 
     def hosts(self) -> list[str]:
         names = {name for offer in self._offers() for name in offer if name.startswith(HOST)}
@@ -90,7 +95,7 @@ class Cluster:
             return {MEASURING, HOST + errand.host}
         names = _backend_names(errand.job.keywords.get("backend"))
         needs = {MEASURING, *(BACKEND + name for name in names)}
-        if not any(needs <= offer for offer in self._offers()):
+        if not any(needs <= offer for offer in [*self._at_first, *self._offers()]):
             cause = f"no host has {'all of ' * (len(names) > 1)}{listing(sorted(names))}"
             raise Error(cause, "Rows that are compared stay on one host: install them together.")
         return needs
