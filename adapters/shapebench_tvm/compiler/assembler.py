@@ -14,7 +14,7 @@ from shapebench_tvm.compiler.machine import Machine
 from shapebench_tvm.compiler.schedules import fusion, nests
 from shapebench_tvm.compiler.schedules.contraction import Contraction
 from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine
-from shapebench_tvm.compiler.tensors import maps, scalars, sizes
+from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.scalars import Expr
 from shapebench_tvm.compiler.tensors.sizes import Check, Size
 from shapebench_tvm.compiler.tensors.tensor import Array, Bits, Constant, Node, Tensor
@@ -35,6 +35,7 @@ class Body:
     """A graph or a branch."""
 
     results: Sequence[Tensor]
+    """Each is flat."""
     checks: Sequence[Check]
 
 
@@ -90,22 +91,17 @@ class Assembler:
         """Emit all that the results need, and return them as a tuple."""
         if body.checks:
             self._launch(_guard(body.checks), frozenset())
-        # A caller may write to a result, so none may be a constant itself.
-        results = [
-            x if x.is_flat and not isinstance(x.node, Constant) else maps.copy(x)
-            for x in body.results
-        ]
-        for node, fused in fusion.plan([x.node for x in results], self.stored).items():
+        for node, fused in fusion.plan([x.node for x in body.results], self.stored).items():
             if isinstance(node, Call):
                 if node.name not in ("", "if"):
-                    self.steps.append(Step(None, node.name, [node.origin], layout=False))
+                    self.steps.append(Step(None, node.name, [node.origin or ""], layout=False))
                 self.stored[node] = self.builder.emit(node.emit(self))
             elif isinstance(node, Bits):
                 source = self._argument(node.reads[0].node)
                 self.stored[node] = self.builder.emit(self.flattened(source, node.tensor))
             elif not isinstance(node, Constant):
                 self.stored[node] = self._launch(node, fused)
-        return relax.Tuple([self.shaped(x) for x in results])
+        return relax.Tuple([self.shaped(x) for x in body.results])
 
     def branch(self, body: Body) -> Expr:
         outer = dict(self.stored), self._branch

@@ -4,7 +4,7 @@ from collections import ChainMap, Counter
 from collections.abc import Sequence
 
 import onnx_ir as ir
-from tvm import relax
+from tvm import relax, tirx
 
 from shapebench.backend import BuildJob, Unsupported
 from shapebench_tvm.compiler import dtypes
@@ -14,6 +14,7 @@ from shapebench_tvm.compiler.operators import (
     activations,
     convolution,
     elementwise,
+    expansion,
     fallback,
     indexing,
     matmul,
@@ -31,7 +32,7 @@ from shapebench_tvm.compiler.operators import (
 from shapebench_tvm.compiler.operators.op import Op
 from shapebench_tvm.compiler.tensors import maps, sizes
 from shapebench_tvm.compiler.tensors.scalars import Expr
-from shapebench_tvm.compiler.tensors.tensor import Node, Tensor, constant
+from shapebench_tvm.compiler.tensors.tensor import Constant, Node, Tensor, constant
 
 _FAMILIES = [activations, convolution, elementwise, indexing, matmul, norms, padding, pooling]
 _FAMILIES += [quantized, recurrent, reductions, resize, shapes, softmax, sources]
@@ -42,28 +43,38 @@ class Importer:
     """`inputs` and `body` are what the model takes and computes."""
 
     def __init__(self, model: ir.Model, job: BuildJob, machine: Machine) -> None:
-        graph = model.graph
-        if unknown := sorted({_name(node) for node in graph.all_nodes() if not _is_known(node)}):
-            raise Unsupported(f"TVM cannot import {', '.join(unknown)}")
-        self._machine, self._opset = machine, model.opset_imports[""]
+        graph, self._machine, self._opset = model.graph, machine, model.opset_imports[""]
+        if unknown := {_name(n) for n in graph.all_nodes() if not _is_known(n, self._opset)}:
+            raise Unsupported(f"TVM cannot import {', '.join(sorted(unknown))}")
         self.fallbacks = Counter[str]()
         self.inputs = _inputs(graph, job)
         self._values = ChainMap[ir.Value, Tensor]()
         for value, x in zip(graph.inputs, self.inputs, strict=True):
             self._values[value] = maps.astype(x, dtypes.computed(value.dtype))
-        body = self._walk(graph)
-        pairs = zip(body.results, graph.outputs, strict=True)
-        self.body = Body([maps.astype(x, dtypes.stored(v.dtype)) for x, v in pairs], body.checks)
+        self.body = self._walk(graph, is_main=True)
+        for condition, problem in self.body.checks:
+            if isinstance(condition, tirx.IntImm):  # It would fail at any size.
+                raise Unsupported(problem)
 
-    def _walk(self, graph: ir.Graph) -> Body:
+    def _walk(self, graph: ir.Graph, is_main: bool = False) -> Body:
         self._values = self._values.new_child()
         with sizes.collecting_checks() as checks:
             for node in graph:
-                inputs = [None if value is None else self._tensor(value) for value in node.inputs]
-                self._apply(Op(node, inputs, self._opset, self._machine))
-        results = [self._tensor(value) for value in graph.outputs]
+                self._apply(node, self._opset)
+        results = [self._result(value, is_main) for value in graph.outputs]
         self._values = self._values.parents
         return Body(results, checks)
+
+    def _result(self, value: ir.Value, is_main: bool) -> Tensor:
+        x = self._tensor(value)
+        if is_main and value.dtype is not None:
+            x = maps.astype(x, dtypes.stored(value.dtype))
+        # A caller may write to a result, so none may be a constant itself.
+        if not x.is_flat or isinstance(x.node, Constant):
+            x = maps.copy(x)
+        if (producer := value.producer()) is not None:
+            _credit([x.node], producer.name or "")
+        return x
 
     def _tensor(self, value: ir.Value) -> Tensor:
         if value not in self._values:
@@ -72,19 +83,28 @@ class Importer:
             self._values[value] = constant(value.const_value.numpy(), dtype)
         return self._values[value]
 
-    def _apply(self, op: Op) -> None:
-        kind = op.node.op_type
-        rule = self._branches if kind == "If" else RULES.get(kind, lambda _: None)
+    def _apply(self, node: ir.Node, opset: int) -> None:
+        inputs = [None if value is None else self._tensor(value) for value in node.inputs]
+        op, kind = Op(node, inputs, opset, self._machine), node.op_type
+        rule = self._branches if kind == "If" else RULES.get(kind, self._by_definition)
         if (results := rule(op)) is None:
             results = fallback.imported(op)
             self.fallbacks[kind] += 1
         results = [results] if isinstance(results, Tensor) else results
-        _credit([x.node for x in results], op.node.name or kind)
+        _credit([x.node for x in results], op.node.name or "")
         for number, value in enumerate(op.node.outputs):
             if number < len(results):
                 self._values[value] = results[number]
             elif value.uses() or value.is_graph_output():
                 raise op.refuse(f"its output {number} in use")
+
+    def _by_definition(self, op: Op) -> list[Tensor] | None:
+        if (function := expansion.expanded(op)) is None:
+            return None
+        self._values.update((v, x) for v, x in zip(function.inputs, op.inputs, strict=False) if x)
+        for node in function:
+            self._apply(node, function.opset_imports.get("", op.opset))
+        return [self._values[value] for value in function.outputs]
 
     def _branches(self, op: Op) -> list[Tensor]:
         graphs = [op.get("then_branch"), op.get("else_branch")]
@@ -107,8 +127,11 @@ def _name(node: ir.Node) -> str:
     return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
 
 
-def _is_known(node: ir.Node) -> bool:
-    return _name(node) in RULES or _name(node) == "If" or fallback.is_importable(_name(node))
+def _is_known(node: ir.Node, opset: int) -> bool:
+    has_rule = _name(node) in RULES or _name(node) == "If"
+    return (
+        has_rule or bool(expansion.definition(node, opset)) or fallback.is_importable(_name(node))
+    )
 
 
 def _inputs(graph: ir.Graph, job: BuildJob) -> list[Tensor]:
@@ -132,6 +155,6 @@ def _credit(results: Sequence[Node], name: str) -> None:
     """Mark the nodes that a rule has just made with the name of its ONNX node."""
     stack = list(results)
     while stack:
-        if not (node := stack.pop()).origin:
+        if (node := stack.pop()).origin is None:
             node.origin = name
             stack += [x.node for x in (*node.operands, *node.reads)]

@@ -1,20 +1,24 @@
 """From a Relax module to an executable."""
 
 import functools
+import math
 from typing import Any
 
 import tvm
+import tvm_ffi
 from tvm import relax, tirx
 from tvm.relax.backend.cpu_generic import pipeline as generic
 from tvm.tirx.compilation_pipeline import register_tir_pipeline
 
 from shapebench_tvm.compiler.schedules.kernel import SCHEDULED
+from shapebench_tvm.compiler.tensors.functions import libm
+from shapebench_tvm.compiler.tensors.scalars import dtype_of
 
 _NAME = "shapebench"
 
 
 def compile_module(module: Any, target: Any) -> Any:
-    register_tir_pipeline(_NAME, _lowering)
+    _register()
     with target:
         module = _apply(
             module,
@@ -23,7 +27,18 @@ def compile_module(module: Any, target: Any) -> Any:
             *generic.dataflow_lower_passes(target),
             *generic.finalize_passes(target),
         )
+    if target.kind.name == "c":
+        for name, function in list(module.functions_items()):
+            if isinstance(function, tirx.PrimFunc):
+                body = tvm_ffi.structural_map(function.body, (tirx.FloatImm, _spelled_for_c))
+                module[name] = function.with_body(body)
     return relax.build(module, target, relax_pipeline=None, tir_pipeline=_NAME)
+
+
+@functools.cache
+def _register() -> None:
+    register_tir_pipeline(_NAME, _lowering)
+    tirx.op.register_intrin_lowering("tirx.fabs", "c", f=lambda call: libm("fabs", *call.args))
 
 
 def _lowering() -> tuple[Any, ...]:
@@ -42,6 +57,20 @@ def _lowering() -> tuple[Any, ...]:
         return ours
 
     return lower, *finalizers
+
+
+def _spelled_for_c(number: Any) -> Any:
+    """TVM prints seven digits of a number in C source, and `inff` for infinity."""
+    value, dtype = number.value, dtype_of(number)
+    if value == float(f"{value:e}") and math.isfinite(value):
+        return number
+    if math.isnan(value):
+        return tirx.call_pure_extern("float64", "nan", tvm.ir.StringImm("")).astype(dtype)
+    fraction, exponent = (
+        math.frexp(value) if math.isfinite(value) else (math.copysign(1, value), 9999)
+    )
+    digits = tirx.const(int(fraction * 2**53), "int64")
+    return tirx.call_pure_extern("float64", "ldexp", digits, exponent - 53).astype(dtype)
 
 
 def _apply(module: Any, *passes: Any) -> Any:

@@ -81,7 +81,7 @@ def test_c_source_computes_the_same(build):
         archive.extractall(built.folder, filter="data")
         sources = [str(built.folder / name) for name in archive.getnames()]
     assert all(source.endswith((".c", ".cc")) for source in sources)
-    headers = [*tvm.libinfo.find_include_path(), *tvm_ffi.libinfo.include_paths()]
+    headers = [tvm.libinfo.find_include_path(), *tvm_ffi.libinfo.include_paths()]
     cc.create_shared(str(built.folder / "model.so"), sources, [f"-I{path}" for path in headers])
     dataclasses.replace(built, backend=Tvm(TvmOptions())).agrees({"n": 1}, {"n": 11})
 

@@ -98,8 +98,8 @@ def _sign(x: Expr) -> Expr:
     return select(x > like(x, 0), like(x, 1), signed)
 
 
-def _cast(x: Tensor, code: int | None) -> Tensor:
-    return astype(astype(x, dtypes.stored(code)), dtypes.computed(code))
+def _cast(op: Op) -> Tensor:
+    return astype(astype(op[0], dtypes.stored(op.get("to"))), dtypes.computed(op.get("to")))
 
 
 def divided(x: Tensor, count: Expr) -> Tensor:
@@ -117,8 +117,8 @@ RULES: Rules = {
     "BitwiseNot": each(operator.invert),
     "BitwiseOr": each(operator.or_),
     "BitwiseXor": each(operator.xor),
-    "Cast": lambda op: _cast(op[0], op.get("to")),
-    "CastLike": lambda op: _cast(op[0], op.node.outputs[0].dtype),
+    "Cast": _cast,
+    "CastLike": lambda op: astype(op[0], op[1].dtype),
     "Ceil": each(tirx.ceil),
     "Clip": _clip,
     "Cos": each(tirx.cos),

@@ -1,4 +1,4 @@
-"""Operators that make a tensor from sizes alone."""
+"""Operators that make a tensor from attributes and sizes alone."""
 
 from tvm import tirx
 
@@ -15,6 +15,15 @@ def _shape(op: Op) -> Tensor:
     if sizes.is_fixed(*shape):
         return constant(shape, "int64")
     return concatenate([scalar(size).unsqueeze(0) for size in shape], 0)
+
+
+def _constant(op: Op) -> Tensor:
+    if (value := op.get("value")) is not None:
+        return constant(value.numpy(), dtypes.computed(value.dtype))
+    (name,) = op.node.attributes
+    if not name.startswith(("value_int", "value_float")):
+        raise op.refuse(f"a {name}")
+    return constant(op.get(name), "int64" if "int" in name else "float32")
 
 
 def _constant_of_shape(op: Op) -> Tensor:
@@ -35,6 +44,7 @@ def _range(op: Op) -> Tensor:
 
 
 RULES: Rules = {
+    "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Range": _range,
     "Shape": _shape,

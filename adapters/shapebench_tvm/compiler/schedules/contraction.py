@@ -91,7 +91,7 @@ def write_tiles(k: Kernel, node: Contraction, finish: Callable[[Index, Expr], No
         tile = node.tile if width == node.tile.width else _SCALAR_TILE
         tiles, panels = count_steps(height, tile.rows), count_steps(columns, tile.columns)
         # A block of rows meets every panel in turn, and each panel stays in cache for the block.
-        blocks = count_steps(tiles, _tiles_in_block(k.machine, node))
+        blocks = _count_blocks(k.machine, node, tiles, panels)
         block_tiles = k.bind(count_steps(tiles, sizes.most(blocks, 1)))
         with k.loops([*node.batch, blocks, panels], work) as (*batch, block, panel):
             spare = not sizes.is_multiple(columns, tile.columns)
@@ -169,8 +169,12 @@ def _prefetch(k: Kernel, node: Contraction, right: Tensor, at: _Place, depth: In
         k.prefetch(right, start + (at.turn * steps + step) * share)
 
 
-def _tiles_in_block(machine: Machine, node: Contraction) -> int:
+def _count_blocks(machine: Machine, node: Contraction, tiles: Size, panels: Size) -> Size:
     weights = 4 * typical(sizes.product(node.depth)) * typical(node.shape[-1])
-    if node.right is None or weights <= machine.cache_bytes // 2:
-        return _FEW_TILES
-    return _MANY_ROWS // node.tile.rows
+    all_cached = node.right is None or weights <= machine.cache_bytes // 2
+    blocks = count_steps(tiles, _FEW_TILES if all_cached else _MANY_ROWS // node.tile.rows)
+    # Each thread gets an equal number of (block, panel) pairs, so a few must divide evenly.
+    threads, pairs = machine.threads, sizes.product([*node.batch, panels])
+    if sizes.is_multiple(pairs, threads) or typical(pairs) >= 8 * threads:
+        return blocks
+    return sizes.simplify(sizes.least(count_steps(blocks, threads) * threads, tiles))

@@ -108,7 +108,7 @@ class Kernel:
     def local(self, dtype: str, *shape: int) -> Tensor:
         """Scratch space. Where every index into it is a constant, LLVM keeps it in registers."""
         node, size = Node(shape=shape, dtype=dtype), expression(math.prod(shape))
-        self._locals[node] = tirx.decl_buffer([size], dtype, "local", scope="local", layout=None)
+        self._locals[node] = tirx.decl_buffer([size], dtype, "local", layout=None)
         on_stack = {"disable_lower_builtin": tirx.const(1, "int32")}
         self._statements.append(tirx.AllocBuffer(self._locals[node], on_stack))
         return node.tensor

@@ -1,5 +1,6 @@
 """The loops that fill a stored node, with all that is fused into it."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from shapebench_tvm.compiler.schedules.contraction import Contraction, write_tiles
@@ -62,7 +63,7 @@ def _merge_axes(shape: Sequence[Size], tensors: Sequence[Tensor]) -> list[Size]:
     """Let an axis run on through the one before it, wherever every tensor continues that way."""
     extents = list(shape)
     moving = [axis for axis, size in enumerate(shape) if not sizes.is_one(size)]
-    for outer, inner in zip(moving, moving[1:], strict=False):
+    for outer, inner in itertools.pairwise(moving):
         if all(len(x.runs([outer, inner])) == 1 for x in tensors):
             extents[outer], extents[inner] = 1, sizes.simplify(extents[outer] * extents[inner])
     return extents

@@ -1,4 +1,4 @@
-"""Transcendental functions. In float32, the common ones are approximations that vectorize.
+"""Transcendental functions. On vectors of float32, the common ones are approximations.
 
 Each is within 1e-6 of the true value, relatively, and keeps NaN and the limits at infinity.
 """
@@ -46,8 +46,8 @@ def libm(name: str, *arguments: Expr) -> Expr:
 
 def exp(x: Expr) -> Expr:
     """exp(x) = 2 exp(r) * 2**(n - 1), where n = round(x / ln 2) and r = x - n ln 2."""
-    if dtype_of(x) != "float32":
-        return tirx.exp(x)
+    if not _is_approximated(x):
+        return let(x, lambda x: libm("exp", x))
     # Adding this rounds, and leaves the exponent field of 2**(n - 1) in the low bits.
     magic = 1.5 * 2**23 + 126
 
@@ -68,15 +68,19 @@ def sigmoid(x: Expr) -> Expr:
 
 
 def tanh(x: Expr) -> Expr:
-    if dtype_of(x) != "float32":
+    if not _is_approximated(x):
         return let(x, lambda x: libm("tanh", x))
     return _odd_ratio(clamp(x, -7.90531111, 7.90531111), *_TANH)
 
 
 def erf(x: Expr) -> Expr:
-    if dtype_of(x) != "float32":
+    if not _is_approximated(x):
         return let(x, lambda x: libm("erf", x))
     return _odd_ratio(clamp(x, -4, 4), *_ERF)
+
+
+def _is_approximated(x: Expr) -> bool:
+    return dtype_of(x) == "float32" and lanes(x) > 1
 
 
 def _odd_ratio(x: Expr, above: Sequence[float], below: Sequence[float]) -> Expr:

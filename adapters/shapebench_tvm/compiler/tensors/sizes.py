@@ -113,10 +113,9 @@ def collecting_checks() -> Iterator[list[Check]]:
 
 
 def require(condition: Any, problem: str) -> None:
-    if not isinstance(condition, bool):
-        condition = reduced(condition)
-    if not isinstance(condition, bool | tirx.IntImm) or not condition:
-        _checks.get().append((tirx.convert(condition), problem))
+    condition = tirx.const(condition, "bool") if isinstance(condition, bool) else reduced(condition)
+    if not isinstance(condition, tirx.IntImm) or not condition:
+        _checks.get().append((condition, problem))
 
 
 def unify(a: Size, b: Size, problem: str) -> Size:

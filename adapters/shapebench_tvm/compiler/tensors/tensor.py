@@ -26,7 +26,7 @@ class Node:
     """What it reads once, in order. These may be computed on the way instead of being stored."""
     reads: tuple[Tensor, ...] = ()
     """What it needs in memory."""
-    origin: str = ""
+    origin: str | None = None
     """The name of the ONNX node that it helps to compute."""
     distance: int = field(init=False)
     """The length of the longest way to it from an input or a constant."""
