@@ -156,6 +156,13 @@ def reshape_like(g, x, dims):
 
 
 @step
+def flattened(g, x, dims):
+    flat = g.add("Reshape", x, [-1])
+    mixed = g.add("Mul", unary(g, flat, dims), g.random.choice([flat, 2.0, [2.0]]))
+    return g.add("Reshape", mixed, g.add("Shape", x))
+
+
+@step
 def change_rank(g, x, dims):
     if g.random.random() < 0.3:
         return g.add("Flatten", x, axis=g.axis(dims))

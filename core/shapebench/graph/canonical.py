@@ -16,6 +16,7 @@ from shapebench.graph.binding import Binding
 from shapebench.graph.nodes import collector_paused, label, op
 from shapebench.graph.operators import SIZED_BY
 from shapebench.graph.passes import (
+    cancel_reshapes,
     decide_ifs,
     drop_no_ops,
     fuse_into_conv,
@@ -116,6 +117,7 @@ def _passes(settings: Settings) -> list[Pass]:
         Pass(drop_no_ops.drop_no_ops, drop_no_ops.OPERATORS),
         Pass(lower_sequences.lower_sequences, lower_sequences.OPERATORS),
         Pass(settle_reshapes.settle_reshapes, settle_reshapes.OPERATORS),
+        Pass(cancel_reshapes.cancel_reshapes, cancel_reshapes.OPERATORS),
         Pass(settle_pools.settle_pools, settle_pools.OPERATORS),
         Pass(widen_pad_axes.widen_pad_axes, ["Pad"]),
         Pass(merge_chains.merge_chains, merge_chains.OPERATORS),

@@ -1,6 +1,6 @@
 """Properties of the fixer on random models."""
 
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphs import fixed, noise, run
@@ -11,8 +11,6 @@ SEEDS = st.integers(0, 2**32)
 
 @settings(max_examples=120)
 @given(SEEDS, st.booleans())
-@example(877, False)  # A Reshape, in a branch, that fits no size.
-@example(893, False)  # A dilated pool with automatic padding.
 def test_outputs_are_equal_shapes_are_true_and_fixing_twice_changes_nothing(seed, unroll):
     model, sizes = grown(seed)
     options = {"unroll_loops": unroll, "rounding": False}

@@ -18,6 +18,7 @@ def measured(nodes, shape, opset=17, **weights):
 
 
 POOL = "kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1"
+DILATED = 'kernel_shape = [2, 3], strides = [1, 2], dilations = [2, 1], auto_pad = "SAME_UPPER"'
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,7 @@ POOL = "kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1"
         (11, f"t = AveragePool<{POOL}, count_include_pad = 1>(x)", (1, 1, 5), {}, [1, 1, 3]),
         (18, f"t = LpPool<{POOL}>(x)", (1, 1, 5), {}, [1, 1, 3]),
         (22, f"t = MaxPool<{POOL}>(x)", (1, 1, 5), {}, [1, 1, 3]),
+        (17, f"t = MaxPool<{DILATED}>(x)", (1, 1, 6, 3), {}, [1, 1, 5, 2]),
         (17, "t = Resize(x, , by)", (10,), {"by": np.float32([0.7])}, [7]),
         (10, "t = Resize(x, by)", (10,), {"by": np.float32([0.7])}, [7]),
         (17, "t = Slice(x, m, end, m, m)", (4,), {"m": [-1], "end": [END]}, [4]),
@@ -135,6 +137,11 @@ def test_a_shape_that_cannot_run_is_refused_with_the_node_and_the_sizes(node, we
     outputs = "t, where" if node.startswith("TopK") else "t"
     with pytest.raises(Error, match=rf"cannot run at x=1x2x13\n.* 'misfit' .*{sizes}"):
         measured(f"[misfit] {outputs} = {node}", (1, 2, 13), w=weights)
+
+
+def test_a_reshape_that_fits_no_size_of_a_kept_dimension_is_refused():
+    with pytest.raises(Error, match="cannot reshape"):
+        measured("t = Reshape(x, w)", ("n",), w=[0, 2, -1])
 
 
 HEADS = """g (float[batch, seq, 6] x) => (float[batch, 2, seq, 3] y)

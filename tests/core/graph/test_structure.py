@@ -156,6 +156,20 @@ def test_what_only_resembles_a_no_op_or_a_duplicate_keeps_its_effect(nodes):
     assert through(nodes).operators.total() > 1
 
 
+@pytest.mark.parametrize(
+    ("between", "reshapes"),
+    [
+        ("a = Erf(flat)  b = Add(a, one)  c = Mul(flat, b)", 0),
+        ("c = Clip(flat, , one)", 0),
+        ("c = Softmax(flat)", 2),
+        ("top = ReduceMax(flat)  c = Sub(flat, top)", 2),
+    ],
+)
+def test_reshapes_cancel_around_elementwise_operators_only(between, reshapes):
+    nodes = f"flat = Reshape(x, last)  {between}  dims = Shape(x)  t = Reshape(c, dims)"
+    assert through(nodes).operators["Reshape"] == reshapes
+
+
 def test_duplicates_merge_also_across_scopes_and_operand_order():
     model = parse("""g (float[n] x, float[n] w, bool flag) => (float[n] y) {
         a = Add(x, w)

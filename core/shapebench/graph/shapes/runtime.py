@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from shapebench.graph.nodes import Array, is_native, operands
+from shapebench.graph.shapes.schemas import schema
 
 _IR_VERSION = 10  # Enough for every type that a session can return to NumPy.
 
@@ -22,11 +23,15 @@ def run_alone(
     proto = ir.serde.serialize_node(node)
     proto.input[:] = [f"in{place}" if value else "" for place, value in enumerate(node.inputs)]
     proto.output[:] = [name and f"out{place}" for place, name in enumerate(proto.output)]
+    # Without shapes, ONNX's inference has no say in what a kernel does. But an operator that is
+    # defined as a function may need them to be expanded.
+    rule = schema(node.op_type, opsets.get(node.domain, 1), node.domain)
+    needs_shapes = rule is not None and rule.has_context_dependent_function
     graph, feeds = onnx.GraphProto(name="alone", node=[proto]), {}
     for name, value, array in zip(filter(None, proto.input), operands(node), arrays, strict=True):
         if is_native(array.dtype):
-            # Without a shape, ONNX's inference has no say in what the kernel does.
-            graph.input.append(onnx.helper.make_tensor_value_info(name, value.dtype or 0, None))
+            shape = array.shape if needs_shapes else None
+            graph.input.append(onnx.helper.make_tensor_value_info(name, value.dtype or 0, shape))
             feeds[name] = np.asarray(array, order="C")
         else:  # A session takes no arrays of ml_dtypes.
             graph.initializer.append(ir.serde.serialize_tensor(ir.Tensor(array, name=name)))
