@@ -139,6 +139,13 @@ def test_a_shape_that_cannot_run_is_refused_with_the_node_and_the_sizes(node, we
         measured(f"[misfit] {outputs} = {node}", (1, 2, 13), w=weights)
 
 
+def test_a_window_that_overhangs_a_kept_dimension_is_not_taken_for_a_division():
+    nodes = """n = Shape<start = 2>(x)  half = Div(n, two)
+        pooled = MaxPool<kernel_shape = [2], strides = [2]>(x)  m = Shape<start = 2>(pooled)
+        t = Concat<axis = 0>(half, m)"""
+    measured(nodes, (1, 1, "n"), two=[2]).check(sizes={"n": 1}).check(sizes={"n": 5})
+
+
 def test_a_reshape_that_fits_no_size_of_a_kept_dimension_is_refused():
     with pytest.raises(Error, match="cannot reshape"):
         measured("t = Reshape(x, w)", ("n",), w=[0, 2, -1])

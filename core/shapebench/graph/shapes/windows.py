@@ -7,7 +7,16 @@ import onnx_ir as ir
 
 from shapebench.graph.nodes import attribute, op, operand
 from shapebench.graph.shapes.facts import Facts
-from shapebench.graph.shapes.sizes import CannotRun, Dims, Size, axes_of, is_static, show, tidy
+from shapebench.graph.shapes.sizes import (
+    CannotRun,
+    Dims,
+    Size,
+    axes_of,
+    exact_quotient,
+    is_static,
+    show,
+    tidy,
+)
 
 
 def pool(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
@@ -53,6 +62,8 @@ def slide(
                 raise CannotRun(f"cannot fit a window of {show(kernel)} into {show(dims)}")
         elif ceil and stride > 1:
             count = facts.symbols.named("ceil", size, reach, stride, before, after)
+        elif reach > before + after + 1 and exact_quotient(room, stride) is None:
+            count = facts.symbols.named("window", room, stride)  # It may overhang, as above.
         else:
             count = facts.symbols.floor_quotient(room, stride, plus=1)
         sizes.append(count)
