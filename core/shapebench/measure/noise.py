@@ -86,6 +86,6 @@ def sensitivity(comparisons: Sequence[Comparison], rows: Sequence[Row] = ()) -> 
         found = [own.minus(own).detectable() for own in owns]
     if not (known := [share for share in found if share is not None]):
         return ["One launch can detect no slowdown: add --launches."] if found else []
-    least, most = (f"{min(extreme(known), 99):.0%}" for extreme in (min, max))
+    least, most = (f"{n:.0%}" if n <= 1 else "over 100%" for n in (min(known), max(known)))
     size = least if least == most else f"{least} to {most}, depending on the row"
     return [f"The smallest slowdown that could have been detected is {size}."]

@@ -26,9 +26,8 @@ def profile_listings(rows: Sequence[Row], verbose: bool) -> Iterator[Listing]:
         MOST_NODES,
     )
     for text, static in own.items():
-        twins = {r.build: r for r in rows if r.backend_text == text and not r.variant}
-        if other := twins.get("dynamic") or twins.get("original"):
-            yield _differences(static, other)
+        twins = (r for r in rows if r.backend_text == text and r is not static and not r.variant)
+        yield from (_differences(static, other) for other in twins)
 
 
 def operator_of(kernel: Kernel) -> str:

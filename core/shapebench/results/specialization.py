@@ -24,7 +24,7 @@ def specialization_listings(found: Specialization) -> Iterator[Listing]:
             ["shape", "requests", "speed", "saves", "disk\nMB", "memory\nMB", "taken"],
             [_cells(clone) for clone in found.clones],
             {1, 3, 4, 5},
-            refused,
+            ["Disk and memory are what each adds to the fallback alone.", *refused],
         )
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -97,7 +96,7 @@ class Yard:
 
     def weigh(self, candidates: Sequence[Candidate], launches: int | None = None) -> float:
         """Record each clone's gain on its own requests, in the mixed order, where it shares the
-        caches with the others. Returns how the fallback's time changes beside them, as a ratio.
+        caches with the others. Returns the ratio by which they slow the fallback, if they do.
         """
         if not (built := [each for each in candidates if each.built and not each.record.refusal]):
             return 1.0
@@ -121,7 +120,8 @@ class Yard:
             built[place].record.saves = built[place].dynamic_share * (1 - comparison.ratio)
         if not (cold := owners == -1).any():
             return 1.0
-        return math.exp(statistics.fmean(np.log(after[cold].sum(0) / before[cold].sum(0))))
+        change = Estimate.of(np.log(after[cold].sum(axis=0) / before[cold].sum(axis=0)).tolist())
+        return math.exp(change.mean) if change.verdict() == "slower" else 1.0
 
     def _candidate(self, wish: Wish) -> Candidate:
         plan, padding = self._lineup.plan, self._padder.padding if self._padder else None

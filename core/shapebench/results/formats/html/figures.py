@@ -26,7 +26,9 @@ def workload_figures(result: Result, rows: Sequence[Row]) -> Iterator[Element]:
         if (at := row.latency_ms)
     ]
     if lanes:
-        caption = "Dots are single calls. The bar is the median, in its 95% interval."
+        caption = (
+            "Dots are calls, with outliers at the edge. The bar is the median, in its interval."
+        )
         yield _figure("Latency", caption, plots.spreads(lanes, "ms"))
     by_id = {row.id: row for row in rows}
     costs = [

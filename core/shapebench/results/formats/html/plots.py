@@ -57,10 +57,12 @@ class Spread:
 
 
 def spreads(lanes: Sequence[Spread], unit: str, mark: float | None = None) -> Element:
-    """For each lane its dots, its interval as a band, and its centre."""
-    values = [v for s in lanes for v in (s.centre, s.low, s.high, mark) if v is not None]
+    """For each lane its dots, its interval as a band, and its centre. Outliers stop at the edge."""
+    ends = [(s.centre, end or s.centre) for s in lanes for end in (s.low, s.high, mark)]
+    values = [min(max(end, centre / 3), centre * 3) for centre, end in ends]
+    values += [mark] if mark else []
     if dots := [dot for lane in lanes for dot in lane.dots]:
-        values += [min(dots), min(max(dots), 3 * max(values))]  # Beyond that, dots are pinned.
+        values += [min(dots), min(max(dots), 3 * max(values))]
     x, bottom = Scale.over(values, LABELS, WIDTH - 12, zero=mark is None), LANE * len(lanes)
 
     def lane(place: int, spread: Spread) -> Element:
