@@ -16,14 +16,6 @@ CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
 QUIET = "gpu quic sync background-networking component-update"
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-sync",
-    "--disable-background-networking",
-    "--disable-component-update",
-]
 # The page allows only its own script, so the clicks come from a page around it.
 DRIVER = """<iframe src="page.html"></iframe><pre></pre><script>
 onload = () => {

@@ -1,0 +1,111 @@
+"""How often the gate is wrong, on minilm with default measurement settings. About 20 minutes.
+
+`python benchmarks/gate.py [quiet] [busy] [planted]` runs only those parts.
+"""
+
+import contextlib
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx
+
+import corpus
+import shapebench
+from fix_figures import Figure, conclude
+from publish import TEST_BACKENDS
+from shapebench import Result
+from shapebench.results.document import Document
+
+RUNS = 20
+# One row of each model. More rows would only make each claim stricter, and the script longer.
+ROWS = {"original": False, "dynamic": False, **corpus.keywords("minilm")}
+COMING_AND_GOING = """
+import random, time
+while True:
+    end = time.monotonic() + random.uniform(0.2, 3)
+    while time.monotonic() < end:
+        pass
+    time.sleep(random.uniform(0.2, 3))
+"""
+
+
+def gated(model: Path, backend: str) -> Result:
+    return shapebench.run(model, baseline=corpus.path("minilm"), backend=backend, **ROWS)
+
+
+def fails_on_latency(document: Document) -> bool:
+    return any(change.fails and change.aspect == "latency" for change in document.changes)
+
+
+def alarms(documents: Sequence[Document], what: str) -> Figure:
+    count = sum(bool(each.failures) for each in documents)
+    unsure = sum(any(c.aspect == "inconclusive" for c in each.changes) for each in documents)
+    found = f"{count} of {len(documents)}, {unsure} inconclusive"
+    return f"false alarms, {what}", found, f"at most 1 of {RUNS}", count <= 1
+
+
+def catches(documents: Sequence[Document], what: str) -> Figure:
+    count = sum(map(fails_on_latency, documents))
+    return f"{what} is caught", f"{count} of {len(documents)}", f"18 of {RUNS}", count >= 18
+
+
+def against_itself(machine: str) -> Iterator[Figure]:
+    results = [gated(corpus.path("minilm"), "onnxruntime") for _ in range(RUNS + 1)]
+    yield alarms(results[:RUNS], f"--baseline, {machine}")
+    yield alarms(
+        [shapebench.compare(*p) for p in itertools.pairwise(results)], f"compare, {machine}"
+    )
+    times = [result.rows[0].time_ms or 0 for result in results]
+    print(f"{machine}: the slowest run took {max(times) / min(times):.2f} times the fastest")
+
+
+def slowed_copy(folder: Path, share: float) -> Path:
+    model = onnx.load(corpus.path("minilm"))
+    model.metadata_props.add(key="benchmark", value=f"planted_slowdown={share};")
+    onnx.save(model, path := folder / f"slowed-{share}.onnx")
+    return path
+
+
+def planted() -> Iterator[Figure]:
+    """The test backend waits for that share of each call's own time."""
+    sys.path.append(os.environ.setdefault("PYTHONPATH", str(TEST_BACKENDS)))
+    with tempfile.TemporaryDirectory() as folder:
+        tenth, double = (slowed_copy(Path(folder), share) for share in (0.1, 1.0))
+        gates, changes = [], []
+        for _ in range(RUNS):
+            gates.append(old := gated(tenth, "slowed"))
+            # The earlier run's untouched row serves as the old result.
+            subject, baseline = old.models
+            old = old.model_copy(
+                update={"models": [subject.model_copy(update={"role": "baseline"})]}
+            )
+            new = shapebench.run(double, backend="slowed", label=baseline.id, **ROWS)
+            changes.append(shapebench.compare(old, new))
+    yield catches(gates, "--baseline: a 10% slowdown")
+    yield catches(changes, "compare: a doubling")
+
+
+@contextlib.contextmanager
+def busy_machine() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", COMING_AND_GOING]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+if __name__ == "__main__":
+    parts, figures = sys.argv[1:] or ["quiet", "busy", "planted"], []
+    if "quiet" in parts:
+        figures += against_itself("quiet")
+    if "busy" in parts:
+        with busy_machine():
+            figures += against_itself("busy")
+    if "planted" in parts:
+        figures += planted()
+    conclude(figures)
