@@ -23,7 +23,8 @@ def if_(node: Node) -> list[Any]:
         branches.append(graph.get_attr(name))
     for step in reversed(inside):
         graph.erase_node(step)
-    results = tracer.proxy(graph.call_function(torch.cond, (condition.node, *branches, captured)))
+    arguments = (condition.node, *branches, tuple(captured))
+    results = tracer.proxy(graph.call_function(torch.cond, arguments))
     return [results[index] for index in range(len(node.shapes))]
 
 

@@ -137,6 +137,12 @@ def layer_norm(node: Node) -> Any:
     return y if node[2] is None else y + node[2]
 
 
+def log_softmax(node: Node) -> Any:
+    if node.dtype != np.float32:  # It would build, and fail when called.
+        raise node.refuse(f"the type {node.dtype}")
+    return torch.log_softmax(node[0], node["axis"])
+
+
 def slice_(node: Node) -> Any:
     x = node[0]
     for axis, (taken, size) in enumerate(zip(node.slices(), node.shape_of(0), strict=True)):
@@ -196,7 +202,7 @@ RULES: dict[str, Rule] = {
     "Less": plain(torch.lt),
     "LessOrEqual": plain(torch.le),
     "Log": plain(torch.log),
-    "LogSoftmax": lambda node: torch.log_softmax(node[0], node["axis"]),
+    "LogSoftmax": log_softmax,
     "MatMul": lambda node: times(node, node[0]),
     "Max": variadic(torch.maximum),
     "MaxPool": max_pool,
