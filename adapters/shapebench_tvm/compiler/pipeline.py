@@ -65,12 +65,10 @@ def _spelled_for_c(number: Any) -> Any:
     if value == float(f"{value:e}") and math.isfinite(value):
         return number
     if math.isnan(value):
-        return tirx.call_pure_extern("float64", "nan", tvm.ir.StringImm("")).astype(dtype)
-    fraction, exponent = (
-        math.frexp(value) if math.isfinite(value) else (math.copysign(1, value), 9999)
-    )
-    digits = tirx.const(int(fraction * 2**53), "int64")
-    return tirx.call_pure_extern("float64", "ldexp", digits, exponent - 53).astype(dtype)
+        return tirx.Sub(*[_spelled_for_c(tirx.const(math.inf, dtype))] * 2)
+    fraction, power = math.frexp(value) if math.isfinite(value) else (math.copysign(1, value), 9999)
+    digits = tirx.Cast("float64", tirx.const(int(fraction * 2**53), "int64"))
+    return tirx.call_pure_extern("float64", "ldexp", digits, power - 53).astype(dtype)
 
 
 def _apply(module: Any, *passes: Any) -> Any:

@@ -6,8 +6,8 @@ is made a register tile at a time, and whatever is fused after it runs as the ti
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from shapebench_tvm.compiler.machine import Machine, Tile
 from shapebench_tvm.compiler.schedules.kernel import Kernel, address, ramp
@@ -19,7 +19,8 @@ from shapebench_tvm.compiler.tensors.sizes import Shape, Size, count_steps, typi
 from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
 
 _SCALAR_TILE = Tile(rows=4, vectors=2, width=1)
-_FEW_TILES, _MANY_ROWS = 4, 256
+_FEW_TILES, _FEW_ROWS, _MANY_ROWS, _MANY_WEIGHTS = 4, 2, 256, 16384
+_CACHE_LINE = 16  # In values of 32 bits.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -100,7 +101,9 @@ def write_tiles(k: Kernel, node: Contraction, finish: Callable[[Index, Expr], No
             with k.loop(sizes.least(block_tiles, tiles - block * block_tiles)) as turn:
                 top = k.bind((block * block_tiles + turn) * tile.rows)
                 where = _Place(batch, top, panel, vectors, turn, block_tiles)
-                totals = _accumulate(k, node, tile, where)
+                totals = k.local(node.dtype, tile.rows, tile.vectors, width)
+                for part in _tiles_for(k, node, tile, height - top):
+                    _accumulate(k, node, part, where, totals)
                 whole = sizes.is_multiple(height, tile.rows)
                 with k.loop(tile.rows if whole else sizes.least(tile.rows, height - top)) as i:
                     row = [*batch[: node.row_axis], top + i, *batch[node.row_axis :]]
@@ -119,15 +122,25 @@ class _Place:
     """This tile is the `turn`th of as many that use the same panel."""
 
 
-def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place) -> Tensor:
+def _tiles_for(k: Kernel, node: Contraction, tile: Tile, rows_left: Expr) -> Iterator[Tile]:
+    """An open height may be 1, as in a step of a decoder, where a whole tile is mostly waste."""
+    is_open = not sizes.is_fixed(node.shape[node.row_axis])
+    if is_open and tile.rows > _FEW_ROWS and len(node.depth) == 1 and _streams_weights(node):
+        for is_short in k.either(rows_left <= _FEW_ROWS):
+            yield replace(tile, rows=_FEW_ROWS) if is_short else tile
+    else:
+        yield tile
+
+
+def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place, totals: Tensor) -> None:
     height, lanes = node.shape[node.row_axis], ramp(0, tile.width)
     rows = [at.top + i for i in range(tile.rows)]
     if not sizes.is_multiple(height, tile.rows):  # Rows past the end repeat the last one.
         rows[1:] = [k.bind(sizes.least(row, height - 1)) for row in rows[1:]]
     starts = [[*at.batch, *k.unravel(row, node.rows)] for row in rows]
     cells = [[i, v, lanes] for i in range(tile.rows) for v in range(tile.vectors)]
-    # The epilogue's loop indexes its own copy, which would keep these sums out of registers.
-    sums, totals = (k.local(node.dtype, tile.rows, tile.vectors, tile.width) for _ in range(2))
+    # The epilogue's loop indexes the totals, which would keep these sums out of registers.
+    sums = k.local(node.dtype, tile.rows, tile.vectors, tile.width)
     for cell in cells:
         k.store(sums, cell, node.fold.start(node.dtype, tile.width))
 
@@ -138,7 +151,7 @@ def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place) -> Tensor:
             for v, vector in enumerate(at.vectors):
                 index = packed_vector(at.panel, v, vector, depth, tile, node.tile)
                 rights[v].append(k.load(node.right, [*at.batch, *index]))
-            if shares_rows and tile is node.tile:
+            if shares_rows and tile is node.tile and _streams_weights(node):
                 _prefetch(k, node, node.right, at, depth)
         for i, start in enumerate(starts):
             for v, vector in enumerate(at.vectors):
@@ -149,24 +162,22 @@ def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place) -> Tensor:
                 k.store(sums, [i, v, lanes], node.fold.step(total, left, *operands))
     for cell in cells:
         k.store(totals, cell, k.load(sums, cell))
-    return totals
+
+
+def _streams_weights(node: Contraction) -> bool:
+    right = node.right
+    return right is not None and right.array is not None and right.node.tensor.size >= _MANY_WEIGHTS
 
 
 def _prefetch(k: Kernel, node: Contraction, right: Tensor, at: _Place, depth: Index) -> None:
     """Fetch the next panel of weights during this one, each tile of rows taking its share."""
-    streamed = right.array is not None and right.node.tensor.size >= 16384
-    if not (streamed and k.machine.options.prefetch and k.machine.is_llvm):
+    if sizes.is_one(at.turns) or not (k.machine.options.prefetch and k.machine.is_llvm):
         return
     columns, steps = node.tile.columns, sizes.product(node.depth)
-    share = (
-        min(16, count_steps(columns, max(1, typical(at.turns))))
-        if (sizes.is_fixed(at.turns))
-        else 4
-    )
+    share = count_steps(columns, max(1, at.turns)) if sizes.is_fixed(at.turns) else 4
     start = address(right, [*at.batch, at.panel, *[0] * (len(depth) + 2)]) + steps * columns
     step = address(Node(shape=node.depth, dtype=node.dtype).tensor, depth)
-    if not sizes.is_one(at.turns):
-        k.prefetch(right, start + (at.turn * steps + step) * share)
+    k.prefetch(right, start + (at.turn * steps + step) * min(share, _CACHE_LINE))
 
 
 def _count_blocks(machine: Machine, node: Contraction, tiles: Size, panels: Size) -> Size:

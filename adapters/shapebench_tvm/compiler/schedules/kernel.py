@@ -143,9 +143,14 @@ class Kernel:
         if sizes.is_fixed(length) or sizes.is_multiple(length, width):
             yield width
             return
-        for condition, choice in [(length >= width, width), (length < width, 1)]:
-            with self._block(lambda body, test=condition: tirx.IfThenElse(test, body, None)):
-                yield choice
+        for is_long in self.either(length >= width):
+            yield width if is_long else 1
+
+    def either(self, condition: Expr) -> Iterator[bool]:
+        """Write one version of some code for when the condition holds, and one for when not."""
+        for holds, test in [(True, condition), (False, tirx.Not(condition))]:
+            with self._block(lambda body, test=test: tirx.IfThenElse(test, body, None)):
+                yield holds
 
     def vector(self, number: Expr, length: Size, width: int, spare: bool = False) -> Expr:
         """The positions of a row's nth vector. `spare`: the row may have fewer than that."""

@@ -24,10 +24,10 @@ def pack(x: Tensor, column_axis: int, tile: Tile) -> Tensor:
     if x.array is not None:
         starts = np.minimum(np.arange(panels * tile.vectors) * tile.width, columns - tile.width)
         chosen = (starts[:, None] + np.arange(tile.width)).reshape(panels, tile.columns)
-        source, outer = np.moveaxis(x.array, column_axis, -1), (slice(None),) * column_axis
+        source = np.moveaxis(x.array, column_axis, -1)
         array = np.empty((*x.shape[:column_axis], panels, *depth, tile.columns), x.dtype)
         for panel, numbers in enumerate(chosen):
-            array[(*outer, panel)] = source[..., numbers]
+            np.moveaxis(array, column_axis, 0)[panel] = source[..., numbers]
         packed = constant(array.reshape(*x.shape[:column_axis], *inner))
         return packed.broadcast([*batch, *inner])
 

@@ -41,6 +41,11 @@ def test_large_weights_are_streamed_past_blocks_of_rows(build):
     build("y = MatMul(x, w)", {"w": (331, 509)}, resources=Resources(2), x=(283, 331)).agrees()
 
 
+def test_large_weights_with_any_number_of_rows(build):
+    built = build("y = MatMul(x, w)", {"w": (131, 149)}, x=("n", 131))
+    built.agrees(*({"n": n} for n in (0, 1, 2, 3, 7, 8, 13, 263)))
+
+
 def test_einsum(build):
     nodes = """y = Einsum<equation="bqhd,bkhd->bhqk">(a, b)
         y2 = Einsum<equation="bqhd,hd->qb">(a, w)"""
