@@ -59,6 +59,6 @@ def run(
         np.savez(folder / f"{number}.npz", allow_pickle=False, **feeds)
     command = [sys.executable, "-P", "-c", program + _CALLS, *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, f"it exited with status {done.returncode}\n{done.stderr}"
     with np.load(folder / "outputs.npz") as outputs:
         return list(outputs.values())

@@ -26,7 +26,9 @@ def open_model(folder: Path, threads: int) -> Callable[[Mapping[str, Any]], list
     def run(feeds: Mapping[str, Any]) -> list[Any]:
         results = main(*[feeds[name] for name in names])
         outputs = results if isinstance(results, tuple) else [results]
+        # A view of the device's buffer crashes the process if it outlives the device, so we copy.
+        arrays = [each.to_host().copy() for each in outputs]
         # IREE's integers have no sign, so uint8 would come back as int8.
-        return [each.to_host().view(dtype) for each, dtype in zip(outputs, dtypes, strict=True)]
+        return [array.view(dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
 
     return run
