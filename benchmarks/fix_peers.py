@@ -38,6 +38,7 @@ PEAK_UNITS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 class Run:
     seconds: float
     peak_mb: float
+    """Of its largest process."""
     nodes: int | None
     """None if the command failed, or its graph is wrong."""
 

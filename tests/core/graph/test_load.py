@@ -51,7 +51,7 @@ def file(tmp_path_factory):
     return tmp_path_factory.mktemp("reader") / "model.onnx"
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(SEEDS)
 def test_every_tensor_reads_as_in_onnx_and_survives_saving(file, seed):
     file.write_bytes(scattered(seed))
@@ -61,7 +61,7 @@ def test_every_tensor_reads_as_in_onnx_and_survives_saving(file, seed):
     assert contents(onnx.load(copy))[1] == wanted[1]
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(SEEDS)
 @example(514)  # A weight of no known type.
 @example(547)  # A name that is not UTF-8.

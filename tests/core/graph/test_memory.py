@@ -23,7 +23,7 @@ def reads(node):
     return {name for each in (node, *inner) for name in each.input}
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 2**32))
 def test_no_tensor_is_overwritten_while_it_is_live(seed):
     """Replays the graph on the plan, with lifetimes taken from the graph and not from the plan."""

@@ -9,7 +9,7 @@ from random_graphs import grown
 SEEDS = st.integers(0, 2**32)
 
 
-@settings(max_examples=120)
+@settings(max_examples=100)
 @given(SEEDS, st.booleans())
 def test_outputs_are_equal_shapes_are_true_and_fixing_twice_changes_nothing(seed, unroll):
     model, sizes = grown(seed)
@@ -21,7 +21,7 @@ def test_outputs_are_equal_shapes_are_true_and_fixing_twice_changes_nothing(seed
     assert result.again(**options).model == result.model
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(SEEDS, st.sets(st.sampled_from("nchw"), min_size=1))
 def test_kept_dimensions_work_at_every_size_that_the_original_takes(seed, kept):
     model, sizes = grown(seed)

@@ -26,7 +26,7 @@ def run_alone(
     # Without shapes, ONNX's inference has no say in what a kernel does. But an operator that is
     # defined as a function may need them to be expanded.
     rule = schema(node.op_type, opsets.get(node.domain, 1), node.domain)
-    needs_shapes = rule is not None and rule.has_context_dependent_function
+    needs_shapes = getattr(rule, "has_context_dependent_function", False)
     graph, feeds = onnx.GraphProto(name="alone", node=[proto]), {}
     for name, value, array in zip(filter(None, proto.input), operands(node), arrays, strict=True):
         if is_native(array.dtype):
