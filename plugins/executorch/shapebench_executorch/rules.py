@@ -154,6 +154,8 @@ def slice_(node: Node) -> Any:
 
 
 def split(node: Node) -> list[Any]:
+    if any(0 in shape for shape in node.shapes):  # The kernel would abort the process.
+        raise node.refuse("an empty part")
     sizes = [shape[node["axis"]] for shape in node.shapes]
     parts = torch.split_with_sizes(node[0], sizes, node["axis"])
     return [parts[index] for index in range(len(sizes))]
