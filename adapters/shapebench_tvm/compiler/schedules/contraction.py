@@ -126,8 +126,8 @@ def _tiles_for(k: Kernel, node: Contraction, tile: Tile, rows_left: Expr) -> Ite
     """An open height may be 1, as in a step of a decoder, where a whole tile is mostly waste."""
     is_open = not sizes.is_fixed(node.shape[node.row_axis])
     if is_open and tile.rows > _FEW_ROWS and len(node.depth) == 1 and _streams_weights(node):
-        for is_short in k.either(rows_left <= _FEW_ROWS):
-            yield replace(tile, rows=_FEW_ROWS) if is_short else tile
+        for is_tall in k.either(rows_left > _FEW_ROWS):
+            yield tile if is_tall else replace(tile, rows=_FEW_ROWS)
     else:
         yield tile
 

@@ -147,7 +147,10 @@ class Kernel:
             yield width if is_long else 1
 
     def either(self, condition: Expr) -> Iterator[bool]:
-        """Write one version of some code for when the condition holds, and one for when not."""
+        """Write one version of some code for when the condition holds, and one for when not.
+
+        The usual case must be that it holds: LLVM is told so, and takes less care over the other.
+        """
         for holds, test in [(True, condition), (False, tirx.Not(condition))]:
             with self._block(lambda body, test=test: tirx.IfThenElse(test, body, None)):
                 yield holds

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,7 +35,7 @@ class Node:
     def __post_init__(self) -> None:
         self.distance = max((x.node.distance + 1 for x in (*self.operands, *self.reads)), default=0)
 
-    @property
+    @cached_property
     def tensor(self) -> Tensor:
         return Tensor(self, self.shape, row_major(self.shape))
 
@@ -73,7 +74,7 @@ class Tensor:
     def rank(self) -> int:
         return len(self.shape)
 
-    @property
+    @cached_property
     def size(self) -> Size:
         return sizes.product(self.shape)
 
@@ -97,7 +98,7 @@ class Tensor:
 
         return sorted(range(self.rank), key=depth)
 
-    @property
+    @cached_property
     def is_flat(self) -> bool:
         """Whether it is all of its node's values, in their order."""
         runs = self.runs()
