@@ -11,7 +11,7 @@ COMMON = ("--threads", 1, "--launches", 4, "-b", "onnxruntime", "-b", "openvino"
 
 def prepare() -> None:
     if not (corpus.FOLDER / "photographs.npz").exists():
-        needs = ["huggingface-hub", "scikit-image", "tokenizers"]
+        needs = ["huggingface-hub", "scikit-image", "tokenizers<1"]
         python = corpus.environment(corpus.FOLDER / "samples", needs)
         script = Path(__file__).with_name("precision_samples.py")
         subprocess.run([python, script, corpus.FOLDER], check=True)

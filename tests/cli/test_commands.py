@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +21,8 @@ def test_the_table_fits_80_columns_and_keeps_names_as_they_are(tmp_path):
     assert done.stdout.startswith("[bold]m[x]   batch=1 seq=4   1 thread\n")
     assert "planted [/error]" in done.stdout
     assert "[1] -b onnxruntime:arena=false,spinning=false" in done.stdout
-    assert max(map(len, done.stdout.splitlines())) <= 80
+    (too_long,) = (line for line in done.stdout.splitlines() if len(line) > 80)
+    assert too_long.startswith("  shapebench diagnose ")  # Whole, so that it can be pasted.
     assert "\x1b" not in done.stdout + done.stderr
     assert "Measuring" in done.stderr
     assert cli("report", tmp_path / "r.json").stdout == done.stdout
@@ -49,6 +51,11 @@ def test_without_a_choice_every_backend_has_a_row_and_a_missing_one_fails_nothin
         (["run", "{model}", "--json", "{model}"], "this command reads it"),
         (["run", "{model}", "--json", "/nowhere/r.json"], "no folder /nowhere"),
         (["compare", "{model}", "{model}"], "is not a result"),
+        (["run", "{model}", "--shapes=x:1x4x8"], "write --shape x:"),
+        (["fix", "{model}", "--input-shapes", "x:[1,4,8]"], "write --shape x:"),
+        (["run", "{model}", "--iterations", "9"], "write --launches"),
+        (["run", "{model}", "--load-inputs", "in.json"], "write --inputs"),
+        (["run", "{model}", "-nthreads", "2"], "write --threads"),
     ],
 )
 def test_bad_input_gets_a_short_error(layer, arguments, message):
@@ -56,6 +63,20 @@ def test_bad_input_gets_a_short_error(layer, arguments, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_loses_no_measurement(layer, tmp_path):
+    flags = ("--dim", "seq=4", *BRIEF, "-b", "onnxruntime", "--json", "/dev/full")
+    done = cli("run", layer, *flags, "--html", tmp_path / "r.html", TMPDIR=str(tmp_path))
+    (spare,) = tmp_path.glob("result-*.json")
+    assert (done.returncode, str(spare) in done.stderr, "original" in done.stdout) == (
+        2,
+        True,
+        True,
+    )
+    assert json.loads(spare.read_text())["rows"][0]["status"] == "ok"
+    assert "<table>" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
 def test_compare_and_report(tmp_path):

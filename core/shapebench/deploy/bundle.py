@@ -44,7 +44,7 @@ class Bundle:
                 axes = {key: _tuples(padding[key]) for key in ("input_axes", "output_axes")}
                 padding = Padding(**padding | axes)
             return Bundle(tuple(clones), padding)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise damaged(folder, "cannot be read") from error
 
 

@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -49,7 +48,7 @@ def read_sets(path: Path) -> list[Arrays]:
             arrays = {UNNAMED: content} if isinstance(content, np.ndarray) else dict(content)
     except FileNotFoundError:
         raise Error(f"there is no file {path}", "Check the path.") from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, MemoryError) as error:
+    except Exception as error:  # NumPy passes on whatever zipfile, zlib or tokenize raise.
         pickled = "Object arrays" in str(error)
         fault = "holds Python objects, which could run code" if pickled else "is no .npz or .npy"
         raise Error(f"{path} {fault}{'' if pickled else ', or is damaged'}", SAVE_AS) from error

@@ -49,7 +49,7 @@ def read_json_sets(path: Path) -> list[Arrays]:
         sets = [{name: _array(value) for name, value in each.items()} for each in requests]
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}", "Check the path.") from error
-    except (ValueError, KeyError, TypeError, AttributeError, EOFError, RecursionError) as error:
+    except Exception as error:  # As in a damaged .npy file, it can be of many kinds.
         raise Error(f"{path} holds no arrays that can be read, or is cut off", remedy) from error
     if not sets or not all(sets):
         raise Error(f"{path} holds no arrays", remedy)

@@ -47,7 +47,7 @@ def read_records(file: TextIO, path: Path, wanted: Sequence[str], extra: str) ->
     """The columns among `wanted`, of which there must be one, and `extra` if it is there."""
     lines = _lines(file, path)
     head = list(itertools.islice(lines, HEADER_WITHIN_LINES))
-    filled = [line.strip() for line in head if line.strip() and not line.startswith("#")]
+    filled = [line.strip() for line in head if line.strip() and not line.startswith(("#", "//"))]
     if not filled:
         raise Error(f"{path} is empty", "Give a row for each request, or a count column.")
     if re.match(r"\[\s*(\{|$)", filled[0]) or filled[0] == "{":
@@ -137,7 +137,7 @@ def _csv_records(
         try:
             for row in reader:
                 line = number + 1 + reader.line_num
-                if not row or row[0][:1] == "#" or not "".join(row).strip():
+                if not "".join(row).strip() or (row[0][:1] == "#" and _is_comment(row, width)):
                     continue
                 if len(row) != width:
                     if "".join(row[width:]).strip():
@@ -153,6 +153,11 @@ def _csv_records(
 
     ignored = [cell.strip() for cell, name in zip(header, matched, strict=True) if not name]
     return Records(columns, list(filter(None, ignored)), rows(), delimiter, places)
+
+
+def _is_comment(row: Sequence[str], width: int) -> bool:
+    """A spreadsheet's #N/A and an id such as #12 begin rows of data."""
+    return len(row) != width or not re.match(r"#[\w/]", row[0])
 
 
 def _json_records(

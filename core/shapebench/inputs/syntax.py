@@ -122,11 +122,11 @@ def _unquoted(name: str) -> str:
 
 
 def _number(text: str) -> int | Span:
-    low, dots, high = text.partition("..")
+    low, dots, high = (part.strip() for part in text.partition(".."))
     if not dots or int(low) == int(high):
         return int(low)
     if int(low) > int(high):
-        raise Error(f"the range {text} is empty", f"Write {high.strip()}..{low.strip()}.")
+        raise Error(f"the range {text} is empty", f"Write {high}..{low}.")
     return Span(int(low), int(high))
 
 

@@ -69,6 +69,14 @@ def test_a_shape_that_is_known_is_still_guarded():
             loaded.run(good | bad)
 
 
+@pytest.mark.parametrize("size", ["1e999", "null", '"x"'])
+def test_a_damaged_manifest_is_refused(tmp_path, size):
+    clones = f'[{{"shapes": {{"x": [{size}]}}, "most_padding": 0}}]'
+    (tmp_path / "bundle.json").write_text(f'{{"bundle_version": 1, "clones": {clones}}}')
+    with pytest.raises(Error, match="the bundle is damaged"):
+        Bundle.read(tmp_path)
+
+
 def test_counting_shapes_takes_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(model, "MOST_REMEMBERED", 40)
     loaded = model.Model(MANIFEST, [Echo()], Bundle())

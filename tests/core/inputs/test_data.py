@@ -1,5 +1,13 @@
+import base64
+import contextlib
+import io
+import json
+
 import numpy as np
+import onnx
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import tiny
 from shapebench import Error
@@ -71,3 +79,70 @@ def test_unfit_data_is_refused(layer, tmp_path, arrays, message):
     np.savez(tmp_path / "in.npz", **arrays)
     with pytest.raises(Error, match=message):
         sets(layer, dim="seq=2", inputs=tmp_path / "in.npz")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("x.npy", b"8), }", b"8,  }"),
+        ("x.npy", b"8), }" + b" " * 30, b"8" + b"9" * 30 + b"), }"),
+        ("x.npz", b"PK\x01\x02-\x03-", b"PK\x01\x02-\x03^"),
+    ],
+)
+def test_a_damaged_header_is_refused(layer, tmp_path, name, old, new):
+    (np.save if name == "x.npy" else np.savez)(file := tmp_path / name, X)
+    file.write_bytes(file.read_bytes().replace(old, new))
+    with pytest.raises(Error, match="is damaged"):
+        sets(layer, inputs=file)
+
+
+def polygraphy(array):
+    np.save(data := io.BytesIO(), array)
+    return {"array": base64.b64encode(data.getvalue()).decode(), "polygraphy_class": "ndarray"}
+
+
+X = np.arange(16, dtype=np.float32).reshape(1, 2, 8)
+
+
+@pytest.mark.parametrize("encode", [polygraphy, np.ndarray.tolist])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_holds_one_request_or_several(layer, tmp_path, encode, encoding):
+    requests = [{"x": encode(X + n)} for n in range(2)]
+    (file := tmp_path / "in.JSON").write_text(json.dumps(requests), encoding=encoding)
+    first, second, _ = sets(layer, inputs=file)
+    np.testing.assert_array_equal([first["x"], second["x"]], [X, X + 1], strict=True)
+
+
+def test_a_pickle_in_json_is_not_opened(layer, tmp_path):
+    (file := tmp_path / "in.json").write_text(json.dumps({"x": polygraphy(np.array([print]))}))
+    with pytest.raises(Error, match="holds no arrays"):
+        sets(layer, inputs=file)
+
+
+@pytest.mark.parametrize("within", ["", "test_data_set_0"])
+def test_an_onnx_test_folder_goes_by_name_or_by_place(layer, tmp_path, within):
+    (folder := tmp_path / "test_data_set_0").mkdir()
+    arrays = {"input_0": (X, ""), "input_1": (np.int32([[1, 0]]), "mask"), "output_0": (-X, "old")}
+    for stem, (array, name) in arrays.items():
+        onnx.save_tensor(onnx.numpy_helper.from_array(array, name), folder / f"{stem}.pb")
+    plan = Plan([Subject.open(find(layer))], {"inputs": tmp_path / within}, "run")
+    (sample,) = plan.workload(plan.traffic[0]).checks
+    assert (sample.inputs["mask"].tolist(), sample.inputs["mask"].dtype) == ([[1, 0]], np.int64)
+    np.testing.assert_array_equal([sample.inputs["x"], sample.expected["y"]], [X, -X])
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["x", "mask", "array"]), inner)
+    ),
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(VALUES)
+def test_any_json_is_read_or_refused_in_words(layer, tmp_path, document):
+    (file := tmp_path / "in.json").write_text(json.dumps(document))
+    with contextlib.suppress(Error):
+        assert sets(layer, inputs=file)[0]["x"].dtype == np.float32

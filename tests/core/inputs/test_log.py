@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shapebench import Error
 from shapebench.backend import TensorSpec
-from shapebench.inputs import tally
+from shapebench.deploy import tally
 from shapebench.inputs.log import read_log
 from shapebench.inputs.signature import Signature
 
@@ -49,6 +49,7 @@ def test_a_column_may_hold_whole_shapes(tmp_path):
     [
         ("batch,seq\n1,128\n1,12.5\n", r"line 3, column 2 \(seq\): '12.5' is not a whole"),
         ("batch;seq\n1;1.024\n", "line 2, column 2 .* could be 1024 or a decimal"),
+        ("batch,seq\n1,8\n#N/A,128\n", "line 3, column 1 .* '#N/A' is not a whole"),
         ("batch,seq\n1,\n", "line 2, column 2 .* empty"),
         ("batch,seq\n1,1,024\n", "line 2, column 3"),
         ("seq,SEQ\n1,2\n", "columns 1 and 2 are both 'seq'"),
@@ -88,9 +89,8 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
     assert peaks[1] < 1.2 * peaks[0]
 
 
-def test_too_many_shapes_are_thinned_without_losing_shares_or_extremes(monkeypatch):
-    monkeypatch.setattr(tally, "MOST_SHAPES", 400)
-    counts = tally.Tally(lambda key: key)
+def test_too_many_shapes_are_thinned_without_losing_shares_or_extremes():
+    counts = tally.Tally(lambda key: key, most=400)
     for key in range(5000):
         counts.add(key, 1)
         counts.add(77, 1)

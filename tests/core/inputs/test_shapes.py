@@ -1,7 +1,7 @@
 import shlex
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tiny
@@ -41,6 +41,7 @@ def test_several_in_one_flag_and_names_with_colons(typed):
 
 
 @given(st.text(" ,;:=[]()x×.0123456789ab+-'*", max_size=24))
+@example("seq=4\x1e..99")
 def test_any_text_is_read_or_refused_in_words(text):
     for parse in (parse_dims, parse_shapes, lambda text: parse_assignments(text, "--value")):
         try:

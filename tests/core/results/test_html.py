@@ -49,7 +49,7 @@ def page():
     return html([result(*rows)])
 
 
-@pytest.mark.skipif(not (CHROMIUM or os.getenv("SHAPEBENCH_TEST_BROWSER")), reason="no Chromium")
+@pytest.mark.skipif(not CHROMIUM, reason="no Chromium")
 @pytest.mark.parametrize(("scheme", "paper"), [(1, "255, 255, 255"), (0, "18, 22, 28")])
 def test_the_table_sorts_and_names_stay_text(tmp_path, scheme, paper):
     (tmp_path / "page.html").write_text(page(), encoding="utf-8")
