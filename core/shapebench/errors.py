@@ -13,6 +13,10 @@ class Error(Exception):
         super().__init__("\n  ".join([cause, *filter(None, details)]))
         self.cause = cause
 
+    def in_one_line(self) -> str:
+        *earlier, last = (line.strip() for line in str(self).splitlines())
+        return " ".join([*(line + "." * (line[-1:] not in ".:?") for line in earlier), last])
+
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The remedy for a name that is not among the choices."""

@@ -150,7 +150,7 @@ def _convert(lineup: Lineup, precisions: Sequence[str]) -> Iterator[str]:
         try:
             lossy.add_converted(lineup, name)
         except Error as error:
-            yield f"--precision {name}: {' '.join(str(error).split())}"
+            yield f"--precision {name}: {error.in_one_line()}"
 
 
 def _subjects(

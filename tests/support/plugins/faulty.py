@@ -92,6 +92,7 @@ def spoiled(outputs, fault):
     if fault == "zero_scores":
         first[..., -1] = 0
     if fault == "swap":
+        first = next(array for array in outputs if array.shape[-1] > 1)
         means = first.reshape(-1, first.shape[-1]).mean(axis=0)
         pair = [means.argmin(), means.argmax()]
         first[..., pair] = first[..., pair[::-1]]

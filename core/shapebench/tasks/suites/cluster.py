@@ -77,7 +77,7 @@ class Cluster:
                     needs = self._needs(errand)
                     running[self._submit(errand, needs)] = errand, needs, time.monotonic()
                 except Error as error:
-                    yield errand, nothing_measured(errand.label, " ".join(str(error).split()))
+                    yield errand, nothing_measured(errand.label, error.in_one_line())
             time.sleep(POLL_S)
             offers = self._offers()
             for future, (errand, needs, last_seen) in list(running.items()):

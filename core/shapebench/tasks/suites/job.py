@@ -36,7 +36,7 @@ class Job:
         try:
             return run(**self._relocated(self._located), progress=progress)
         except Error as error:
-            return nothing_measured(self.label, " ".join(str(error).split()))
+            return nothing_measured(self.label, error.in_one_line())
         except Exception as error:
             return nothing_measured(self.label, f"{type(error).__name__}: {error}")
 
