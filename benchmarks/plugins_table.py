@@ -91,7 +91,7 @@ def main(models: Sequence[str], launches: int, out: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", action="append", choices=MODELS)
-    parser.add_argument("--launches", type=int, default=4)
+    parser.add_argument("--launches", type=int, default=3)
     parser.add_argument("--out", type=Path, default=ROOT / "results")
     parser.add_argument("--prepare", action="store_true")
     typed = parser.parse_args()
