@@ -50,14 +50,14 @@ def whole_runs(program: Path) -> Iterator[Figure]:
     yield "TVM over static ONNX Runtime, 1 thread", f"{found:.2f}", "at most 1.25", found <= 1.25
 
 
-def help_time(program: Path) -> Figure:
+def answer_time(program: Path, words: list[str], exit_code: int, most: float) -> Figure:
     def once() -> float:
         start = time.perf_counter()
-        subprocess.run([program, "--help"], stdout=subprocess.DEVNULL, check=True)
+        assert subprocess.run([program, *words], capture_output=True).returncode == exit_code
         return time.perf_counter() - start
 
-    seconds = statistics.median(once() for _ in range(9))
-    return "--help", f"{seconds:.2f} s", "at most 0.3 s", seconds <= 0.3
+    seconds = statistics.median(once() for _ in range(5))
+    return words[-1], f"{seconds:.2f} s", f"at most {most} s", seconds <= most
 
 
 def overhead() -> Figure:
@@ -88,4 +88,6 @@ def overhead() -> Figure:
 
 if __name__ == "__main__":
     command = installed()
-    conclude([*whole_runs(command), help_time(command), overhead()])
+    absurd = ["run", str(corpus.path("minilm")), "--dim", "batch_size=1000000000,sequence_length=8"]
+    answers = [answer_time(command, ["--help"], 0, 0.3), answer_time(command, absurd, 2, 2)]
+    conclude([*whole_runs(command), *answers, overhead()])

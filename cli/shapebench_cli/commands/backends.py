@@ -13,7 +13,7 @@ def backends(
     ] = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """List the backends: which can be used here, and what the others lack."""
+    """List the backends, their options, and what each lacks."""
     from shapebench.tasks.backends import survey_backends
     from shapebench_cli.views.backends import show_backends
 

@@ -28,7 +28,7 @@ def build(
     limit: options.Limit = None,
     timeout: options.Timeout = 600,
 ) -> None:
-    """Build and check one artifact to keep, with an example.py that needs no shapebench."""
+    """Keep one checked artifact, which runs without shapebench."""
     import shapebench
     from shapebench.files import MB, size_of
     from shapebench.tasks.build import EXAMPLE

@@ -24,7 +24,7 @@ def compare(
         str | None, Option(metavar="FILE", help="Write the changes as Markdown too.")
     ] = None,
 ) -> None:
-    """Say what changed between two results, and fail on a regression.
+    """Compare two saved results, and fail on a regression.
 
     Across runs only a large slowdown can be seen. `run --baseline` sees a small one.
     """

@@ -34,7 +34,7 @@ def diagnose(
     timeout: options.Timeout = 600,
     json: options.Json = None,
 ) -> None:
-    """Find the smallest piece of a model on which a backend is wrong, fails or crashes."""
+    """Find the piece of a model where a backend is wrong or fails."""
     import shapebench
     from shapebench_cli.views import console
     from shapebench_cli.views.diagnosis import show_diagnosis

@@ -24,7 +24,7 @@ def inspect(
     json: options.Json = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """List a model's inputs and outputs; given shapes, also its costs and memory plan.
+    """Show a model's inputs, outputs, costs and memory plan.
 
     Try: shapebench inspect sample:convnet
     """

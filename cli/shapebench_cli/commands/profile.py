@@ -31,7 +31,7 @@ def profile(
     html: options.Html = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Time the rows as `run` does, then show where the time goes: by operator and by node."""
+    """Show where each row's time goes, by operator and by node."""
     import shapebench
     from shapebench_cli.views.result import measure_and_show
 

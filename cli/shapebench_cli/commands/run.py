@@ -77,7 +77,7 @@ def run(
     html: options.Html = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Build a model on each backend, check it, time it, and say which to use.
+    """Build, check and time a model on each backend. Start here.
 
     Several sizes make a sweep (--dim batch=1,8). A range (--dim seq=8..128), a folder of --inputs
     or a --workload makes a mix of shapes.

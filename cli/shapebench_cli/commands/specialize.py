@@ -60,7 +60,7 @@ def specialize(
     html: options.Html = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Make a bundle of static clones for the hot shapes of your traffic, where they pay.
+    """Bundle static builds for the hot shapes of your traffic.
 
     The traffic is a --workload, a folder of --inputs, or a range (--dim seq=8..128).
     """
