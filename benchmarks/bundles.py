@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import corpus
-from fix_figures import Figure, conclude
+from figures import Figure, conclude
 from publish import WORKLOADS, model, publish
 from shapebench.backend import Session, TensorSpec
 from shapebench.deploy.bundle import Bundle

@@ -12,7 +12,7 @@ import onnx
 
 import corpus
 import shapebench
-from fix_figures import Figure, conclude
+from figures import Figure, conclude
 from publish import TEST_BACKENDS
 
 PLANTINGS = 10

@@ -8,7 +8,7 @@ import sys
 
 import corpus
 import shapebench
-from fix_figures import conclude, table
+from figures import conclude, table
 from publish import TEST_BACKENDS
 from shapebench.results.wording import outputs
 

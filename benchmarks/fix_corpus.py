@@ -6,7 +6,7 @@ from pathlib import Path
 
 import corpus
 import shapebench
-from fix_figures import conclude, table
+from figures import conclude, table
 
 PEERS_NODES = {
     "minilm": 317,

@@ -19,7 +19,7 @@ import onnx
 
 import corpus
 import shapebench
-from fix_figures import Figure, conclude, table
+from figures import Figure, conclude, table
 from fix_race import RUNTIMES, Judge
 from shapebench.graph.load import load
 from shapebench.graph.traits import count_nodes

@@ -11,7 +11,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import shapebench
-from fix_figures import conclude, table
+from figures import conclude, table
 
 SIZES = 5_000, 15_000, 50_000
 ROUNDS = 2

@@ -16,7 +16,7 @@ import onnx
 
 import corpus
 import shapebench
-from fix_figures import Figure, conclude
+from figures import Figure, conclude
 from publish import TEST_BACKENDS
 from shapebench import Result
 from shapebench.results.document import Document

@@ -13,7 +13,7 @@ import numpy as np
 import corpus
 import publish
 import shapebench
-from fix_figures import Figure, conclude
+from figures import Figure, conclude
 from shapebench import registry
 from shapebench.deploy.artifact import open_session
 from shapebench.deploy.manifest import Manifest

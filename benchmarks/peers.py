@@ -10,7 +10,7 @@ from pathlib import Path
 
 import corpus
 import shapebench
-from fix_figures import Figure, conclude
+from figures import Figure, conclude
 from publish import TEST_BACKENDS
 
 TURNS, SECONDS = 5, 1

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import corpus
-from fix_figures import Figure, conclude
+from figures import Figure, conclude
 from shapebench.results.document import Result, Row
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import corpus
-from fix_figures import table
+from figures import table
 from publish import RESULTS, model, publish
 from shapebench import Result
 from shapebench.results.wording import figure

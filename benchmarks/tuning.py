@@ -1,7 +1,7 @@
 """Why static minilm is slower on ONNX Runtime, and what `--tune` does about it. About 3 minutes."""
 
 import corpus
-from fix_figures import conclude
+from figures import conclude
 from publish import model, publish, ratio
 
 if __name__ == "__main__":

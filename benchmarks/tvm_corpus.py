@@ -7,7 +7,7 @@ import statistics
 import sys
 
 import corpus
-from fix_figures import Figure, conclude, table
+from figures import Figure, conclude, table
 from tvm_race import Race, race
 
 QUANTIZED = "minilm-int8"

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import corpus
-from fix_figures import table
+from figures import table
 from tvm_race import Race, race
 
 FOLDER = corpus.FOLDER / "families"

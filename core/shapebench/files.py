@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,6 +49,12 @@ def check_writable(path: Path) -> None:
         raise Error(f"cannot write {path}: there is no folder {path.parent}", "Create it first.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise Error(f"cannot write {path}: permission denied", "Choose another place.")
+
+
+def check_unread(path: Path, sources: Iterable[Path | None]) -> None:
+    """An output must not take the place of what the command reads."""
+    if any(source and path.resolve() == source.resolve() for source in sources):
+        raise Error(f"cannot write {path}: this command reads it", "Name another file.")
 
 
 @contextmanager

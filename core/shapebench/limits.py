@@ -51,9 +51,9 @@ class Limits:
             raise Error(f"{what}, over the limit of {shown}", remedy)
 
 
-def parse_bytes(typed: int | str, flag: str) -> int:
-    """A number of bytes, or of KB, MB or GB, which are powers of 1,024."""
+def parse_bytes(typed: float | str, flag: str, bare: int = 1) -> int:
+    """KB, MB and GB are powers of 1,024. A number without a unit counts `bare` bytes each."""
     text = str(typed).strip().lower()
     if not (found := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?)\s*(?:([kmgt])i?)?b?", text)):
         raise Error(f"cannot read {flag} {typed}", "Write a size such as 256KB, 1.5MB or 4096.")
-    return int(float(found[1]) * UNITS[found[2]])
+    return int(float(found[1]) * (UNITS[found[2]] if text[-1].isalpha() else bare))

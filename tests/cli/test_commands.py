@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 
 import tiny
@@ -50,6 +51,7 @@ def test_without_a_choice_every_backend_has_a_row_and_a_missing_one_fails_nothin
         (["run", "sample:encodr"], "Did you mean 'encoder'"),
         (["run", "{model}", "--json", "{model}"], "this command reads it"),
         (["run", "{model}", "--json", "/nowhere/r.json"], "no folder /nowhere"),
+        (["run", "{model}", "--dim=seq=4", "--save-inputs", "{model}"], "this command reads it"),
         (["compare", "{model}", "{model}"], "is not a result"),
         (["run", "{model}", "--shapes=x:1x4x8"], "write --shape x:"),
         (["fix", "{model}", "--input-shapes", "x:[1,4,8]"], "write --shape x:"),
@@ -77,6 +79,11 @@ def test_a_full_disk_loses_no_measurement(layer, tmp_path):
     )
     assert json.loads(spare.read_text())["rows"][0]["status"] == "ok"
     assert "<table>" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_an_output_never_replaces_a_models_weights(layer):
+    onnx.save(onnx.load(layer), layer, save_as_external_data=True, size_threshold=0, location="w")
+    assert "this command reads it" in cli("run", layer, "--json", layer.with_name("w")).stderr
 
 
 def test_compare_and_report(tmp_path):

@@ -6,7 +6,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shapebench.errors import Error
-from shapebench.files import check_writable, write_text
+from shapebench.files import check_unread, check_writable, write_text
 from shapebench.progress import Progress
 
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -87,8 +87,13 @@ def check_destination(destination: str | None, *sources: str | Path | None) -> N
     if destination is None or destination == "-":
         return
     check_writable(path := Path(destination))
-    if any(path.resolve() == Path(source).resolve() for source in sources if source):
-        raise Error(f"cannot write {path}: this command reads it", "Name another file.")
+    files = [Path(source).expanduser() for source in sources if source]
+    for model in [file for file in files if path.is_file() and file.suffix.lower() == ".onnx"]:
+        from shapebench.graph.load import weight_locations
+
+        with suppress(Error):  # The command will say what is wrong with it.
+            files += [model.parent / location for location in weight_locations(model)]
+    check_unread(path, files)
 
 
 @contextmanager

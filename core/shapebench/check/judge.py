@@ -38,7 +38,7 @@ class Judge:
         ]
         found = worst(compare(got, want, self.rule) for got, want in pairs)
         if found.error <= self.rule.limit:
-            doubt = self._doubt()
+            doubt = self.doubt()
             return Finding("unverified" if doubt else "ok", found.error, doubt)
         reordered = worst(self._in_any_order(got, want) for got, want in pairs)
         if reordered.error <= self.rule.limit:
@@ -56,7 +56,7 @@ class Judge:
     def _steady(self, outputs: Arrays) -> Arrays:
         return {name: a for name, a in outputs.items() if name not in self.reference.random}
 
-    def _doubt(self) -> str:
+    def doubt(self) -> str:
         """Why agreeing with the reference proves nothing, if it does not."""
         inputs, sets = self.reference.inputs, self.reference.outputs
         if self.reference.random:

@@ -141,7 +141,7 @@ def _find_check(text: str) -> Check:
 
 
 def _run_check(check: Check, *arguments: Sequence[Arrays]) -> tuple[bool, str | None]:
-    """It passes unless it raises or returns False. It gets copies, which it may change."""
+    """It returns a verdict, or asserts. It gets copies, which it may change."""
     count = 3 if len(inspect.signature(check).parameters) > 2 else 2
     copies = [[{n: a.copy() for n, a in s.items()} for s in sets] for sets in arguments[:count]]
     try:
@@ -150,9 +150,8 @@ def _run_check(check: Check, *arguments: Sequence[Arrays]) -> tuple[bool, str | 
         return False, str(error) or None
     except Exception as error:
         return False, f"it raised {type(error).__name__}: {error}"
-    passed, said = answer if isinstance(answer, tuple) and len(answer) == 2 else (True, answer)
-    if isinstance(said, bool | np.bool_):
-        return bool(passed and said), None
-    return bool(passed), None if said is None else f"{said:.4g}" if isinstance(said, Real) else str(
-        said
-    )
+    verdict, said = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+    if verdict is not None and np.asarray(verdict).dtype != bool:
+        return False, f"it returned {verdict!r:.40}, not True or False"
+    remark = f"{said:.4g}" if isinstance(said, Real) else None if said is None else str(said)
+    return verdict is None or bool(np.asarray(verdict).all()), remark

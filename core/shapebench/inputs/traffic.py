@@ -2,8 +2,9 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -38,6 +39,8 @@ class Traffic:
     distinct: int | None = None
     """The different shapes in it, if that is known."""
     notices: Sequence[str] = ()
+    shares: Mapping[object, float] = field(default_factory=dict)
+    """In a mix, by each point's key, its true share of all requests."""
 
     @property
     def fixed(self) -> Point | None:
@@ -139,7 +142,9 @@ class TrafficMaker:
         draws = [{key: sizes[n] for key, sizes in columns.items()} for n in range(self.requests)]
         ends = [{k: getattr(span, end) for k, span in spans.items()} for end in ("low", "high")]
         points = [self._settle(dims, shapes, drawn) for drawn in [*ends, *draws]]
-        return Traffic(_typed(dims, shapes), "range", points[2:], points[:2])
+        share = 1 / math.prod(span.high - span.low + 1 for span in spans.values())
+        shares: dict[object, float] = {point.key: share for point in points}
+        return Traffic(_typed(dims, shapes), "range", points[2:], points[:2], shares=shares)
 
     def _from_log(self, dims: Dims, shapes: Shapes) -> Traffic:
         path = self.given.log
@@ -153,13 +158,15 @@ class TrafficMaker:
             sizes = {name: named.pop(name)[0] for name in self.signature.symbols if name in named}
             return self._settle({**dims, **sizes}, {**shapes, **named})
 
-        tally = log.tally
+        tally, drawn = log.tally, spread(log.tally.weights, self.requests)
+        points = {cells: settle(cells) for cells in drawn}
         return Traffic(
             id=f"{path.stem} {_typed(dims, shapes)}".strip(),
             kind="log",
-            points=[settle(cells) for cells in spread(tally.weights, self.requests)],
+            points=[points[cells] for cells in drawn],
             extremes=[settle(cells) for cells in tally.extremes()],
             total=tally.total,
+            shares={p.key: tally.weights[cells] / tally.total for cells, p in points.items()},
             distinct=len(tally.weights) if tally.exact else None,
             notices=[f"Ignored in {path.name}: {listing(log.ignored)}."] if log.ignored else [],
         )
@@ -171,6 +178,8 @@ class TrafficMaker:
         if distinct == 1 and (not samples.folder or samples.total == 1):
             return Traffic(self.signature.label(points[0]), "shape", points[:1], ends, samples.read)
         source = samples.folder or self.given.data[0]
+        # Among some of a folder, a shape's first appearance says only that it exists.
+        luck, counts = len(points) < samples.total, Counter(point.key for point in points)
         turns = [number % len(points) for number in range(self.requests)]
         return Traffic(
             id=f"{source.resolve().stem} {_typed(dims, shapes)}".strip(),
@@ -179,6 +188,7 @@ class TrafficMaker:
             extremes=ends,
             samples=[samples.read[turn] for turn in turns],
             total=samples.total,
+            shares={k: max((n - luck) / len(points), 1 / samples.total) for k, n in counts.items()},
             distinct=distinct if len(points) == samples.total else None,
         )
 

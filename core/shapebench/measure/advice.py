@@ -82,6 +82,8 @@ class Standings:
         if len(self._ranked) == 1:
             only = YOURS.capitalize() if leaders[0].build == "original" else leaders[0].name
             return leaders, f"{only} is the only row that can be recommended."
+        if len({launch.number for launch in base.launches}) == 1:
+            return leaders, f"One launch supports no verdict. In it, {leaders[0].name} was fastest."
         if base.build != "original":
             if len(leaders) == 1:
                 return leaders, f"Use {leaders[0].name}: it is the fastest."

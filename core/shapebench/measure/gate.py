@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from shapebench.errors import Error, suggest
+from shapebench.files import MB
+from shapebench.limits import parse_bytes
 from shapebench.results.document import Aspect, Change, Comparison, Row, Status
 
 FAIL_ON: tuple[Aspect, ...] = ("latency", "memory", "size", "outputs", "status", "inconclusive")
@@ -14,7 +16,6 @@ STATISTICS = ("median", "mean", "p95", "p99")
 LEAST_MB = {"memory": 2.0, "size": 0.01}
 """Below these, a change is the allocator's or a name's."""
 MILLISECONDS = {"": 1.0, "ms": 1.0, "s": 1e3, "us": 1e-3, "µs": 1e-3}
-MEGABYTES = {"": 1.0, "m": 1.0, "mb": 1.0, "mib": 1.0, "g": 1024.0, "gb": 1024.0, "gib": 1024.0}
 RANK: dict[Status, int] = {"ok": 3, "unverified": 2, "built": 1}
 
 
@@ -56,7 +57,7 @@ class Gate:
             percent(options.get("threshold", 5), "--threshold"),
             frozenset(aspects or FAIL_ON[:-1]),
             limits,
-            None if memory is None else _amount(str(memory), MEGABYTES, "--max-memory", "500MB"),
+            None if memory is None else parse_bytes(memory, "--max-memory", MB) / MB,
         )
 
     def change(

@@ -13,7 +13,7 @@ class Diagnosis(Saved):
     backend: str
     version: str
     build: Build
-    kind: Literal["operator", "fusion", "rounding", "failure", "state"] | None = None
+    kind: Literal["operator", "fusion", "rounding", "failure", "state", "model"] | None = None
     """None if the backend matches the reference."""
     text: str
     symptom: str | None = None

@@ -46,7 +46,9 @@ def outcome_text(result: Result) -> list[str]:
         if replay.verdict != "faster":
             said.append("The replay does not show that gain to be real: --launches may settle it.")
     else:
-        said.append(f"No clone is worth it: the bundle holds {found.fallback} dynamic alone.")
+        unbuilt = found.clones and not any(clone.comparison for clone in found.clones)
+        why = "No clone could be used" if unbuilt else "No clone is worth it"
+        said.append(f"{why}: the bundle holds {found.fallback} dynamic alone.")
     if found.estimated_gain is not None:
         said.append(f"The first clones put the gain of exact shapes at {found.estimated_gain:.1%}.")
     if found.padding_drift is not None:

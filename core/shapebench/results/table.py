@@ -137,6 +137,9 @@ class _Layout:
         def latency(name: str) -> Callable[[Row], str]:
             return lambda row: figure(getattr(row.latency_ms, name))
 
+        def sight(name: str) -> Callable[[Row], str]:
+            return lambda row: figure(getattr(row.sights, name, None))
+
         is_mix = self._workload.mix is not None
         counts_items = self._result.settings.concurrency > 1 or len(self._result.workloads) > 1
         yield Column("backend", self._backend, numeric=False)
@@ -152,8 +155,8 @@ class _Layout:
             yield Column("median\nms", latency("median"))
             yield Column("p95", latency("p95"))
         if any(row.sights and row.sights.first_ms for row in self._rows):
-            yield Column("first\nsight", lambda row: figure(row.sights and row.sights.first_ms))
-            yield Column("later", lambda row: figure(row.sights and row.sights.later_ms))
+            yield Column("first\nsight", sight("first_ms"))
+            yield Column("later", sight("later_ms"))
         if any(row.device_ms for row in self._rows):
             yield Column("device\nms", lambda row: figure(row.device_ms))
         if counts_items:

@@ -29,8 +29,11 @@ def figure(value: float | None) -> str:
 
 def speed(comparison: Comparison) -> str:
     """The baseline's time over the row's, with the wider side of its interval."""
-    text = f"{1 / comparison.ratio:.2f}x"
-    if comparison.low and (margin := 1 / comparison.low - 1 / comparison.ratio) < 10:
+    text = f"{1 / comparison.ratio:{'.2f' if comparison.ratio < 20 else '.2g'}}x"
+    if (
+        comparison.low
+        and (margin := 1 / comparison.low - 1 / comparison.ratio) < 1 / comparison.ratio
+    ):
         text += " ±" + f"{max(margin, 0.01):.2f}".removeprefix("0")
     return text + MARKS.get(comparison.verdict, "  ")
 

@@ -10,6 +10,7 @@ from shapebench import registry
 from shapebench.artifacts.example import example_program
 from shapebench.artifacts.runtime import Survey
 from shapebench.check.judge import Finding
+from shapebench.check.quality import Loss, Standards
 from shapebench.deploy.manifest import FILES, MANIFEST
 from shapebench.errors import Error
 from shapebench.files import check_replaceable, replacing_folder
@@ -20,7 +21,8 @@ from shapebench.inputs.source import find
 from shapebench.limits import Limits
 from shapebench.measure.rows import Entry, NotBuilt, Problem
 from shapebench.progress import Progress, silent
-from shapebench.results.document import Status
+from shapebench.results.document import Quality, Status
+from shapebench.results.wording import quality_text
 from shapebench.tasks.steps import lossy
 from shapebench.tasks.steps.bench import open_workshop, resources_for
 from shapebench.tasks.steps.lineup import Lineup
@@ -83,6 +85,11 @@ def build(
         finding, loader = _try_out(workshop.crew, entry)
         if finding and finding.status == "mismatch":
             raise NotBuilt(str(choice), Problem("mismatch", finding.reason))
+
+        lossy_rows = [entry] if entry.lossy and entry.runs else []
+        for _, loss in lossy.losses(lineup, lineup.cases[0][0], lossy_rows, Standards()):
+            said = quality_text(Quality(**vars(loss))) if isinstance(loss, Loss) else loss
+            lineup.notes.append(f"It is lossy. Against the original: {said}.")
 
         manifest, fixed = (
             entry.artifact.manifest,

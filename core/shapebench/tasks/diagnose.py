@@ -8,7 +8,7 @@ from shapebench import registry
 from shapebench.artifacts.runtime import Runtime, Survey
 from shapebench.backend import Unsupported
 from shapebench.check.bisection import Bisection, Kind, Trial
-from shapebench.check.reference import Runner
+from shapebench.check.reference import Runner, with_expected
 from shapebench.errors import Error, listing
 from shapebench.files import check_replaceable, replacing_folder
 from shapebench.graph.nodes import label
@@ -95,6 +95,16 @@ def _examine(
     )
     suspect.open(fixed.path, fixed.inputs, fixed.outputs, shop.ranges(blueprint, fixed))
     if (place := _first_wrong(lineup, case, runtime, suspect, blueprint.kept is not None)) is None:
+        golden = lineup.judge(case, runtime, with_expected(case.reference, case.workload))
+        if (
+            not case.subject.variant
+            and (own := golden(case.reference.outputs)).status == "mismatch"
+        ):
+            found.kind, found.symptom = "model", f"mismatch: {own.reason}"
+            found.text = (
+                f"{runtime.choice} matches the reference, but the model itself departs from the "
+                f"outputs that --inputs expects: {own.reason}."
+            )
         return found
     sets = [*case.reference.inputs, *(case.second[1].inputs if case.second else ())]
     if (whole := search.whole(sets[place])).symptom is None:

@@ -8,7 +8,7 @@ from typing import Any, Unpack, get_args
 from shapebench.artifacts.runtime import Survey, choices_from
 from shapebench.check.quality import QualityOptions, Standards
 from shapebench.errors import Error, suggest
-from shapebench.files import check_writable
+from shapebench.files import check_unread, check_writable
 from shapebench.inputs.data import write_sets
 from shapebench.inputs.options import File, InputOptions
 from shapebench.inputs.plan import DEFAULT_REQUESTS, Plan, Subject
@@ -94,6 +94,13 @@ def run(
         subjects = _subjects(model, baseline, label, limits)
         subjects += [lossy.open_variant(subjects[0].source, *v, limits) for v in variants.items()]
         plan = Plan(subjects, inputs, "profile" if profile else "run", requests or DEFAULT_REQUESTS)
+        read = [
+            *(file for each in subjects for file in each.files),
+            *plan.given.data,
+            plan.given.log,
+        ]
+        for path in filter(None, (save_inputs, save_outputs)):
+            check_unread(Path(path), read)
         if (save_inputs or save_outputs) and not (len(plan.traffic) == 1 and plan.traffic[0].fixed):
             raise Error("a golden set has one shape, not a sweep or a mix", "Save one at a time.")
         runtimes = survey.answers()
@@ -159,9 +166,8 @@ def _subjects(
     sources = [find(model)]
     sources[0] = dataclasses.replace(sources[0], label=label or sources[0].label)
     if baseline is not None:
-        old = find(baseline)
-        same = old.label == sources[0].label
-        sources.append(dataclasses.replace(old, label=f"{old.label}-old") if same else old)
+        # Under its own name it could be another entry's model in a suite.
+        sources.append(dataclasses.replace(find(baseline), label=f"{sources[0].label}-old"))
     return [Subject.open(source, limits) for source in sources]
 
 

@@ -64,15 +64,15 @@ def specialize(
 ) -> Result:
     """Write a bundle that `shapebench.load` opens. Each keyword is the flag of the same name.
 
-    The result's `specialization` has the choices and the gains. If it has `failures`, no bundle
-    was written.
+    The result's `specialization` has the choices and the gains. A bundle with wrong outputs is
+    not written.
     """
     at_least(2, launches=launches)
     at_least(1, requests=requests)
     at_least(0, max_clones=max_clones, tolerance=tolerance)
     if max_clones > MOST_CLONES:
         raise Error(f"--max-clones {max_clones} is too many", f"Give {MOST_CLONES} or fewer.")
-    most_bytes = math.inf if max_size is None else parse_bytes(max_size, "--max-size")
+    most_bytes = math.inf if max_size is None else parse_bytes(max_size, "--max-size", MB)
     resources, folder = resources_for(threads), Path(out)
     method = Method(launches or Method.launches, threads=resources.threads)
     method = dataclasses.replace(method, whole_replay=requests is not None)
@@ -123,6 +123,7 @@ def specialize(
         padding_drift=padder.drift if padder else None,
     )
     _advise(result)
+    result.failures += _faults(result.specialization, named=backend is not None)
     return result
 
 
@@ -154,6 +155,9 @@ def _usable(runtimes: Sequence[Runtime], named: bool) -> list[Runtime]:
     if named and Feature.DYNAMIC_SHAPES not in usable[-1].features:
         cause = f"{usable[-1].choice} takes no dynamic shapes, so it cannot be the fallback"
         raise Error(cause, "Name one that does, as in --fallback onnxruntime.")
+    if named and usable[0].precision != usable[-1].precision:
+        cause = f"{usable[0].choice} and {usable[-1].choice} compute at different precisions"
+        raise Error(cause, "Give both the same, so that the gain is the shapes' alone.")
     return [each for each in usable if named or Feature.DYNAMIC_SHAPES in each.features]
 
 
@@ -187,12 +191,21 @@ def _proof(lineup: Lineup, yard: Yard, selection: Selection, method: Method) -> 
 
 def _coverage(wanted: Sequence[Demand], plan: Plan) -> list[Coverage]:
     hot = hottest(wanted)
-    counts = list(itertools.accumulate(each.count for each in hot))
-    times = list(itertools.accumulate(each.total_ms for each in hot))
+    requests, ms = sum(each.count for each in hot), sum(each.total_ms for each in hot)
+    counts = itertools.accumulate(each.count * each.exact / requests for each in hot)
+    times = itertools.accumulate(each.exact_ms / ms for each in hot)
     return [
-        Coverage(shape=plan.signature.label(d.point), requests=n / counts[-1], time=t / times[-1])
+        Coverage(shape=plan.signature.label(d.point), requests=n, time=t)
         for d, n, t in zip(hot[:MOST_COVERAGE], counts, times, strict=False)
     ]
+
+
+def _faults(found: Specialization, named: bool) -> list[str]:
+    """The bundle is sound without such clones, but the user must not miss them."""
+    unweighed = [clone for clone in found.clones if not clone.comparison]
+    in_vain = named and len(unweighed) == len(found.clones)
+    faulty = [c for c in unweighed if in_vain or (c.refusal or "").startswith("mismatch")]
+    return [f"the clone for {clone.shape}: {clone.refusal}" for clone in faulty]
 
 
 def _advise(result: Result) -> None:

@@ -1,7 +1,7 @@
 """`shapebench suite`: many models, one result."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from shapebench.errors import Error
@@ -41,7 +41,8 @@ def suite(
         if scheduler:
             _on_cluster(jobs, ledger, scheduler, each_host, progress)
         else:
-            for job in list(ledger.to_do([(job.label, job) for job in jobs])):
+            ledger.plan({job.label: job for job in jobs}, {})
+            for job in [job for job in jobs if job.label not in ledger.done]:
                 ledger.add(job.label, job.run(functools.partial(_step, progress, job.label)))
     except KeyboardInterrupt:
         if not ledger.done:
@@ -58,13 +59,17 @@ class _Ledger:
         self._earlier = {p.jobs[0].models[0]: p for p in earlier if p.jobs and p.workloads}
         self.done: dict[str, Result] = {}
 
-    def to_do(self, labelled: Sequence[tuple[str, Job]]) -> Iterator[Job]:
-        for label, job in labelled:
-            self._digests[label] = digest = job.digest()
+    def hosts(self) -> list[str]:
+        """Of the earlier run. What one of them measured stays, even if it is now away."""
+        return sorted({part.jobs[0].host for part in self._earlier.values()})
+
+    def plan(self, wanted: Mapping[str, Job], only_if_done: Mapping[str, Job]) -> None:
+        for label, job in {**wanted, **only_if_done}.items():
+            digest = job.digest()
             if (part := self._earlier.get(label)) and part.jobs[0].digest == digest:
                 self.done[label] = part
-            else:
-                yield job
+            if label in wanted or label in self.done:
+                self._digests[label] = digest
 
     def add(self, label: str, result: Result) -> None:
         self.done[label] = as_job(result, self._digests[label])
@@ -101,7 +106,8 @@ def _on_cluster(
     with connect(address, progress) as cluster:
         hosts: Sequence[str | None] = cluster.hosts() if each_host else [None]
         errands = [Errand(job, host) for job in jobs for host in hosts]
-        list(ledger.to_do([(errand.label, errand.job) for errand in errands]))
+        away = [Errand(job, host) for job in jobs for host in ledger.hosts() if each_host]
+        ledger.plan({e.label: e.job for e in errands}, {e.label: e.job for e in away})
         for errand, result in cluster.run([e for e in errands if e.label not in ledger.done]):
             ledger.add(errand.label, result)
             progress(f"{errand.label} is done: {len(ledger.done)} of {len(errands)}")

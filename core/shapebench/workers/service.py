@@ -84,7 +84,7 @@ class Service:
             checksums=checksums_of(folder),
         ).write(folder)
 
-    def example(self, artifact: str, resources: dict[str, int]) -> str | None:
+    def example(self, artifact: str, resources: dict[str, Any]) -> str | None:
         return self.backend.example(Path(artifact, FILES), Resources(**resources))
 
     def hold(self, requests: str) -> None:

@@ -56,6 +56,11 @@ def test_no_node_is_blamed_without_cause(layer, backend, kind):
     assert (found.kind, found.nodes) == (kind, [])
 
 
+def test_a_model_that_departs_from_its_golden_set_is_itself_to_blame(layer, tmp_path):
+    np.savez(tmp_path / "golden.npz", x=np.ones((1, 4, 8)), y=np.ones((1, 4, 8)))
+    assert diagnose(layer, backend="onnxruntime", inputs=tmp_path / "golden.npz").kind == "model"
+
+
 def test_the_printed_command_leads_to_a_case_that_shows_the_fault(layer, tmp_path):
     _, row = run(layer, "planted:at=kept", dim="seq=4", quick=False).rows
     _, *words = shlex.split(row.remedy.partition(": ")[2])

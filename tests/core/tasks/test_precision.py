@@ -70,8 +70,15 @@ def test_a_conversion_that_fails_costs_only_its_rows(tmp_path):
     assert result.failures[0].startswith("--precision int8: ")
 
 
+def test_a_standard_that_judges_no_row_fails(classifier):
+    assert run(classifier, min_cosine=0.5).failures[0].startswith("no row is lossy")
+
+
 def test_build_keeps_the_converted_model(classifier, tmp_path):
-    shapebench.build(classifier, backend="onnxruntime", out=tmp_path / "out", precision="int8")
+    built = shapebench.build(
+        classifier, backend="onnxruntime", out=tmp_path / "out", precision="int8"
+    )
+    assert any("Against the original: cosine 0.9" in note for note in built.notes)
     kept = onnx.load(tmp_path / "out" / "model.onnx")
     assert "QuantizeLinear" in {node.op_type for node in kept.graph.node}
 
@@ -100,7 +107,9 @@ def refuses(got, want):
         (lambda got, want: np.True_, (True, None)),
         (lambda got, want, inputs: len(inputs) > 1, (False, None)),
         (lambda got, want: (False, 0.25), (False, "0.25")),
-        (lambda got, want: 0.5, (True, "0.5")),
+        (lambda got, want: 0.5, (False, "it returned 0.5, not True or False")),
+        (lambda got, want: np.array([True, False]), (False, None)),
+        (lambda got, want: None, (True, None)),
         (refuses, (False, "too far")),
         (lambda got, want: got[7], (False, "it raised IndexError: list index out of range")),
     ],

@@ -56,7 +56,7 @@ def test_hot_shapes_get_clones_in_a_bundle_that_can_be_moved(specialize, layer, 
         ("batch=1 seq=8", None),
     ]
     assert found.clones[2].refusal
-    assert [step.requests for step in found.coverage] == [0.6, 0.9, 1]
+    assert [step.requests for step in found.coverage] == pytest.approx([0.6, 0.9, 1])
     assert [(row.build, row.status) for row in result.rows] == [("dynamic", "ok"), ("bundle", "ok")]
     assert result.comparisons[0].verdict == "faster"
     assert "Coverage" in html([result])
@@ -98,14 +98,37 @@ def test_padding_serves_every_length_up_to_an_edge(specialize, layer, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("backend", "refusal"), [("faulty:delay_ms=50", "no gain"), ("faulty:fault=scale", "mismatch")]
+    ("backend", "refusal", "text"),
+    [
+        ("faulty:delay_ms=50", "no gain", "is worth it"),
+        ("faulty:fault=scale", "mismatch", "could be used"),
+    ],
 )
-def test_a_clone_that_is_slow_or_wrong_is_not_taken(specialize, layer, tmp_path, backend, refusal):
+def test_a_clone_that_is_slow_or_wrong_is_not_taken(
+    specialize, layer, tmp_path, backend, refusal, text
+):
     keywords = {"backend": backend, "fallback": "onnxruntime", "max_clones": 1, "launches": 2}
     result = specialize(layer, dim="seq=3..4", requests=6, **keywords)
     assert result.specialization.clones[0].refusal.startswith(refusal)
-    assert result.recommendations[0].text.startswith("No clone is worth it")
+    assert result.recommendations[0].text.startswith(f"No clone {text}")
+    assert len(result.failures) == (refusal == "mismatch")
     assert sorted(path.name for path in (tmp_path / "b").iterdir()) == ["bundle.json", "fallback"]
+
+
+def test_a_shape_that_was_drawn_by_luck_gets_no_clone(specialize, layer):
+    found = specialize(layer, dim="seq=1..1000", requests=5, max_clones=1).specialization
+    assert found.coverage[3].requests == pytest.approx(4 / 1000)
+    assert [clone.refusal[:8] for clone in found.clones] == ["too rare"]
+
+
+def test_padding_is_refused_if_the_outputs_prove_nothing(specialize, tmp_path):
+    text = POOLED.replace(
+        "y = ReduceMean(x, a)", "m = ReduceMean(x, a) s = Sub(m, far) y = Sigmoid(s)"
+    )
+    with pytest.raises(Error, match="cannot show that padding"):
+        specialize(
+            tiny.save(tmp_path / "m.onnx", text, far=np.float32(19)), dim="seq=2..9", pad="seq"
+        )
 
 
 def test_drift_that_is_accepted_is_no_mismatch(specialize, tmp_path):
@@ -128,7 +151,7 @@ def test_drift_that_is_accepted_is_no_mismatch(specialize, tmp_path):
             {"dim": "seq=2..9", "fallback": "faulty:without=DYNAMIC_SHAPES"},
             "cannot be the fallback",
         ),
-        ({"dim": "seq=2..9", "max_size": 10}, "the fallback alone is"),
+        ({"dim": "seq=2..9", "max_size": "10B"}, "the fallback alone is"),
     ],
 )
 def test_what_cannot_work_is_refused(specialize, tmp_path, keywords, message):

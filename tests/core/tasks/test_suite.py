@@ -59,6 +59,14 @@ def test_a_suite_is_one_result_in_which_a_bad_model_costs_only_its_rows(file):
         assert (report.returncode, "strict" in report.stdout) == (0, True), report.stderr
 
 
+def test_a_baseline_may_be_another_entrys_model(file):
+    entry = '[[models]]\nmodel = "layer.onnx"\ndim = "seq=4"\n'
+    gated = f'{entry}label = "new"\nbaseline = "layer.onnx"'
+    file.write_text(SUITE.partition("[[models]]")[0] + entry + gated)
+    parts = parts_of(shapebench.suite(file))
+    assert [[row.model for row in part.rows] for part in parts] == [["layer"], ["new", "new-old"]]
+
+
 def test_resume_goes_on_after_a_kill_and_repeats_what_has_changed(file, layer):
     out, quiet = file.with_name("out.json"), {"stderr": subprocess.DEVNULL}
     process = subprocess.Popen(tiny.command("suite", file, "--json", out), **quiet)

@@ -21,6 +21,8 @@ class Demand:
     count: int
     ms: Array
     """For each launch, their median time."""
+    exact: float = 1.0
+    """The part of them that have just this shape in the whole traffic, and not one near it."""
 
     @property
     def each_ms(self) -> float:
@@ -29,6 +31,10 @@ class Demand:
     @property
     def total_ms(self) -> float:
         return self.count * self.each_ms
+
+    @property
+    def exact_ms(self) -> float:
+        return self.exact * self.total_ms
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,15 @@ def demands(heat: Heat, entry: Entry) -> list[Demand]:
     for place, request in enumerate((workload.replay or ())[: heat.replayed]):
         places[tuple(array.shape for array in workload.requests[request].values())].append(place)
     times = np.array([np.concatenate(visit.times_ns) for visit in entry.visits]) / 1e6
-    return [Demand(points[k], len(p), np.median(times[:, p], axis=1)) for k, p in places.items()]
+    due = {key: share * times.shape[1] for key, share in workload.traffic.shares.items()}
+    return [
+        Demand(points[key], len(own), np.median(times[:, own], axis=1), min(1, due[key] / len(own)))
+        for key, own in places.items()
+    ]
 
 
 def hottest(all_demands: Sequence[Demand]) -> list[Demand]:
-    return sorted(all_demands, key=lambda demand: -demand.total_ms)
+    return sorted(all_demands, key=lambda demand: -demand.exact_ms)
 
 
 def buckets(
@@ -113,6 +123,8 @@ class _Ladder:
         self._edges = np.array(sorted(set(edges)) or lengths)
         beyond = np.maximum(1, self._edges / max(1, lengths[-1]))
         clone_ms = ratio * np.interp(self._edges, lengths, costs) * beyond
+        if edges:  # Of two that cost the same, the user wants the nearer one used.
+            clone_ms *= 1 + 1e-9 * self._edges
         fits = lengths[None, :] <= self._edges[:, None]
         self._saves = np.maximum(0, costs[None, :] - clone_ms[:, None]) * counts * fits
         """By edge and length."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from shapebench.check.equivalence import FP32, compare, worst
+from shapebench.check.judge import Judge
 from shapebench.check.original import run_original
 from shapebench.check.reference import Reference
 from shapebench.deploy.routing import Padding, Side
@@ -94,6 +95,9 @@ class Padder:
                 f"{found.explain(FP32)}.",
                 "Leave out --pad, try --pad-value or --pad-side, or add --accept-drift.",
             )
+        if (doubt := Judge(reference, FP32).doubt()) and not typed.accept_drift:
+            cause = f"cannot show that padding {dimension} leaves the outputs as they are"
+            raise Error(cause, f"{doubt[:1].upper()}{doubt[1:]}.", "--accept-drift pads anyway.")
         return found.error
 
     def _run_padded(self, sets: Sequence[Arrays], amounts: Sequence[int]) -> Sequence[Arrays]:

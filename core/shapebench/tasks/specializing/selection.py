@@ -13,6 +13,8 @@ from shapebench.tasks.specializing.yard import Candidate, Yard
 PROBES, PROBE_LAUNCHES = 2, 3
 SPARES = 2
 """More shapes are tried than may be taken, as the hottest need not gain the most."""
+MOSTLY = 0.5
+"""A shape that a replay drew by luck would flatter its clone."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,17 @@ def select(
     if not ratios:
         return Selection(probes).without_clones("it served no request")
     ratio = statistics.geometric_mean(ratios)
-    estimate = (1 - ratio) * sum(d.total_ms for d in hot[:most]) / sum(d.total_ms for d in hot)
+    estimate = (1 - ratio) * sum(d.exact_ms for d in hot[:most]) / sum(d.total_ms for d in hot)
     if min(ratios) > 1 - LEAST_DIFFERENCE:
-        return Selection(probes, estimate).without_clones("no gain")
+        return Selection(probes, estimate).without_clones("no gain is in sight")
 
-    wishes = [Wish(demand.point) for demand in hot[: most + SPARES]]
+    wishes = [Wish(each.point) for each in hot if each.exact > MOSTLY][: most + SPARES]
     if padder:
         hoped = min(ratio, 1 - LEAST_DIFFERENCE)
         wishes = buckets(demands, padder.padding, padder.at_length, hoped, most, padder.edges)
+    if not wishes:
+        why = "padding costs what it gains" if padder else "too rare; --pad widens a clone"
+        return Selection(probes, estimate).without_clones(why)
     candidates = yard.candidates(wishes)
     fallback_ratio = yard.weigh(candidates)
     candidates.sort(key=lambda each: -each.record.saves)

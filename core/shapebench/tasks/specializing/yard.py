@@ -178,13 +178,11 @@ class Yard:
             reference = self._padder.as_padded(reference, [f[1] if f else 0 for f in found])
         self._shop.runner.close()
         runtime = self._runtime if contents.clones else self._dynamic.runtime
-        rule = self._lineup.rule(self._case, runtime)
         return dataclasses.replace(
             self._dynamic,
             runtime=runtime,
             build="bundle",
-            precision=self._dynamic.precision if runtime.precision == "fp32" else runtime.precision,
-            judge=dataclasses.replace(self._dynamic.judge, reference=reference, rule=rule),
+            judge=dataclasses.replace(self._dynamic.judge, reference=reference),
             second=None,
             artifact=contents.write(self._shop.crew.folder("bundle")),
             visits=[],

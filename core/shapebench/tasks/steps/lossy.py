@@ -1,11 +1,11 @@
 """Rows at a lower precision: converting the model, and finding what each such row loses."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
 from shapebench.check.original import run_original
-from shapebench.check.quality import Standards
+from shapebench.check.quality import Loss, Standards
 from shapebench.errors import Error, suggest
 from shapebench.graph import precision, traits
 from shapebench.graph.canonical import Settings
@@ -90,31 +90,57 @@ def add_converted(lineup: Lineup, name: str) -> None:
             "int8 was calibrated on generated inputs, so its speed is real but its accuracy is "
             "not. Give real ones with --inputs."
         )
+    elif name == "int8" and any(len(_samples(case)) < ENOUGH_TO_SPLIT for case in cases):
+        lineup.warnings.append(
+            "int8 is judged on the samples that calibrated it, which flatters it. Give "
+            f"{ENOUGH_TO_SPLIT} or more."
+        )
 
 
 def add_losses(result: Result, lineup: Lineup, heats: Sequence[Heat], standards: Standards) -> None:
-    """Run each lossy row on the user's samples, beside the original."""
-    rows, shop = {row.id: row for row in result.rows}, lineup.workshop
-    for heat, (case, *_) in zip(heats, lineup.cases, strict=True):
-        if not (entries := [e for e in heat.entries if e.lossy and e.runs and e.visits]):
-            continue
-        shop.progress("Finding what lossy rows lose")
-        calibrated = any(each.converted and each.variant == "int8" for each in lineup.subjects)
-        each_bytes = max(
-            sum(a.nbytes for a in outputs.values()) for outputs in case.reference.outputs
-        )
-        sets = _split(case)[1] if calibrated else _samples(case)
-        sets = sets[: max(1, MOST_BYTES // max(1, each_bytes))]
-        workload = dataclasses.replace(case.workload, checks=[*map(Sample, sets)], spare_checks=())
-        want = run_original(shop.runner, case.subject, workload).outputs
-        for entry in entries:
-            try:
-                loss = standards.loss(_outputs(lineup, entry, sets), want, sets)
-            except WorkerError as error:
-                result.failures.append(f"{entry.id}: it failed on a sample: {error}")
-                continue
-            rows[entry.id].quality = Quality(**vars(loss))
-            result.failures += (f"{entry.id}: {fault}" for fault in standards.shortfalls(loss))
+    rows = {row.id: row for row in result.rows}
+    for heat, (original, *_) in zip(heats, lineup.cases, strict=True):
+        entries = [entry for entry in heat.entries if entry.lossy and entry.runs and entry.visits]
+        for entry, loss in losses(lineup, original, entries, standards):
+            if isinstance(loss, WorkerError):
+                result.failures.append(f"{entry.id}: it failed on a sample: {loss}")
+            else:
+                rows[entry.id].quality = Quality(**vars(loss))
+                result.failures += (f"{entry.id}: {fault}" for fault in standards.shortfalls(loss))
+    _add_unjudged(result, standards)
+
+
+def losses(
+    lineup: Lineup, original: Case, entries: Sequence[Entry], standards: Standards
+) -> Iterator[tuple[Entry, Loss | WorkerError]]:
+    """Run each row on the user's samples, beside the original."""
+    if not entries:
+        return
+    lineup.workshop.progress("Finding what lossy rows lose")
+    calibrated = any(each.converted and each.variant == "int8" for each in lineup.subjects)
+    size = max(sum(a.nbytes for a in outputs.values()) for outputs in original.reference.outputs)
+    sets = _split(original)[1] if calibrated else _samples(original)
+    sets = sets[: max(1, MOST_BYTES // max(1, size))]
+    workload = dataclasses.replace(original.workload, checks=[*map(Sample, sets)], spare_checks=())
+    want = run_original(lineup.workshop.runner, original.subject, workload).outputs
+    for entry in entries:
+        try:
+            yield entry, standards.loss(_outputs(lineup, entry, sets), want, sets)
+        except WorkerError as error:
+            yield entry, error
+
+
+def _add_unjudged(result: Result, standards: Standards) -> None:
+    """A standard that no row was held to must not pass in silence."""
+    if standards == Standards():
+        return
+    variants = {row.variant or row.precision for row in result.rows if row.lossy}
+    judged = {row.variant or row.precision for row in result.rows if row.quality}
+    result.failures += (
+        f"no {name} row ran, so none was judged" for name in sorted(variants - judged)
+    )
+    if not variants:
+        result.failures.append("no row is lossy, so none was judged: add --precision or --variant")
 
 
 def _samples(case: Case) -> list[Arrays]:

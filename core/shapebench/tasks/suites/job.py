@@ -63,15 +63,17 @@ class Job:
             if text.startswith("sample:"):
                 return text
             path = find(self._located(text)).path
-            if not path.exists():
-                raise Error(f"there is no file {path}", "Check the path.")
             folder = Path(str(len(origins)))
             for file in _files(path, is_model):
                 files[(folder / file.relative_to(path.parent)).as_posix()] = file.read_bytes()
             origins[(folder / path.name).as_posix()] = self._located(text)
             return (folder / path.name).as_posix()
 
-        return Parcel(self._relocated(pack), files, origins)
+        try:
+            return Parcel(self._relocated(pack), files, origins)
+        except OSError as error:
+            cause = f"cannot read {error.filename}: {error.strerror}"
+            raise Error(cause, "Check the path.") from error
 
     def _located(self, text: str, _is_model: bool = False) -> str:
         return str(self.home / Path(text).expanduser()) if is_file(text) else text

@@ -95,7 +95,7 @@ def lines(
     """With `x_names`, each x is a place among them."""
     xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
     ends = (-0.5, len(x_names) - 0.5) if x_names else (min(0, *xs), max(xs) * 1.02 or 1)
-    x, y = Scale(*ends, MARGIN + 12, WIDTH - 12), Scale.over(ys, HEIGHT, 22)
+    x, y = Scale(ends[0], ends[1], MARGIN + 12, WIDTH - 12), Scale.over(ys, HEIGHT, 22)
 
     def curve(colour: int, name: str) -> Element:
         path = " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in series[name])
@@ -163,8 +163,8 @@ def _svg(bottom: float, *parts: Iterable[Element]) -> Element:
 
 def _x_axis(x: Scale, bottom: float, unit: str, names: Sequence[str] = ()) -> Iterator[Element]:
     every = math.ceil(len(names) * max(map(len, names), default=0) / 110) or 1
-    marks = list(enumerate(names))[::every] or [(tick, f"{tick:g}") for tick in x.ticks()]
-    for value, text in marks:
+    named = [(float(place), name) for place, name in enumerate(names)][::every]
+    for value, text in named or [(tick, f"{tick:g}") for tick in x.ticks()]:
         yield tag("line", x1=x(value), x2=x(value), y1=0, y2=bottom, class_="grid")
         yield tag("text", text, x=x(value), y=bottom + 16, text_anchor="middle")
     caption = unit + ", on a log scale" * x.log

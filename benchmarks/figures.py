@@ -1,4 +1,4 @@
-"""How the fixer's benchmarks print: markdown tables, and each figure beside its target."""
+"""How benchmarks print: markdown tables, and each figure beside its target."""
 
 import sys
 from collections.abc import Iterable, Sequence
