@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -78,7 +80,7 @@ def test_build_keeps_the_converted_model(classifier, tmp_path):
     built = shapebench.build(
         classifier, backend="onnxruntime", out=tmp_path / "out", precision="int8"
     )
-    assert any("Against the original: cosine 0.9" in note for note in built.notes)
+    assert any(re.search("Against the original: cosine (0.99|1.00)", note) for note in built.notes)
     kept = onnx.load(tmp_path / "out" / "model.onnx")
     assert "QuantizeLinear" in {node.op_type for node in kept.graph.node}
 
