@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import corpus
@@ -37,7 +38,8 @@ def shapebench(*arguments: object, program: tuple[object, ...] = HERE, **variabl
 def publish(name: str, *arguments: object, **keywords: object) -> Result:
     """Write results/NAME.json, and the same as Markdown."""
     (file := RESULTS / f"{name}.json").unlink(missing_ok=True)
-    shapebench(*arguments, "--json", file, **keywords)
+    with tempfile.TemporaryDirectory() as empty:  # So that every build is timed now.
+        shapebench(*arguments, "--json", file, SHAPEBENCH_CACHE=empty, **keywords)
     shapebench("report", file, "--out", file.with_suffix(".md"))
     return Result.read(file)
 

@@ -11,6 +11,7 @@ from shapebench.deploy.manifest import notes_from
 from shapebench.files import MB
 from shapebench.measure.host import usable_cores
 from shapebench.measure.noise import LoadMeter
+from shapebench.measure.pages import cache_in_small_pages
 from shapebench.measure.rows import Entry, Heat, Method, Problem, Visit
 from shapebench.results.document import Block
 from shapebench.workers.crew import Crew
@@ -100,6 +101,9 @@ class Launch:
         for entry in self._visits:
             self._workers[entry] = self._crew.start(entry.runtime.choice, self._method.threads)
             self._workers[entry].send("hold", requests=self._requests)
+        for entry in self._visits:
+            assert entry.artifact is not None
+            cache_in_small_pages(entry.artifact.folder, afresh=not entry.visits)
         self._each("start", lambda _, worker: worker.wait())
         # The first launch's load times are the ones reported, so there each row loads alone.
         self._each("load", load, at_once=usable_cores() if self._number else 1)

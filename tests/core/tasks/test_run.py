@@ -1,6 +1,7 @@
 """Through real workers and the real ONNX Runtime. No test here depends on how fast they are."""
 
 import json
+import os
 from pathlib import Path
 
 import jsonschema
@@ -9,6 +10,7 @@ import pytest
 
 import tiny
 from shapebench import Error
+from shapebench.files import cache_root
 from shapebench.measure import engine
 from tiny import run, statuses
 
@@ -102,6 +104,20 @@ def test_an_opset_is_converted(tmp_path):
 def test_memory_is_what_the_backend_touches(layer):
     plain, heavy = run(layer, "faulty", "faulty:touch_mb=200", dim="seq=4").rows
     assert heavy.memory_mb.peak - plain.memory_mb.peak == pytest.approx(200, rel=0.05)
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs control of the page cache")
+def test_memory_does_not_depend_on_how_the_system_has_cached_the_weights(tmp_path):
+    text = "g (int64[1, 32] ids) => (float[1, 32, 256] y) { y = Gather(table, ids) }"
+    table = np.random.default_rng(0).random((40_000, 256), np.float32)
+    model = tiny.save(tmp_path / "m.onnx", text, table=table)
+    (just_written,) = run(model).rows
+    for path in (cache_root() / "artifacts" / just_written.cache_key / "files").iterdir():
+        with path.open("rb") as file:  # As after a reboot.
+            os.fsync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    (read_back,) = run(model).rows
+    assert read_back.memory_mb.peak == pytest.approx(just_written.memory_mb.peak, abs=2)
 
 
 def test_the_dynamic_build_knows_nothing_of_the_timed_shape(layer):
