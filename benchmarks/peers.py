@@ -43,8 +43,19 @@ def bare_loop(name: str) -> float:
 def benchmark_app(name: str) -> float:
     shapes = ",".join(f"{key}{list(dims)}" for key, dims in corpus.MODELS[name].shapes.items())
     command = [Path(sys.executable).with_name("benchmark_app"), "-m", corpus.path(name)]
-    command += ["-hint", "latency", "-api", "sync", "-infer_precision", "f32", "-nthreads", "1"]
-    command += ["-pin", "NO", "-ip", "f32"] if name == "resnet50" else ["-pin", "NO"]
+    command += [
+        "-hint",
+        "none",
+        "-nstreams",
+        "1",
+        "-api",
+        "sync",
+        "-infer_precision",
+        "f32",
+        "-nthreads",
+        "1",
+    ]
+    command += ["-pin", "NO"] + ["-ip", "f32"] * (name == "resnet50")  # Not as bytes.
     printed = subprocess.check_output(
         [*command, "-shape", shapes.replace(" ", ""), "-t", str(SECONDS)]
     )

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from shapebench.measure.ratios import Claim, Pairing
+from shapebench.measure.statistics import LEAST_DIFFERENCE
 from shapebench.results.document import Comparison, Purpose, Recommendation, Row, Workload
 from shapebench.results.wording import quality_text
 
@@ -145,7 +146,7 @@ class Standings:
             return
         best = {r.variant or r.precision: r for r in sorted(self._lossy, key=self._log_ratio)[::-1]}
         for row in best.values():
-            ahead = self._log_ratio(row) < self._log_ratio(self._ranked[0])
+            ahead = self._log_ratio(row) < self._log_ratio(self._ranked[0]) - LEAST_DIFFERENCE
             if ahead and self._verdict(row, self.baseline) == "faster":
                 speed = 1 / self._decided[row.id, self.baseline.id].ratio
                 base = YOURS if self.baseline.build == "original" else self.baseline.name

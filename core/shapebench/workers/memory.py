@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+from collections import Counter, defaultdict
 from pathlib import Path
 
 PROC = Path("/proc/self")
@@ -22,16 +23,30 @@ class Meter:
 
 def mapped_from(folder: Path) -> int | None:
     """The resident bytes that are mapped from files in a folder, where the system tells."""
-    place, total, inside = f" {folder.resolve()}/", 0, False
+    files = _mapped_files(folder)
+    return None if files is None else sum(max(names.values()) for names in files.values())
+
+
+def counted_again(folder: Path) -> int:
+    """A file that is mapped under several names is in memory once, and resident under each."""
+    files = (_mapped_files(folder) or {}).values()
+    return sum(sum(names.values()) - max(names.values()) for names in files)
+
+
+def _mapped_files(folder: Path) -> dict[str, Counter[str]] | None:
+    """Resident bytes, by inode and name."""
+    place, files, found = f" {folder.resolve()}/", defaultdict[str, Counter[str]](Counter), None
     try:
         with (PROC / "smaps").open(errors="surrogateescape") as lines:
             for line in lines:
-                inside = inside or place in line
-                if inside and line.startswith("Rss:"):
-                    total, inside = total + 1024 * int(line.split()[1]), False
+                if place in line:
+                    found = line.split(maxsplit=5)[4:]
+                elif found and line.startswith("Rss:"):
+                    files[found[0]][found[1]] += 1024 * int(line.split()[1])
+                    found = None
     except OSError:
         return None
-    return total
+    return files
 
 
 def _status(key: str) -> int | None:

@@ -95,7 +95,7 @@ class Service:
     def load(self, artifact: str) -> dict[str, Any]:
         self.unload()
         self.artifact = Path(artifact)
-        is_bundle = (self.artifact / BUNDLE).exists()
+        self.is_bundle = is_bundle = (self.artifact / BUNDLE).exists()
         self.manifest = Manifest.read(self.artifact / FALLBACK if is_bundle else self.artifact)
         self.requests = [self._own_inputs(feeds) for feeds in self.requests]
         start = time.perf_counter()
@@ -119,12 +119,12 @@ class Service:
     def warm_up(self, request: int, most_seconds: float) -> dict[str, Any]:
         feeds = self.requests[request]
         first = self.callers.block(None, [feeds], seconds=0)
-        first_bytes = self.meter.peak()
+        first_bytes = self._peak()
         call_ns, calls, stable = self.callers.warm_up(feeds, most_seconds)
         return {
             "first_call_ns": first.times_ns[0],
             "first_bytes": first_bytes,
-            "warm_bytes": self.meter.peak(),
+            "warm_bytes": self._peak(),
             "warm_mapped_bytes": memory.mapped_from(self.artifact),
             "call_ns": call_ns,
             "calls": calls + 1,
@@ -134,7 +134,7 @@ class Service:
     def block(self, previous: int, requests: list[int], seconds: float | None) -> dict[str, Any]:
         feeds = [self.requests[index] for index in requests]
         calls = self.callers.block(self.requests[previous], feeds, seconds)
-        return {**vars(calls), "peak_bytes": self.meter.peak()}
+        return {**vars(calls), "peak_bytes": self._peak()}
 
     def profile(self, artifact: str, calls: int) -> Sequence[Kernel] | None:
         """On the first of the requests that it holds."""
@@ -145,7 +145,7 @@ class Service:
     def memory(self) -> dict[str, float | None]:
         held = [session.device_mb() for session in self.callers.sessions]
         return {
-            "peak_bytes": self.meter.peak(),
+            "peak_bytes": self._peak(),
             "mapped_bytes": memory.mapped_from(self.artifact),
             "device_mb": None if None in held else sum(filter(None, held)),
         }
@@ -166,6 +166,9 @@ class Service:
 
         sets = map(self._own_inputs, load_sets(Path(inputs)))
         save_sets(Path(out), (outputs(number, feeds) for number, feeds in enumerate(sets)))
+
+    def _peak(self) -> int:
+        return self.meter.peak() - (memory.counted_again(self.artifact) if self.is_bundle else 0)
 
     def _own_inputs(self, feeds: Arrays) -> Arrays:
         """A workload serves several graphs, and an input that one has may be frozen in another."""

@@ -10,8 +10,9 @@ import pytest
 
 import tiny
 from shapebench import Error
-from shapebench.files import cache_root
+from shapebench.files import MB, cache_root
 from shapebench.measure import engine
+from shapebench.workers import memory
 from tiny import run, statuses
 
 pytestmark = pytest.mark.usefixtures("plugins")
@@ -118,6 +119,15 @@ def test_memory_does_not_depend_on_how_the_system_has_cached_the_weights(tmp_pat
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     (read_back,) = run(model).rows
     assert read_back.memory_mb.peak == pytest.approx(just_written.memory_mb.peak, abs=2)
+
+
+@pytest.mark.skipif(not memory.PROC.exists(), reason="needs /proc")
+def test_weights_that_clones_share_count_once(tmp_path):
+    (tmp_path / "a").write_bytes(bytes(MB))
+    os.link(tmp_path / "a", tmp_path / "b")
+    maps = [np.memmap(tmp_path / name, mode="r") for name in "ab"]
+    assert not any(each.any() for each in maps)
+    assert (memory.mapped_from(tmp_path), memory.counted_again(tmp_path)) == (MB, MB)
 
 
 def test_the_dynamic_build_knows_nothing_of_the_timed_shape(layer):

@@ -55,14 +55,14 @@ def select(
         why = "padding costs what it gains" if padder else "too rare; --pad widens a clone"
         return Selection(probes, estimate).without_clones(why)
     candidates = yard.candidates(wishes)
-    fallback_ratio = yard.weigh(candidates)
+    gain = yard.weigh(candidates)
     candidates.sort(key=lambda each: -each.record.saves)
     taken: list[Candidate] = []
     for each in candidates:
         each.record.refusal = each.record.refusal or _refusal(yard, each, taken, most, most_bytes)
         taken += [] if each.record.refusal else [each]
-    left = 1 - sum(each.dynamic_share for each in taken)
-    gain = sum(each.record.saves for each in taken) - left * (fallback_ratio - 1)
+    if len(taken) < sum(each.record.comparison is not None for each in candidates):
+        gain = yard.weigh(taken)  # Fewer clones leave more of the caches to each.
     chosen = Selection(candidates, estimate, gain)
     return chosen if taken and gain > 0 else chosen.without_clones("it slows the fallback as much")
 

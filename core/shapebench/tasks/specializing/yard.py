@@ -1,7 +1,6 @@
 """Building clones, and measuring bundles of them against the dynamic build alone."""
 
 import dataclasses
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -40,8 +39,6 @@ class Candidate:
     built: tuple[Clone, Artifact] | None = None
     checks: Sequence[Arrays] = ()
     """At its own shape, at its shortest, and one step outside on every side."""
-    dynamic_share: float = 0.0
-    """Of the dynamic build's time, on its requests."""
 
 
 class Yard:
@@ -96,10 +93,11 @@ class Yard:
 
     def weigh(self, candidates: Sequence[Candidate], launches: int | None = None) -> float:
         """Record each clone's gain on its own requests, in the mixed order, where it shares the
-        caches with the others. Returns the ratio by which they slow the fallback, if they do.
+        caches with the others. Returns their
+        gain together, less what they cost the fallback.
         """
         if not (built := [each for each in candidates if each.built and not each.record.refusal]):
-            return 1.0
+            return 0.0
         heat, bundle = self.race(built, "Trying clones", launches), self.contents(built).bundle
         alone, together = (demands(heat, entry) for entry in heat.entries)
         found = [route(each.point.shapes, bundle.clones, bundle.padding) for each in alone]
@@ -114,14 +112,10 @@ class Yard:
                 row = base.model_copy(update={"id": each.record.shape})
                 claims[place] = Claim(row, base, "baseline", Estimate.of(ratios.tolist()))
             each.record.requests = float(counts[own].sum() / counts.sum())
-            each.dynamic_share = float(before[own].sum() / before.sum())
+            each.record.saves = float((before[own].sum() - after[own].sum()) / before.sum())
         for place, comparison in zip(claims, decide(list(claims.values())), strict=True):
             built[place].record.comparison = comparison
-            built[place].record.saves = built[place].dynamic_share * (1 - comparison.ratio)
-        if not (cold := owners == -1).any():
-            return 1.0
-        change = Estimate.of(np.log(after[cold].sum(axis=0) / before[cold].sum(axis=0)).tolist())
-        return math.exp(change.mean) if change.verdict() == "slower" else 1.0
+        return 1 - float(after.sum() / before.sum())
 
     def _candidate(self, wish: Wish) -> Candidate:
         plan, padding = self._lineup.plan, self._padder.padding if self._padder else None
