@@ -1,4 +1,4 @@
-"""Our figures beside benchmark_app's and a bare loop's, and a known memory. About 3 minutes."""
+"""Our figures beside benchmark_app's and a bare loop's, and a known memory. About 5 minutes."""
 
 import os
 import re
@@ -13,7 +13,7 @@ import shapebench
 from figures import Figure, conclude
 from publish import TEST_BACKENDS
 
-TURNS, SECONDS = 5, 1
+TURNS, SECONDS = 15, 1
 BARE_LOOP = """
 import statistics, sys, time
 import numpy, onnxruntime

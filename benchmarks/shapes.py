@@ -1,4 +1,4 @@
-"""Do static shapes pay? Single shapes and a mix, published in results/. About 6 minutes."""
+"""Do static shapes pay? Single shapes and a mix, published in results/. About 8 minutes."""
 
 import subprocess
 import sys
@@ -18,15 +18,15 @@ SINGLE = {"matmul": ["sample:matmul"]} | {
 }
 BACKENDS = ("onnxruntime", "openvino", "tvm")
 READ_LOG = """
-import resource, sys, time
+import sys
 from pathlib import Path
 from shapebench.backend import TensorSpec
 from shapebench.inputs.log import read_log
 from shapebench.inputs.signature import Signature
-before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+from shapebench.workers.memory import Meter
+meter = Meter()
 log = read_log(Path(sys.argv[1]), Signature([TensorSpec("x", "int64", ("batch", "seq"))]))
-grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-print(f"{log.tally.total:,} rows in {time.perf_counter() - start:.0f} s and {grown:.0f} MB")
+print(f"{log.tally.total:,} rows in {meter.peak() / 2**20:.0f} MB")
 """
 
 

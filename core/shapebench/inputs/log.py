@@ -62,6 +62,8 @@ def _parse(
 
 
 def _whole_number(cell: str, delimiter: str) -> int:
+    if cell.isascii() and cell.isdigit() and len(cell) <= 18:  # Nearly all, so it is quick.
+        return int(cell)
     text = cell.strip().removeprefix("=").strip("'\" ")
     if not text:
         raise ValueError("the cell is empty", "Fill it in, or remove the row.")
