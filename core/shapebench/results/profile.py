@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from shapebench.results.document import Kernel, Row
-from shapebench.results.wording import Listing, figure
+from shapebench.results.wording import Listing, figure, shortened
 
 MOST_OPERATORS, MOST_NODES, MOST_DIFFERENCES = 10, 8, 7
 LAYOUT = "(layout changes)"
@@ -75,7 +75,7 @@ def _side_by_side(
     shown, rest = (names, []) if verbose else (names[:most], names[most:])
     longest = LONGEST_OPERATOR if len(rows) > 3 else LONGEST_NODE
     lines = [
-        [n if verbose else _short(n, longest), *(_ms(c.get(n)) for c in columns)] for n in shown
+        [n if verbose else shortened(n, longest), *(_ms(c.get(n)) for c in columns)] for n in shown
     ]
     if rest:
         lines.append([f"{len(rest)} more", *(_ms(sum(c.get(n, 0) for n in rest)) for c in columns)])
@@ -95,7 +95,7 @@ def _differences(static: Row, other: Row) -> Listing:
     largest = sorted(changes, key=lambda op: -abs(changes[op]))[:MOST_DIFFERENCES]
     lines = [
         [
-            _short(op, 30),
+            shortened(op, 30),
             *(str(counts[0][op]), _ms(ours.get(op)), str(counts[1][op]), _ms(theirs.get(op))),
             f"{changes[op]:+.3f}",
         ]
@@ -110,8 +110,3 @@ def _differences(static: Row, other: Row) -> Listing:
 
 def _ms(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}" if value < 1 else figure(value)
-
-
-def _short(name: str, longest: int) -> str:
-    half = longest // 2
-    return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shapebench.results.document import Job, Result
-from shapebench.results.wording import Listing, figure, speed
+from shapebench.results.wording import Listing, figure, shortened, speed
 
 
 def as_job(result: Result, digest: str) -> Result:
@@ -49,7 +49,7 @@ def parts_of(result: Result) -> list[Result]:
 
 def summary(result: Result) -> Listing:
     lines = [line for part in parts_of(result) for line in _summary_lines(part)]
-    headers = ["model", "best row", "ms", "speed vs\nbaseline", "MB", "rows\nok", "checks"]
+    headers = ["model", "row to use", "ms", "speed vs\nbaseline", "MB", "rows\nok", "checks"]
     note = ["* Other rows cannot be told from it."] * any(c[1].endswith("*") for c in lines)
     note += ["The suite is not complete: --resume goes on with it."] * (not result.complete)
     return Listing("The suite", headers, lines, {2, 4, 5}, note)
@@ -85,7 +85,7 @@ def _summary_lines(part: Result) -> Iterator[list[str]]:
         use = advice[workload.id].use if workload.id in advice else []
         best = next((row for row in rows if row.id in use[:1]), None)
         yield [
-            f"  {workload.id}" if several else label,
+            f"  {shortened(workload.id, 20)}" if several else label,
             best.name + "*" * (len(use) > 1) if best else "-",
             figure(best.time_ms if best else None),
             speed(against[best.id]) if best and best.id in against else "-",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from shapebench.results.formats.html.markup import tag
+from shapebench.results.wording import shortened
 
 WIDTH, HEIGHT, LANE, MARGIN, LABELS = 860, 260, 26, 44, 230
 COLOURS = 10
@@ -179,8 +180,7 @@ def _y_axis(y: Scale, unit: str) -> Iterator[Element]:
 
 
 def _label(text: str, x: float, y: float) -> Element:
-    short = text if len(text) <= LONGEST_LABEL else f"{text[:14]}…{text[15 - LONGEST_LABEL :]}"
-    return tag("text", short, x=x, y=y, text_anchor="end")
+    return tag("text", shortened(text, LONGEST_LABEL), x=x, y=y, text_anchor="end")
 
 
 def _legend(names: Iterable[str]) -> Element:
