@@ -6,7 +6,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo install schema test test-all clean
+.PHONY: demo install schema surface test test-all clean
 
 demo: install
 	$(BIN)/shapebench run sample:encoder
@@ -22,6 +22,9 @@ test-all: test
 schema: install
 	$(BIN)/python -c "import json, shapebench; \
 	print(json.dumps(shapebench.Result.model_json_schema(), indent=1))" > results/schema.json
+
+surface: install
+	$(BIN)/python tests/released/surface.py --update
 
 clean:
 	rm -rf .venv .tox
