@@ -20,8 +20,7 @@ test-all: test
 	$(BIN)/tox run -e executorch
 
 schema: install
-	$(BIN)/python -c "import json, shapebench; \
-	print(json.dumps(shapebench.Result.model_json_schema(), indent=1))" > results/schema.json
+	$(BIN)/python benchmarks/publish.py
 
 surface: install
 	$(BIN)/python tests/released/surface.py --update

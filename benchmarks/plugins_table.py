@@ -16,7 +16,8 @@ from pathlib import Path
 
 import corpus
 from figures import Figure, conclude
-from shapebench.results.document import Result, Row
+from publish import save_small
+from shapebench import Result, Row
 
 ROOT = Path(__file__).resolve().parents[1]
 MODELS = ("minilm", "resnet50", "ocr-rec", "magika")
@@ -75,7 +76,8 @@ def main(models: Sequence[str], launches: int, out: Path) -> None:
             flags += ["--no-original", "--no-dynamic", "--threads=1", f"--launches={launches}"]
             shapebench(python, "run", corpus.path(model).name, *flags, "--json", file, cache=cache)
             files.append(file)
-            return Result.read(file)
+            save_small(result := Result.read(file), file)
+            return result
 
         for model in models:
             found += figures(model, run(model, BACKENDS, out / f"plugins-{model}.json"))

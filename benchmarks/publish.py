@@ -1,5 +1,9 @@
-"""Running the command as a user does, and keeping its result in results/."""
+"""Running the command as a user does, and keeping its result in results/.
 
+Run by itself, it writes results/schema.json.
+"""
+
+import json
 import math
 import os
 import subprocess
@@ -36,12 +40,38 @@ def shapebench(*arguments: object, program: tuple[object, ...] = HERE, **variabl
 
 
 def publish(name: str, *arguments: object, **keywords: object) -> Result:
-    """Write results/NAME.json, and the same as Markdown."""
-    (file := RESULTS / f"{name}.json").unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory() as empty:  # So that every build is timed now.
-        shapebench(*arguments, "--json", file, SHAPEBENCH_CACHE=empty, **keywords)
-    shapebench("report", file, "--out", file.with_suffix(".md"))
-    return Result.read(file)
+    """Write results/NAME.md, and results/NAME.json without raw samples. The result has them."""
+    with tempfile.TemporaryDirectory() as folder:
+        whole, empty = Path(folder, "result.json"), Path(folder, "cache")  # Every build is timed.
+        shapebench(*arguments, "--json", whole, SHAPEBENCH_CACHE=str(empty), **keywords)
+        result = Result.read(whole)
+        shapebench("report", whole, "--out", RESULTS / f"{name}.md")
+    save_small(result, RESULTS / f"{name}.json")
+    return result
+
+
+def save_small(result: Result, file: Path) -> None:
+    """Still a result, with each launch's time. A profile's tables are in the Markdown."""
+    document = result.model_dump(mode="json")
+    for row in document["rows"]:
+        row.update(samples=[], profile=None)
+        for launch in row["launches"]:
+            launch["blocks"] = []
+    save_json(document, file)
+
+
+def save_json(document: dict[str, object], file: Path) -> None:
+    """A line for each row, comparison or definition."""
+
+    def spelt(value: object, depth: int) -> str:
+        if not (depth and value and isinstance(value, dict | list)):
+            return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        if isinstance(value, list):
+            return "[\n" + ",\n".join(spelt(item, depth - 1) for item in value) + "\n]"
+        pairs = (f"{json.dumps(key)}:{spelt(item, depth - 1)}" for key, item in value.items())
+        return "{\n" + ",\n".join(pairs) + "\n}"
+
+    file.write_text(spelt(document, 2) + "\n", encoding="utf-8")
 
 
 def ratio(result: Result, name: str, baseline: str) -> float:
@@ -50,3 +80,7 @@ def ratio(result: Result, name: str, baseline: str) -> float:
     rows = {row.name: row for row in result.rows}
     ratios = pairing_for(result, result.workloads[0]).log_ratios(rows[name], rows[baseline])
     return math.exp(Estimate.of(ratios).mean)
+
+
+if __name__ == "__main__":
+    save_json(Result.model_json_schema(), RESULTS / "schema.json")
