@@ -18,7 +18,7 @@ from publish import WORKLOADS, model, publish
 from shapebench.backend import Session, TensorSpec
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.model import Model
-from shapebench.deploy.routing import Clone
+from shapebench.deploy.routing import CloneShapes
 
 CASES = {
     "minilm": [model("minilm"), "--workload", WORKLOADS / "sentence-encoder.csv"],
@@ -42,7 +42,7 @@ class Idle(Session):
 def dispatch() -> Figure:
     """Three inputs and four clones. With no outputs, nothing is copied."""
     specs = tuple(TensorSpec(name, "int64", ("batch", "seq")) for name in "abc")
-    clones = tuple(Clone(dict.fromkeys("abc", (1, seq))) for seq in (16, 32, 64, 128))
+    clones = tuple(CloneShapes(dict.fromkeys("abc", (1, seq))) for seq in (16, 32, 64, 128))
     loaded = Model(SimpleNamespace(inputs=specs, outputs=()), [idle := Idle()] * 5, Bundle(clones))
     feeds = {name: np.zeros((1, 128), np.int64) for name in "abc"}
 

@@ -20,9 +20,9 @@ import onnx
 import corpus
 import shapebench
 from figures import Figure, conclude, table
-from fix_race import RUNTIMES, Judge
+from fix_race import RUNTIMES, OutputChecker
 from shapebench.graph.load import load
-from shapebench.graph.traits import count_nodes
+from shapebench.graph.properties import count_nodes
 
 PACKAGES = "polygraphy==0.53.6", "onnx-graphsurgeon==0.6.1", "onnxsim==0.8.1", "onnxslim==0.1.98"
 OURS, PEERS = ("unverified", "verified"), ("polygraphy", "onnxsim", "onnxslim")
@@ -77,7 +77,7 @@ def measure(name: str, python: Path, folder: Path) -> tuple[dict[str, Run], str,
     """Each command's run, the best peer, and our graph's time over its graph's on each runtime."""
     source = frozen(name, folder)
     inputs = shapebench.inspect(corpus.path(name), **corpus.keywords(name)).fixed.inputs
-    judge, runs = Judge(source, inputs, corpus.MODELS[name].values), {}
+    judge, runs = OutputChecker(source, inputs, corpus.MODELS[name].values), {}
     shapes = {spec.name: spec.shape for spec in inputs}
     for tool, (program, *arguments) in commands(name, source, shapes).items():
         timed = [python, "-c", STOPWATCH, python.with_name(program), *arguments]

@@ -11,7 +11,7 @@ import openvino
 
 from shapebench.backend import TensorSpec
 from shapebench.check.equivalence import compare, rule_for
-from shapebench.graph import traits
+from shapebench.graph import properties
 from shapebench.graph.load import load
 from shapebench.graph.nodes import is_random
 
@@ -42,12 +42,12 @@ def on_openvino(path: Path) -> Call:
 RUNTIMES = {"ONNX Runtime": on_onnxruntime, "OpenVINO": on_openvino}
 
 
-class Judge:
+class OutputChecker:
     def __init__(
         self, original: Path, inputs: Sequence[TensorSpec], values: Mapping[str, Sequence[float]]
     ) -> None:
         self._feeds = {spec.name: _made_up(spec, values) for spec in inputs}
-        self._rule = rule_for(traits.precision(load(original)))
+        self._rule = rule_for(properties.precision(load(original)))
         self._draws, self._wanted = _draws(original), self._outputs(original)
 
     def is_right(self, path: Path) -> bool:

@@ -14,7 +14,7 @@ import corpus
 import publish
 import shapebench
 from figures import Figure, conclude
-from shapebench import registry
+from shapebench.backends import registry
 from shapebench.deploy.artifact import open_session
 from shapebench.deploy.manifest import Manifest
 from shapebench.inputs.source import find

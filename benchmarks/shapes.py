@@ -21,7 +21,7 @@ READ_LOG = """
 import sys
 from pathlib import Path
 from shapebench.backend import TensorSpec
-from shapebench.inputs.log import read_log
+from shapebench.inputs.workload_log import read_log
 from shapebench.inputs.signature import Signature
 from shapebench.workers.memory import Meter
 meter = Meter()

@@ -22,7 +22,7 @@ from shapebench_cli.commands import (
     specialize,
     suite,
 )
-from shapebench_cli.habits import refuse_foreign_flags
+from shapebench_cli.foreign_flags import refuse_foreign_flags
 
 EXIT_INTERRUPTED = 130
 

@@ -14,7 +14,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from shapebench.graph.binding import Binding
-from shapebench.graph.canonical import Report, Settings, canonicalize
+from shapebench.graph.canonical import FixSettings, Report, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.save import save
 
@@ -148,6 +148,6 @@ def fixed(model, shapes=None, frozen=None, **settings):
     shapes = {name: dims for name, dims in known.items() if name not in skipped} | (shapes or {})
     with tempfile.TemporaryDirectory() as folder:
         loaded = load(saved(model, Path(folder)))
-        report = canonicalize(loaded, Binding(shapes, frozen), Settings(**settings))
+        report = canonicalize(loaded, Binding(shapes, frozen), FixSettings(**settings))
         save(loaded, out := Path(folder, "fixed.onnx"))
         return Outcome(model, onnx.load(out), report, shapes, frozen)

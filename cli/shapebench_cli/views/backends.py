@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from shapebench.artifacts.runtime import Runtime
+from shapebench.workers.probe import BackendInfo
 from shapebench_cli.views.console import say
 
 INDENT = "  "
 
 
-def show_backends(runtimes: Sequence[Runtime], warnings: Sequence[str], with_options: bool) -> None:
+def show_backends(
+    runtimes: Sequence[BackendInfo], warnings: Sequence[str], with_options: bool
+) -> None:
     for runtime in runtimes:
         probe = runtime.probe
         if probe.can_run:

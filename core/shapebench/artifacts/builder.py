@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapebench.artifacts.cache import Cache
-from shapebench.artifacts.runtime import Runtime
 from shapebench.backend import BuildJob
 from shapebench.deploy import cpu, manifest
 from shapebench.deploy.manifest import FILES, Manifest
 from shapebench.files import size_of
-from shapebench.workers.crew import Crew
+from shapebench.workers.pool import WorkerPool
+from shapebench.workers.probe import BackendInfo
 from shapebench.workers.protocol import encode
 
 
@@ -24,7 +24,7 @@ class Artifact:
     cached: bool = False
 
 
-def cache_key(runtime: Runtime, job: BuildJob, graph_hash: str) -> str:
+def cache_key(runtime: BackendInfo, job: BuildJob, graph_hash: str) -> str:
     """Everything that can change what a build writes."""
     facts = {
         "manifest": manifest.VERSION,
@@ -39,17 +39,17 @@ def cache_key(runtime: Runtime, job: BuildJob, graph_hash: str) -> str:
 
 
 def build_artifact(
-    crew: Crew, cache: Cache, runtime: Runtime, job: BuildJob, graph_hash: str
+    pool: WorkerPool, cache: Cache, runtime: BackendInfo, job: BuildJob, graph_hash: str
 ) -> Artifact:
     """Raises `WorkerError` if the backend declines or fails."""
     job = dataclasses.replace(job, cache=cache.backend_folder(runtime.choice.name))
 
     def build(out: Path) -> None:
-        with crew.worker(runtime.choice, job.resources.threads) as worker:
+        with pool.worker(runtime.choice, job.resources.threads) as worker:
             worker.call("build", job=job, out=out)
 
     if not runtime.ahead_of_time:
-        build(folder := crew.folder("artifact"))
+        build(folder := pool.folder("artifact"))
         return Artifact(folder, Manifest.read(folder), job.model.stat().st_size)
     key = cache_key(runtime, job, graph_hash)
     folder, cached = cache.fetch(key, build)

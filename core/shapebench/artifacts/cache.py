@@ -24,7 +24,7 @@ DRAFT = "draft-"
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     folder: Path
     size: int
     last_used: float
@@ -80,16 +80,16 @@ class Cache:
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheEntry]:
         """The least recently used first."""
         found = []
         for folder in self._artifacts.iterdir():
             with contextlib.suppress(OSError):  # Another run may be changing it.
                 stamp = folder / MANIFEST if (folder / MANIFEST).exists() else folder
-                found.append(Entry(folder, size_of(folder), stamp.stat().st_mtime))
+                found.append(CacheEntry(folder, size_of(folder), stamp.stat().st_mtime))
         return sorted(found, key=lambda entry: entry.last_used)
 
-    def trim(self, most_bytes: float) -> list[Entry]:
+    def trim(self, most_bytes: float) -> list[CacheEntry]:
         """Remove abandoned drafts, and artifacts that are not in use, down to a size."""
         with self._lock():
             in_use, entries, removed = self._in_use(), self.entries(), []
@@ -102,7 +102,7 @@ class Cache:
                     removed.append(entry)
         return removed
 
-    def clear(self) -> list[Entry]:
+    def clear(self) -> list[CacheEntry]:
         removed = self.trim(-1)
         if not self.entries():
             for name in ("backends", "hub"):

@@ -13,15 +13,15 @@ from typing import Literal
 import numpy as np
 import onnx_ir as ir
 
-from shapebench.check.equivalence import Rule, compare, is_float
-from shapebench.check.reference import Runner, run_reference
+from shapebench.arrays import Array, Arrays
+from shapebench.check.equivalence import Tolerance, compare, is_float
+from shapebench.check.reference import ModelRunner, run_reference
 from shapebench.errors import Error
-from shapebench.graph import interface, traits
-from shapebench.graph.cuts import Cutter, Nodes
+from shapebench.graph import interface, properties
 from shapebench.graph.save import save
+from shapebench.graph.subgraphs import Cutter, Nodes
 from shapebench.progress import Progress
-from shapebench.workers.handle import WorkerError
-from shapebench.workers.protocol import Array, Arrays
+from shapebench.workers.client import WorkerError
 
 Kind = Literal["operator", "fusion", "rounding", "failure"]
 STAGES = {"build": "build", "load": "load", "compute": "run"}
@@ -37,7 +37,7 @@ CLEARLY_OFF = 1 / 10
 
 
 @dataclass(frozen=True)
-class Trial:
+class PieceRun:
     """One piece on the backend."""
 
     nodes: Nodes
@@ -51,19 +51,24 @@ class Trial:
 
 class Bisection:
     def __init__(
-        self, graph: Path, suspect: Runner, reference: Runner, rule: Rule, progress: Progress
+        self,
+        graph: Path,
+        suspect: ModelRunner,
+        reference: ModelRunner,
+        rule: Tolerance,
+        progress: Progress,
     ) -> None:
         self.cutter, self.builds = Cutter(graph), 0
         self._suspect, self._reference = suspect, reference
         self._rule, self._progress = rule, progress
         self._known: Arrays = {}
 
-    def whole(self, feeds: Arrays) -> Trial:
+    def whole(self, feeds: Arrays) -> PieceRun:
         """Later pieces are fed what the reference computes from these feeds."""
         self._known = dict(feeds)
         return self._try(self.cutter.nodes)
 
-    def narrow(self, whole: Trial) -> tuple[Kind, Trial]:
+    def narrow(self, whole: PieceRun) -> tuple[Kind, PieceRun]:
         nodes, cuts, showing = self.cutter.nodes, self.cutter.cuts(), [whole]
 
         def shows(piece: Nodes) -> bool:
@@ -83,7 +88,7 @@ class Bisection:
     def write(self, nodes: Nodes, path: Path) -> None:
         save(self.cutter.piece(nodes), path)
 
-    def _classify(self, trial: Trial) -> tuple[Kind, Trial]:
+    def _classify(self, trial: PieceRun) -> tuple[Kind, PieceRun]:
         if trial.symptom != "mismatch":
             return "failure", trial
         if self._amplifies_rounding(trial):
@@ -99,7 +104,7 @@ class Bisection:
                 return "operator", replace(first, symptom="mismatch", detail=found.explain(strict))
         return "fusion", trial
 
-    def _amplifies_rounding(self, trial: Trial) -> bool:
+    def _amplifies_rounding(self, trial: PieceRun) -> bool:
         """Whether the reference itself departs as far, when rounding is added inside the piece."""
         assert trial.got is not None
         name = compare(trial.got, trial.want, self._rule).output
@@ -118,7 +123,7 @@ class Bisection:
         moves = [_distance(each[name], trial.want[name]) for each in results if name in each]
         return max(moves, default=0) >= EXPLAINS * _distance(trial.got[name], trial.want[name])
 
-    def _try(self, nodes: Nodes) -> Trial:
+    def _try(self, nodes: Nodes) -> PieceRun:
         self.builds += 1
         self._progress(f"Build {self.builds}: {len(nodes)} of {len(self.cutter.nodes)} nodes")
         piece = self.cutter.piece(nodes)
@@ -126,20 +131,22 @@ class Bisection:
         try:
             self._open(self._suspect, piece, path, feeds)
             self._open(self._reference, piece, path, feeds)
-            right = run_reference(self._reference, [feeds], (), bool(traits.random_outputs(piece)))
+            right = run_reference(
+                self._reference, [feeds], (), bool(properties.random_outputs(piece))
+            )
             want = {n: array for n, array in right.outputs[0].items() if n not in right.random}
             self._known |= right.outputs[0]
             try:
                 (got,) = self._suspect.run([feeds])
             except WorkerError as error:
                 symptom = f"{error.kind} at {STAGES.get(error.op, error.op)}"
-                return Trial(nodes, feeds, want, None, symptom, str(error))
+                return PieceRun(nodes, feeds, want, None, symptom, str(error))
         finally:
             shutil.rmtree(path.parent, ignore_errors=True)
         found = compare(got, want, self._rule)
         if found.error <= self._rule.limit:
-            return Trial(nodes, feeds, want, got)
-        return Trial(nodes, feeds, want, got, "mismatch", found.explain(self._rule))
+            return PieceRun(nodes, feeds, want, got)
+        return PieceRun(nodes, feeds, want, got, "mismatch", found.explain(self._rule))
 
     def _feeds(self, piece: ir.Model) -> Arrays:
         names = [value.name or "" for value in piece.graph.inputs]
@@ -148,7 +155,7 @@ class Bisection:
             self._known |= self._run(self._reference, source, [self._feeds(source)])[0]
         return {name: self._known[name] for name in names}
 
-    def _run(self, runner: Runner, piece: ir.Model, sets: list[Arrays]) -> list[Arrays]:
+    def _run(self, runner: ModelRunner, piece: ir.Model, sets: list[Arrays]) -> list[Arrays]:
         self._open(runner, piece, path := self._save(piece), sets[0])
         try:
             return runner.run(sets)
@@ -159,10 +166,10 @@ class Bisection:
             shutil.rmtree(path.parent, ignore_errors=True)
 
     def _save(self, piece: ir.Model) -> Path:
-        save(piece, path := self._reference.crew.folder("piece") / "model.onnx")
+        save(piece, path := self._reference.pool.folder("piece") / "model.onnx")
         return path
 
-    def _open(self, runner: Runner, piece: ir.Model, path: Path, feeds: Arrays) -> None:
+    def _open(self, runner: ModelRunner, piece: ir.Model, path: Path, feeds: Arrays) -> None:
         inputs = interface.input_specs(piece)
         shapes = {s.name: feeds[s.name].shape for s in inputs if s.shape != feeds[s.name].shape}
         ranges = {name: (shape, shape) for name, shape in shapes.items()}

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapebench.deploy.guards import dtype_name, show_shape
-from shapebench.workers.protocol import Array
+from shapebench.arrays import Array, dtype_name, show_shape
 
 FLOOR = 1e-3
 CHANNEL_VALUES = 64
@@ -39,18 +38,20 @@ def rms_error(got: Array, want: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Rule:
+class Tolerance:
     name: str
     measure: Callable[[Array, Array], float]
     limit: float
 
 
-FP32 = Rule("fp32", peak_error, 3e-3)
-HALF = Rule("16-bit", rms_error, 0.1)
-QUANTIZED = Rule("quantized", rms_error, 0.3)
+FP32 = Tolerance("fp32", peak_error, 3e-3)
+HALF = Tolerance("16-bit", rms_error, 0.1)
+QUANTIZED = Tolerance("quantized", rms_error, 0.3)
 
 
-def rule_for(model_precision: str, arithmetic: str = "fp32", limit: float | None = None) -> Rule:
+def rule_for(
+    model_precision: str, arithmetic: str = "fp32", limit: float | None = None
+) -> Tolerance:
     if model_precision == "int8":
         rule = QUANTIZED
     else:
@@ -68,7 +69,7 @@ class Difference:
     fault: str = ""
     """What makes the error infinite."""
 
-    def explain(self, rule: Rule) -> str:
+    def explain(self, rule: Tolerance) -> str:
         excess = f"is off by {self.error:.2g}, over the limit of {rule.limit:g}"
         return f"'{self.output}' {self.fault or excess}"
 
@@ -77,12 +78,12 @@ def worst(differences: Iterable[Difference]) -> Difference:
     return max(differences, key=lambda found: found.error, default=Difference())
 
 
-def compare(got: Mapping[str, Array], want: Mapping[str, Array], rule: Rule) -> Difference:
+def compare(got: Mapping[str, Array], want: Mapping[str, Array], rule: Tolerance) -> Difference:
     """The worst difference over the outputs in `want`."""
     return worst(difference(name, got[name], array, rule) for name, array in want.items())
 
 
-def difference(name: str, got: Array, want: Array, rule: Rule) -> Difference:
+def difference(name: str, got: Array, want: Array, rule: Tolerance) -> Difference:
     def fault(text: str) -> Difference:
         return Difference(math.inf, name, text)
 

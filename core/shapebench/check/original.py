@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from shapebench.check.reference import Reference, Runner, run_reference
+from shapebench.arrays import Array, Arrays
+from shapebench.check.reference import ModelRunner, Reference, run_reference
 from shapebench.errors import Error
-from shapebench.graph import traits
+from shapebench.graph import properties
 from shapebench.graph.load import load
 from shapebench.graph.nodes import graphs_of
 from shapebench.graph.save import save
-from shapebench.inputs.plan import Subject
-from shapebench.inputs.workload import Workload
-from shapebench.workers.protocol import Array, Arrays
+from shapebench.inputs.plan import LoadedModel
+from shapebench.inputs.workload import WorkloadData
 
 _SIZES = re.compile("shape|dimension", re.IGNORECASE)
 _HIGHEST_RANK = 8
@@ -30,7 +30,7 @@ _PLAIN_INTEGERS: tuple[Callable[[Array], Array], ...] = (
 
 
 def run_original(
-    runner: Runner, subject: Subject, workload: Workload, made_up: Collection[str] = ()
+    runner: ModelRunner, subject: LoadedModel, workload: WorkloadData, made_up: Collection[str] = ()
 ) -> Reference:
     """Run the user's file. If that fails on sizes, run a copy that declares none.
 
@@ -39,7 +39,7 @@ def run_original(
     that may be sizes, counts or scales get plainer values, as noise does not suit those.
     """
     required = [sample.inputs for sample in workload.checks]
-    may_be_random = bool(traits.random_outputs(subject.model))
+    may_be_random = bool(properties.random_outputs(subject.model))
 
     def run(path: Path) -> Reference:
         runner.open(path, subject.inputs, subject.outputs)
@@ -49,9 +49,9 @@ def run_original(
         try:
             return run(subject.source.path)
         except Error as error:
-            if runner.crew.closed or not _SIZES.search(str(error.__cause__)):
+            if runner.pool.closed or not _SIZES.search(str(error.__cause__)):
                 raise
-        return run(_without_sizes(subject.source.path, runner.crew.folder("undeclared")))
+        return run(_without_sizes(subject.source.path, runner.pool.folder("undeclared")))
     except Error:
         integers = [n for n in made_up if required[0][n].dtype.kind in "iu"]
         short = [n for n in made_up if n not in integers and _may_be_scales(required[0][n])]

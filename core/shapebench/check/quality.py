@@ -11,10 +11,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from shapebench.arrays import Array, Arrays
 from shapebench.check.equivalence import is_float
 from shapebench.errors import Error, suggest
 from shapebench.inputs.roles import named
-from shapebench.workers.protocol import Array, Arrays
 
 NO_CLASSES = "hidden|embed|feature|state|pool|present|past|cache|audio|box"
 """Outputs with such names have no top class."""
@@ -42,19 +42,21 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class Standards:
+class QualityThresholds:
     min_cosine: float | None = None
     min_agreement: float | None = None
     check: Check | None = None
 
     @staticmethod
-    def of(options: QualityOptions) -> "Standards":
+    def of(options: QualityOptions) -> "QualityThresholds":
         cosine, agreement = options.get("min_cosine"), options.get("min_agreement")
         for flag, least in (("--min-cosine", cosine), ("--min-agreement", agreement)):
             if least is not None and not 0 <= least <= 1:
                 raise Error(f"{flag} {least:g} is no share", f"Write it as in {flag} 0.99.")
         check = options.get("check")
-        return Standards(cosine, agreement, _find_check(check) if isinstance(check, str) else check)
+        return QualityThresholds(
+            cosine, agreement, _find_check(check) if isinstance(check, str) else check
+        )
 
     def loss(self, got: Sequence[Arrays], want: Sequence[Arrays], inputs: Sequence[Arrays]) -> Loss:
         if set(got[0]) != set(want[0]) and len(got[0]) == len(want[0]):  # A converter renamed them.

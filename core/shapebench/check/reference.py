@@ -5,29 +5,29 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shapebench import registry
+from shapebench.arrays import Arrays
 from shapebench.backend import BuildJob, Resources, TensorSpec
+from shapebench.backends import registry
 from shapebench.check.equivalence import FP32, difference
 from shapebench.errors import Error
-from shapebench.inputs.signature import Point
-from shapebench.inputs.workload import Workload
-from shapebench.workers.crew import Crew
-from shapebench.workers.handle import WorkerError
-from shapebench.workers.protocol import Arrays
+from shapebench.inputs.signature import InputShapes
+from shapebench.inputs.workload import WorkloadData
+from shapebench.workers.client import WorkerError
+from shapebench.workers.pool import WorkerPool
 
 UNOPTIMIZED = "onnxruntime:aot=false,optimize=none"
 
 
-class Runner:
+class ModelRunner:
     """Runs ONNX files as they are, one after another, in one worker.
 
     Make it early: the worker imports its runtime while the caller goes on.
     """
 
-    def __init__(self, crew: Crew, backend: str = UNOPTIMIZED, threads: int = 1) -> None:
+    def __init__(self, pool: WorkerPool, backend: str = UNOPTIMIZED, threads: int = 1) -> None:
         self.choice = registry.choose(backend)
-        self.crew, self._threads = crew, threads
-        self._worker = crew.start(self.choice, threads)
+        self.pool, self._threads = pool, threads
+        self._worker = pool.start(self.choice, threads)
         self._worker.send("describe")
         self._job: BuildJob | None = None
         self._builds: list[Path] = []
@@ -49,19 +49,19 @@ class Runner:
         if self._worker.ended:
             self._load()
         try:
-            return self.crew.compute(self._worker, sets)
+            return self.pool.compute(self._worker, sets)
         finally:
             while len(self._builds) > 1:  # Only now is the worker surely done with them.
                 shutil.rmtree(self._builds.pop(0), ignore_errors=True)
 
     def close(self) -> None:
         """Free its memory. It starts again if it is needed after all."""
-        self.crew.dismiss(self._worker)
+        self.pool.stop(self._worker)
 
     def _load(self) -> None:
         if self._worker.ended:
-            self._worker = self.crew.start(self.choice, self._threads)
-        self._builds.append(folder := self.crew.folder("reference"))
+            self._worker = self.pool.start(self.choice, self._threads)
+        self._builds.append(folder := self.pool.folder("reference"))
         self._worker.send("unload")
         self._worker.send("build", job=self._job, out=folder)
         self._worker.send("load", artifact=folder)
@@ -78,7 +78,7 @@ class Reference:
 
 
 def run_reference(
-    runner: Runner,
+    runner: ModelRunner,
     required: Sequence[Arrays],
     optional: Iterable[Arrays] = (),
     may_be_random: bool = False,
@@ -99,8 +99,8 @@ def run_reference(
 
 
 def first_that_runs(
-    runner: Runner, requests: Iterable[tuple[Point, Arrays]], beside: Reference
-) -> tuple[Point, Reference] | None:
+    runner: ModelRunner, requests: Iterable[tuple[InputShapes, Arrays]], beside: Reference
+) -> tuple[InputShapes, Reference] | None:
     """The first request that the open model takes, with its answer."""
     for point, feeds in requests:
         try:
@@ -110,7 +110,7 @@ def first_that_runs(
     return None
 
 
-def with_expected(reference: Reference, workload: Workload) -> Reference:
+def with_expected(reference: Reference, workload: WorkloadData) -> Reference:
     """Outputs that came with the inputs take the place of computed ones."""
     outputs = list(reference.outputs)
     for place, sample in enumerate(workload.checks):
@@ -126,7 +126,7 @@ def _disagreeing(first: Arrays, second: Arrays) -> frozenset[str]:
     )
 
 
-def _refusal(runner: Runner, error: WorkerError) -> Error:
+def _refusal(runner: ModelRunner, error: WorkerError) -> Error:
     if error.kind == "usage":
         return Error(str(error))
     name = runner.choice.name

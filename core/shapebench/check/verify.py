@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapebench.arrays import Arrays
 from shapebench.backend import Feature, TensorSpec
-from shapebench.check.equivalence import FP32, Difference, Rule, compare, rule_for, worst
-from shapebench.check.reference import Reference, Runner
+from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, rule_for, worst
+from shapebench.check.reference import ModelRunner, Reference
 from shapebench.errors import Error, listing
-from shapebench.graph import interface, probes, traits
+from shapebench.graph import interface, probes, properties
 from shapebench.graph.binding import Binding
-from shapebench.graph.canonical import Report, Settings, canonicalize
+from shapebench.graph.canonical import FixSettings, Report, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.save import data_file, save
-from shapebench.workers.handle import WorkerError
-from shapebench.workers.protocol import Arrays
+from shapebench.workers.client import WorkerError
 
 ROUNDING_LIMIT = 1e-4
 _REDRAWS = 8
@@ -58,10 +58,10 @@ class Fixed:
 def write_fixed(
     source: Path,
     binding: Binding,
-    settings: Settings,
+    settings: FixSettings,
     out: Path,
     reference: Callable[[], Reference] | None = None,
-    runner: Runner | None = None,
+    runner: ModelRunner | None = None,
 ) -> Fixed:
     """Fix the model in `source`. Nothing reaches `out` unless all goes well.
 
@@ -105,16 +105,23 @@ def _drafting(out: Path) -> Iterator[Path]:
         raise Error(cause, "Free some space, or choose another place.") from error
 
 
-def _write(source: Path, binding: Binding, settings: Settings, out: Path) -> tuple[Fixed, set[str]]:
+def _write(
+    source: Path, binding: Binding, settings: FixSettings, out: Path
+) -> tuple[Fixed, set[str]]:
     """Also returns the outputs that a random operator reaches."""
     model = load(source)
     report = canonicalize(model, binding, settings)
     save(model, out)
     specs = interface.input_specs(model), interface.output_specs(model)
     fixed = Fixed(
-        out, report, *specs, traits.features(model), traits.opset(model), traits.precision(model)
+        out,
+        report,
+        *specs,
+        properties.features(model),
+        properties.opset(model),
+        properties.precision(model),
     )
-    return fixed, traits.random_outputs(model)
+    return fixed, properties.random_outputs(model)
 
 
 def _noting(fixed: Fixed, notice: str) -> Fixed:
@@ -124,7 +131,7 @@ def _noting(fixed: Fixed, notice: str) -> Fixed:
 @dataclass(frozen=True)
 class _Checker:
     reference: Reference
-    runner: Runner
+    runner: ModelRunner
     drawn: set[str]
 
     def judge_rounding(self, fixed: Fixed) -> tuple[Fixed, str]:
@@ -139,7 +146,7 @@ class _Checker:
             return fixed, found.explain(dataclasses.replace(FP32, limit=ROUNDING_LIMIT))
         return dataclasses.replace(fixed, verification=verification), ""
 
-    def verify(self, fixed: Fixed, rule: Rule) -> Fixed:
+    def verify(self, fixed: Fixed, rule: Tolerance) -> Fixed:
         found, verification = self._check(fixed, rule)
         if not found.error <= rule.limit:
             raise NotEquivalent(f"The output {found.explain(rule)}.")
@@ -149,7 +156,7 @@ class _Checker:
             )
         return dataclasses.replace(fixed, verification=verification)
 
-    def _check(self, fixed: Fixed, rule: Rule) -> tuple[Difference, Verification]:
+    def _check(self, fixed: Fixed, rule: Tolerance) -> tuple[Difference, Verification]:
         probed, wanted = probes.write_probed(fixed.path), self.reference.outputs
         self.runner.open(probed.path, fixed.inputs, (*fixed.outputs, probes.SHAPES))
         results = self._run(self.reference.inputs)

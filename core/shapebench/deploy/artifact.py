@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from shapebench import registry
 from shapebench.backend import Backend, Session
+from shapebench.backends import registry
 from shapebench.deploy import cpu
 from shapebench.deploy.bundle import BUNDLE, Bundle, damaged
 from shapebench.deploy.manifest import FILES, Manifest

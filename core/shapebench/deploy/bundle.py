@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shapebench.deploy.routing import Clone, Padding
+from shapebench.deploy.routing import CloneShapes, Padding
 from shapebench.errors import Error
 
 VERSION = 1
@@ -23,7 +23,7 @@ def clone_folder(place: int) -> str:
 
 @dataclass(frozen=True)
 class Bundle:
-    clones: tuple[Clone, ...] = ()
+    clones: tuple[CloneShapes, ...] = ()
     padding: Padding | None = None
 
     def folders(self) -> list[str]:
@@ -39,7 +39,9 @@ class Bundle:
             fields = json.loads((folder / BUNDLE).read_text(encoding="utf-8-sig"))
             if fields["bundle_version"] > VERSION:
                 raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
-            clones = [Clone(_tuples(c["shapes"]), int(c["most_padding"])) for c in fields["clones"]]
+            clones = [
+                CloneShapes(_tuples(c["shapes"]), int(c["most_padding"])) for c in fields["clones"]
+            ]
             if padding := fields["padding"]:
                 axes = {key: _tuples(padding[key]) for key in ("input_axes", "output_axes")}
                 padding = Padding(**padding | axes)

@@ -6,30 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from shapebench.arithmetic import evaluate
+from shapebench.arrays import dtype_name, show_shape
 from shapebench.backend import TensorSpec
-from shapebench.deploy.arithmetic import evaluate
 from shapebench.errors import Error, listing, suggest
-
-
-def dtype_name(array: NDArray[Any]) -> str:
-    """The name that a `TensorSpec` has for this array's type."""
-    return "str" if array.dtype.kind in "OSUT" else str(array.dtype.name)
-
-
-def dtype_named(name: str) -> np.dtype[Any]:
-    try:
-        return np.dtype(name)
-    except TypeError:
-        import ml_dtypes  # Only models with such types pay for the import.
-
-        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-        return dtype
-
-
-def show_shape(shape: Sequence[int | str | None] | None) -> str:
-    if shape is None:
-        return "any shape"
-    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
 def guard(specs: Sequence[TensorSpec], feeds: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:

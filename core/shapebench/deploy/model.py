@@ -20,9 +20,9 @@ from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.guards import guard
 from shapebench.deploy.manifest import Manifest
 from shapebench.deploy.routing import route
-from shapebench.deploy.tally import Tally
 from shapebench.errors import Error
 from shapebench.files import as_text_cell, write_text
+from shapebench.tally import Tally
 
 MOST_REMEMBERED = 4096
 

@@ -12,7 +12,7 @@ Side = Literal["right", "left"]
 
 
 @dataclass(frozen=True)
-class Clone:
+class CloneShapes:
     """A static build."""
 
     shapes: Shapes
@@ -55,7 +55,7 @@ class Padding:
 
 
 def route(
-    shapes: Shapes, clones: Sequence[Clone], padding: Padding | None
+    shapes: Shapes, clones: Sequence[CloneShapes], padding: Padding | None
 ) -> tuple[int, int] | None:
     """The place of the clone that needs the least padding, and how much. None: the fallback."""
     fitting = []

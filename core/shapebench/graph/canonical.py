@@ -11,7 +11,7 @@ import onnx_ir as ir
 from shapebench.backend import Feature
 from shapebench.errors import Error, listing
 from shapebench.files import MB
-from shapebench.graph import traits
+from shapebench.graph import properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.nodes import collector_paused, label, op
 from shapebench.graph.operators import SIZED_BY
@@ -37,9 +37,9 @@ from shapebench.graph.passes.lift_constants import lift_constants, place_constan
 from shapebench.graph.passes.pin_outputs import pin_outputs, unpin_outputs
 from shapebench.graph.passes.remove_dead_code import remove_dead_code
 from shapebench.graph.passes.sort_nodes import sort_nodes
-from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.rewriter import Pass, Rewriter
 from shapebench.graph.shapes.sizes import CannotRun
-from shapebench.graph.sweep import Pass, Sweeper
+from shapebench.graph.shapes.state import InferenceState
 
 Status = Literal["static", "symbolic", "partial"]
 """Every size is a number; or follows from kept dimensions; or some depend on values."""
@@ -48,7 +48,7 @@ _MOST_SWEEPS = 20  # Two to four do for real models. The graph is right after an
 
 
 @dataclass(frozen=True)
-class Settings:
+class FixSettings:
     fold_limit: int = MB
     """The most bytes by which folding one node may grow the file."""
     unroll_loops: bool = False
@@ -80,26 +80,28 @@ class Report:
         return fuse_into_conv.fuse_into_conv.__name__ in self.passes
 
 
-def canonicalize(model: ir.Model, binding: Binding, settings: Settings = Settings()) -> Report:
+def canonicalize(
+    model: ir.Model, binding: Binding, settings: FixSettings = FixSettings()
+) -> Report:
     """Rewrite the model in place. After an `Error` it is in no state to be used."""
-    before, counts = traits.count_nodes(model), Counter[str]()
+    before, counts = properties.count_nodes(model), Counter[str]()
     with collector_paused():
         blockers, warnings = _simplify(model, binding, settings, counts)
-        if settings.opset is not None and settings.opset != traits.opset(model):
+        if settings.opset is not None and settings.opset != properties.opset(model):
             convert_opset(model, settings.opset)
             counts["convert_opset"] += 1
             blockers, _ = _simplify(model, Binding(binding.shapes), settings, counts)
-    model.metadata_props.pop(traits.BLOCKERS, None)
+    model.metadata_props.pop(properties.BLOCKERS, None)
     if blockers and settings.strict:
         raise NotStatic(
             f"the result would be partial: sizes depend on values at {listing(blockers)}",
             "If an input decides them, --freeze it. Without --strict they are left open.",
         )
     if blockers:
-        model.metadata_props[traits.BLOCKERS] = listing(blockers)
-    is_open = Feature.DYNAMIC_SHAPES in traits.features(model)
+        model.metadata_props[properties.BLOCKERS] = listing(blockers)
+    is_open = Feature.DYNAMIC_SHAPES in properties.features(model)
     status: Status = "partial" if blockers else "symbolic" if is_open else "static"
-    return Report(status, before, traits.count_nodes(model), dict(+counts), blockers, warnings)
+    return Report(status, before, properties.count_nodes(model), dict(+counts), blockers, warnings)
 
 
 def describe(binding: Binding) -> str:
@@ -108,7 +110,7 @@ def describe(binding: Binding) -> str:
     return listing((f"{name}={'x'.join(map(str, dims)) or 'scalar'}" for name, dims in shapes), 4)
 
 
-def _passes(settings: Settings) -> list[Pass]:
+def _passes(settings: FixSettings) -> list[Pass]:
     passes = [
         Pass(decide_ifs.decide_ifs, ["If"], early=True),
         Pass(decide_ifs.drop_doomed_branches, ["If"]),
@@ -130,42 +132,44 @@ def _passes(settings: Settings) -> list[Pass]:
 
 
 def _simplify(
-    model: ir.Model, binding: Binding, settings: Settings, counts: Counter[str]
+    model: ir.Model, binding: Binding, settings: FixSettings, counts: Counter[str]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    graph, facts = model.graph, Facts(model.opset_imports, settings.fold_limit)
+    graph, state = model.graph, InferenceState(model.opset_imports, settings.fold_limit)
     pin_outputs(graph)
     counts["sort_nodes"] += sort_nodes(graph)
     counts["inline_functions"] += inline_functions(model)
-    counts["freeze_inputs"] += bind_inputs(graph, binding, facts)
-    counts["lift_constants"] += lift_constants(graph, facts)
-    sweeper = Sweeper(_passes(settings), Editor(graph, facts), counts)
+    counts["freeze_inputs"] += bind_inputs(graph, binding, state)
+    counts["lift_constants"] += lift_constants(graph, state)
+    rewriter = Rewriter(_passes(settings), Editor(graph, state), counts)
     for _ in range(_MOST_SWEEPS):
         counts["remove_dead_code"] += remove_dead_code(graph)
-        facts.start_afresh()
+        state.start_afresh()
         done = counts.total()
         try:
-            sweeper.sweep(graph)
+            rewriter.sweep(graph)
         except CannotRun as error:
             where = f"at {describe(binding)}" if binding.shapes else "with these inputs"
             remedy = "Choose other sizes, or export the model with these dimensions open."
             raise Error(f"the model cannot run {where}", str(error), remedy) from None
         if counts.total() == done:
             break
-    annotate(graph, facts)
+    annotate(graph, state)
     unpin_outputs(graph)
     homes = place_constants(graph)
     name_uniquely(graph, (value for _, value in homes))
     for home, value in homes:
-        value.shape = ir.Shape(facts.shape(value) or ())
+        value.shape = ir.Shape(state.shape(value) or ())
         home.initializers.add(value)
     graph.name = graph.name or "main"
-    alive = set(graph.all_nodes()) if facts.blockers else set()
-    blockers = [node for node in facts.blockers if node in alive]
-    warnings = (*sweeper.editor.warnings, *_left_undone(graph, blockers, settings))
+    alive = set(graph.all_nodes()) if state.blockers else set()
+    blockers = [node for node in state.blockers if node in alive]
+    warnings = (*rewriter.editor.warnings, *_left_undone(graph, blockers, settings))
     return tuple(map(label, blockers)), warnings
 
 
-def _left_undone(graph: ir.Graph, blockers: Sequence[ir.Node], settings: Settings) -> Iterator[str]:
+def _left_undone(
+    graph: ir.Graph, blockers: Sequence[ir.Node], settings: FixSettings
+) -> Iterator[str]:
     foreign = {op(node) for node in blockers if not onnx.defs.has(node.op_type, node.domain)}
     if foreign := foreign - set(SIZED_BY):
         yield f"No rule gives the sizes of {listing(sorted(foreign), 4)}, so they stay open."

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from shapebench.graph.nodes import attribute, bodies, graphs_of, op, operand, static_shape
 from shapebench.graph.operators import COPYING, ELEMENTWISE, REDUCING
-from shapebench.graph.traits import all_nodes
+from shapebench.graph.properties import all_nodes
 
 # Each element of the largest of their tensors counts as one operation.
 _ONE_PASS = (

@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from shapebench.errors import Error
 from shapebench.graph import protos, wire
-from shapebench.graph.extent import extent_of
 from shapebench.graph.nodes import collector_paused
+from shapebench.graph.size_limits import extent_of
 from shapebench.limits import Limits
 
 # onnx-ir logs faults that we report ourselves, and the core prints nothing.

@@ -10,8 +10,8 @@ import onnx
 import onnx_ir as ir
 from onnx import helper, numpy_helper
 
+from shapebench.arithmetic import evaluate
 from shapebench.backend import TensorSpec
-from shapebench.deploy.arithmetic import evaluate
 from shapebench.graph import protos
 from shapebench.graph.load import outline
 from shapebench.graph.nodes import Array

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shapebench.arrays import Array, Arrays, dtype_name, dtype_named, storable
 from shapebench.backend import TensorSpec
-from shapebench.deploy.guards import dtype_name, dtype_named
 from shapebench.errors import Error
 from shapebench.files import replacing
-from shapebench.inputs.foreign import is_test_folder, read_json_sets, read_test_folder
-from shapebench.workers.protocol import Array, Arrays, storable
+from shapebench.inputs.external_formats import is_test_folder, read_json_sets, read_test_folder
 
 UNNAMED = ""
 """The name of the one array in a `.npy` file."""

@@ -12,12 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapebench.deploy.guards import dtype_named, show_shape
+from shapebench.arrays import Array, Arrays, dtype_named, show_shape
 from shapebench.errors import Error
 from shapebench.inputs import roles
-from shapebench.inputs.signature import Point, Signature
-from shapebench.inputs.tables import Indices
-from shapebench.workers.protocol import Array, Arrays
+from shapebench.inputs.index_ranges import Indices
+from shapebench.inputs.signature import InputShapes, Signature
 
 VARIANTS = 3
 FREE_INTEGERS = 256
@@ -35,7 +34,7 @@ class Generator:
     seed: int
 
     def feeds(
-        self, point: Point, indices: Mapping[str, Indices], given: Arrays, number: int = 0
+        self, point: InputShapes, indices: Mapping[str, Indices], given: Arrays, number: int = 0
     ) -> Arrays:
         """Input set `number` at a point: `given`, and the rest made up."""
         feeds = {}
@@ -54,7 +53,7 @@ class Generator:
     def _make(
         self,
         name: str,
-        point: Point,
+        point: InputShapes,
         indices: Indices | None,
         random: np.random.Generator,
         variant: int,
@@ -87,7 +86,7 @@ class Generator:
         bits = int(dtype.removeprefix("u").removeprefix("int")) - (dtype[0] != "u")
         return random.integers(low, max(low + 1, min(high, 2**bits)), shape)
 
-    def _meaningful_integers(self, name: str, point: Point) -> Array | None:
+    def _meaningful_integers(self, name: str, point: InputShapes) -> Array | None:
         shape = point.shapes[name]
         if shape and roles.named("position|pos_ids", name):
             return roles.past_length(self.signature, point) + np.arange(shape[-1])
@@ -99,7 +98,7 @@ class Generator:
             return self._sequence_length(point)
         return None
 
-    def _sequence_length(self, point: Point) -> Array | None:
+    def _sequence_length(self, point: InputShapes) -> Array | None:
         """The size of the first open axis that is not the batch."""
         axes = [
             (isinstance(term, int), point.shapes[name][axis])

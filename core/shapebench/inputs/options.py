@@ -9,8 +9,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from shapebench.arithmetic import symbols_in
+from shapebench.arrays import Array
 from shapebench.backend import TensorSpec
-from shapebench.deploy.arithmetic import symbols_in
 from shapebench.errors import Error, listing, suggest
 from shapebench.inputs.data import convert
 from shapebench.inputs.signature import Signature, axis_symbol
@@ -23,7 +24,6 @@ from shapebench.inputs.syntax import (
     parse_shapes,
 )
 from shapebench.limits import Limits
-from shapebench.workers.protocol import Array
 
 Typed = str | Sequence[str] | Mapping[str, Any] | None
 """What follows a flag, once or several times; or the same as a mapping by name."""

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from shapebench.arrays import Arrays, dtype_named
 from shapebench.backend import TensorSpec
-from shapebench.deploy.guards import dtype_named
 from shapebench.errors import Error, listing
 from shapebench.graph import interface
 from shapebench.graph.binding import Binding
@@ -21,18 +21,17 @@ from shapebench.graph.canonical import canonicalize
 from shapebench.graph.load import load, weight_locations
 from shapebench.graph.nodes import label, static_shape
 from shapebench.inputs import roles
+from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
+from shapebench.inputs.dynamic_dims import DynamicDims, true_terms
 from shapebench.inputs.generate import Generator
-from shapebench.inputs.kept import Kept, true_terms
+from shapebench.inputs.index_ranges import Indices, index_ranges
 from shapebench.inputs.options import InputOptions, read_options
 from shapebench.inputs.samples import read_samples
-from shapebench.inputs.signature import Point, Signature, by_x, example_size
+from shapebench.inputs.signature import InputShapes, Signature, by_x, example_size
 from shapebench.inputs.source import Source
 from shapebench.inputs.syntax import Span
-from shapebench.inputs.tables import Indices, index_ranges
-from shapebench.inputs.traffic import Traffic, TrafficMaker
-from shapebench.inputs.workload import Workload, make_workload
+from shapebench.inputs.workload import WorkloadData, make_workload
 from shapebench.limits import Limits
-from shapebench.workers.protocol import Arrays
 
 DEFAULT_REQUESTS = 400
 MOST_NEARBY = 8
@@ -40,7 +39,7 @@ MODEST_SIZE, MODEST_ELEMENTS = 2048, 2**20
 
 
 @dataclass(frozen=True)
-class Subject:
+class LoadedModel:
     """A model as the user has it. Nothing may change `model`: a fix loads its own copy."""
 
     source: Source
@@ -51,8 +50,8 @@ class Subject:
     """We made it, with `--precision`."""
 
     @staticmethod
-    def open(source: Source, limits: Limits = Limits()) -> "Subject":  # noqa: B008
-        return Subject(source, load(source.path, limits))
+    def open(source: Source, limits: Limits = Limits()) -> "LoadedModel":  # noqa: B008
+        return LoadedModel(source, load(source.path, limits))
 
     @functools.cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -73,12 +72,12 @@ class Subject:
         return sum(path.stat().st_size for path in self.files)
 
 
-class Plan:
+class InputPlan:
     """Several subjects share one plan when they are to be compared on the same requests."""
 
     def __init__(
         self,
-        subjects: Sequence[Subject],
+        subjects: Sequence[LoadedModel],
         options: InputOptions,
         task: str,
         requests: int = DEFAULT_REQUESTS,
@@ -99,14 +98,14 @@ class Plan:
         command = self.command(task, subjects[0])
         self.signature = Signature([s for s in specs if s.name in needed | named], command)
         fallback = {**self._example_sizes(), **subjects[0].source.sizes}
-        self.traffic = TrafficMaker(self.signature, given, fallback, requests).all(samples)
+        self.traffic = DistributionMaker(self.signature, given, fallback, requests).all(samples)
         self._points = [p for each in self.traffic for p in [*each.points, *each.extremes]]
         for traffic in self.traffic:
             self._check_sizes(traffic.extremes[1])
         self._generator = Generator(self.signature, given.values, given.seed)
         self._indices: dict[object, dict[str, Indices]] = {}
 
-    def command(self, task: str, subject: Subject, *flags: str) -> str:
+    def command(self, task: str, subject: LoadedModel, *flags: str) -> str:
         """A command line for the same inputs."""
         return shlex.join(["shapebench", task, subject.source.text, *self._flags, *flags])
 
@@ -124,7 +123,7 @@ class Plan:
                         name = interface.dtype_name(value.dtype)
                         self._check_size(f"the output of {label(node)}", shape, name)
 
-    def only_shape(self) -> Point:
+    def only_shape(self) -> InputShapes:
         """For a task that makes one graph."""
         point = self.traffic[0].fixed
         if point is None or len(self.traffic) > 1:
@@ -150,7 +149,7 @@ class Plan:
         found = filter(None, (roles.mask_warning(self.signature, p) for p in self._points))
         return list(itertools.islice(found, 1))
 
-    def kept(self, everything: bool = False) -> Kept | None:
+    def kept(self, everything: bool = False) -> DynamicDims | None:
         """The dimensions of --keep and those that vary; without --keep, `everything` or none."""
         typed = {
             name: tuple(size if isinstance(size, str) else 0 for size in sweep[0])
@@ -165,25 +164,27 @@ class Plan:
         if everything and not keep:
             keep = symbols - {symbol for name in self.given.frozen for symbol in parts[name]}
         keep |= {s for s in symbols if len({point.sizes.get(s) for point in self._points}) > 1}
-        kept = Kept.of(self.signature, terms, keep, self._points[0])
+        kept = DynamicDims.of(self.signature, terms, keep, self._points[0])
         return kept if kept.symbols else None
 
-    def binding(self, subject: Subject, point: Point, kept: Kept | None = None) -> Binding:
+    def binding(
+        self, subject: LoadedModel, point: InputShapes, kept: DynamicDims | None = None
+    ) -> Binding:
         """Defaults are kept only for `fix`: every other task wants a graph that has none."""
         shapes = kept.for_graph() if kept else point.shapes
         own = {spec.name for spec in subject.inputs}
-        frozen = Point({n: point.shapes[n] for n in self.given.frozen & own}, point.sizes)
+        frozen = InputShapes({n: point.shapes[n] for n in self.given.frozen & own}, point.sizes)
         return Binding(
             {name: shape for name, shape in shapes.items() if name in own - self.given.frozen},
             self._generator.feeds(frozen, {}, {}),
             keep_defaults=self._task == "fix",
         )
 
-    def fed(self, subject: Subject) -> tuple[TensorSpec, ...]:
+    def fed(self, subject: LoadedModel) -> tuple[TensorSpec, ...]:
         """The inputs that a model gets when it is run as it is."""
         return tuple(spec for spec in subject.inputs if spec.name in self.signature.specs)
 
-    def ranges(self, kept: Kept) -> dict[str, tuple[tuple[int, ...], tuple[int, ...]]]:
+    def ranges(self, kept: DynamicDims) -> dict[str, tuple[tuple[int, ...], tuple[int, ...]]]:
         """The smallest and the largest shape of each input that has open dimensions."""
         spans = self.spans(kept)
         low = kept.at({symbol: span.low for symbol, span in spans.items()}).shapes
@@ -191,19 +192,19 @@ class Plan:
         open_inputs = (n for n, terms in kept.terms.items() if str in map(type, terms))
         return {name: (low[name], high[name]) for name in open_inputs}
 
-    def spans(self, kept: Kept) -> dict[str, Span]:
+    def spans(self, kept: DynamicDims) -> dict[str, Span]:
         return kept.spans(self.given.ranges, self._points)
 
-    def workload(self, traffic: Traffic) -> Workload:
+    def workload(self, traffic: ShapeDistribution) -> WorkloadData:
         feeds = functools.partial(self._feeds, traffic.extremes[0])
         return make_workload(traffic, feeds, self.given.seed)
 
-    def nearby(self, point: Point, kept: Kept) -> Iterator[tuple[Point, Arrays]]:
+    def nearby(self, point: InputShapes, kept: DynamicDims) -> Iterator[tuple[InputShapes, Arrays]]:
         """Requests at other shapes than `point`, the best first. Not all of them will run."""
         near = kept.nearby(point, self.spans(kept))
         return self.requests_at(itertools.islice(near, MOST_NEARBY))
 
-    def requests_at(self, points: Iterable[Point]) -> Iterator[tuple[Point, Arrays]]:
+    def requests_at(self, points: Iterable[InputShapes]) -> Iterator[tuple[InputShapes, Arrays]]:
         for point in points:
             try:
                 self._check_sizes(point)
@@ -211,13 +212,15 @@ class Plan:
             except Error:  # A --value does not fit there, or the model cannot run there.
                 continue
 
-    def _feeds(self, smallest: Point, point: Point, given: Arrays, number: int) -> Arrays:
+    def _feeds(
+        self, smallest: InputShapes, point: InputShapes, given: Arrays, number: int
+    ) -> Arrays:
         # Made-up indices must suit a whole mix. The user's own are judged at their own shape.
         return self._generator.feeds(
             point, self._ranges(point if given else smallest), given, number
         )
 
-    def _check_sizes(self, point: Point) -> None:
+    def _check_sizes(self, point: InputShapes) -> None:
         for name, shape in point.shapes.items():
             self._check_size(f"input '{name}'", shape, self.signature.specs[name].dtype)
 
@@ -226,7 +229,7 @@ class Plan:
         said = f"{what} at {by_x(shape)} would take {size // 2**30:,} GB"
         self.given.limits.check("tensor", size, said)
 
-    def _ranges(self, point: Point) -> dict[str, Indices]:
+    def _ranges(self, point: InputShapes) -> dict[str, Indices]:
         if point.key not in self._indices:
             merged: dict[str, Indices] = {}
             for subject in self.subjects:
@@ -255,7 +258,7 @@ class Plan:
         return sizes
 
 
-def _all_inputs(subjects: Sequence[Subject]) -> list[TensorSpec]:
+def _all_inputs(subjects: Sequence[LoadedModel]) -> list[TensorSpec]:
     specs: dict[str, TensorSpec] = {}
     for spec in (spec for subject in subjects for spec in subject.inputs):
         if (first := specs.setdefault(spec.name, spec)).dtype != spec.dtype:

@@ -2,7 +2,7 @@
 
 import re
 
-from shapebench.inputs.signature import Point, Signature, by_x
+from shapebench.inputs.signature import InputShapes, Signature, by_x
 
 
 def named(pattern: str, name: str) -> bool:
@@ -18,7 +18,7 @@ def marks_padding(name: str) -> bool:
     return named("padding_?mask", name)
 
 
-def cache_axis(signature: Signature, point: Point) -> tuple[str, int] | None:
+def cache_axis(signature: Signature, point: InputShapes) -> tuple[str, int] | None:
     """The input and axis that count the tokens in a decoder's cache, if that grows."""
     for name, shape in point.shapes.items():
         if len(shape) >= 3 and named("past|cache", name) and not named("encoder|cross", name):
@@ -30,12 +30,12 @@ def cache_axis(signature: Signature, point: Point) -> tuple[str, int] | None:
     return None
 
 
-def past_length(signature: Signature, point: Point) -> int:
+def past_length(signature: Signature, point: InputShapes) -> int:
     found = cache_axis(signature, point)
     return point.shapes[found[0]][found[1]] if found else 0
 
 
-def mask_warning(signature: Signature, point: Point) -> str | None:
+def mask_warning(signature: Signature, point: InputShapes) -> str | None:
     """Exporters mislabel a decoder's mask, and the model then runs with wrong logits."""
     tokens = [
         shape[1]

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from shapebench.arrays import Arrays
 from shapebench.backend import TensorSpec
 from shapebench.errors import Error, suggest
 from shapebench.inputs.data import UNNAMED, convert, read_sets, sample_files
-from shapebench.inputs.foreign import BY_PLACE, is_test_folder
-from shapebench.workers.protocol import Arrays
+from shapebench.inputs.external_formats import BY_PLACE, is_test_folder
 
 MOST_BYTES = 2**29
 """Every worker holds all the requests, so a replay's different ones stay within this."""

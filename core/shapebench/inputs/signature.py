@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from shapebench.arithmetic import evaluate, symbols_in
+from shapebench.arrays import show_shape
 from shapebench.backend import TensorSpec
-from shapebench.deploy.arithmetic import evaluate, symbols_in
-from shapebench.deploy.guards import show_shape
 from shapebench.errors import Error, listing, suggest
 
 Term = int | str
@@ -20,7 +20,7 @@ MADE_UP = re.compile(r".*\.\d+|unk_*\d+|[su]\d+|.*_dim_?\d+|.*dynamic_axes_\d+",
 
 
 @dataclass(frozen=True)
-class Point:
+class InputShapes:
     """One shape for each input, and the size of each symbol there."""
 
     shapes: Shapes
@@ -115,7 +115,7 @@ class Signature:
         sizes: Mapping[str, int],
         shapes: Mapping[str, tuple[Term, ...]],
         fallback: Mapping[str, int] | None = None,
-    ) -> Point:
+    ) -> InputShapes:
         """An input's own shape comes first, then symbols, then `fallback`, then a batch of 1."""
         for name, shape in shapes.items():
             if name in self.terms and len(shape) != len(self.terms[name]):
@@ -135,9 +135,9 @@ class Signature:
         settled = {name: _sizes(name, shape or (), known) for name, shape in terms.items()}
         for name, shape in settled.items():
             known |= {axis_symbol(name, axis): size for axis, size in enumerate(shape)}
-        return Point(settled, known, tuple(batches))
+        return InputShapes(settled, known, tuple(batches))
 
-    def label(self, point: Point) -> str:
+    def label(self, point: InputShapes) -> str:
         """The point in few words, which do not depend on how it was typed."""
         symbols: list[str] = []
         spelled = []

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from shapebench.deploy.arithmetic import symbols_in
+from shapebench.arithmetic import symbols_in
 from shapebench.errors import Error
 
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapebench.arrays import Arrays
+from shapebench.inputs.distribution import ShapeDistribution
 from shapebench.inputs.generate import VARIANTS
 from shapebench.inputs.samples import MOST_BYTES, Sample
-from shapebench.inputs.signature import Point
-from shapebench.inputs.traffic import Traffic
-from shapebench.workers.protocol import Arrays
+from shapebench.inputs.signature import InputShapes
 
 CHECKS_IN_A_MIX = 8
 
-MakeFeeds = Callable[[Point, Arrays, int], Arrays]
+MakeFeeds = Callable[[InputShapes, Arrays, int], Arrays]
 
 
 @dataclass(frozen=True)
-class Workload:
-    traffic: Traffic
+class WorkloadData:
+    traffic: ShapeDistribution
     requests: Sequence[Arrays]
     """Each different request once. The first is the largest, on which a session warms up."""
     replay: Sequence[int] | None
@@ -28,21 +28,21 @@ class Workload:
     """Made up to expose more faults, and dropped if the model cannot take them."""
 
 
-def make_workload(traffic: Traffic, feeds: MakeFeeds, seed: int) -> Workload:
+def make_workload(traffic: ShapeDistribution, feeds: MakeFeeds, seed: int) -> WorkloadData:
     return _one_shape(traffic, feeds) if traffic.kind == "shape" else _mix(traffic, feeds, seed)
 
 
-def _one_shape(traffic: Traffic, feeds: MakeFeeds) -> Workload:
+def _one_shape(traffic: ShapeDistribution, feeds: MakeFeeds) -> WorkloadData:
     (point,) = traffic.points
     checks = [
         Sample(feeds(point, sample.inputs, number), sample.expected)
         for number, sample in enumerate(traffic.samples or [Sample()])
     ]
     spare = [feeds(point, {}, number) for number in range(len(checks), VARIANTS)]
-    return Workload(traffic, [checks[0].inputs], None, checks, spare)
+    return WorkloadData(traffic, [checks[0].inputs], None, checks, spare)
 
 
-def _mix(traffic: Traffic, feeds: MakeFeeds, seed: int) -> Workload:
+def _mix(traffic: ShapeDistribution, feeds: MakeFeeds, seed: int) -> WorkloadData:
     nothing = Sample()
     entries = list(
         zip(traffic.points, traffic.samples or [nothing] * len(traffic.points), strict=True)
@@ -76,4 +76,4 @@ def _mix(traffic: Traffic, feeds: MakeFeeds, seed: int) -> Workload:
         Sample(feeds(point, sample.inputs, number), sample.expected)
         for number, (point, sample) in enumerate(chosen)
     ]
-    return Workload(traffic, requests, replay[1:], checks)
+    return WorkloadData(traffic, requests, replay[1:], checks)

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from shapebench.measure.ratios import Claim, Pairing
+from shapebench.measure.ratios import Pairing, PendingComparison
 from shapebench.measure.statistics import LEAST_DIFFERENCE
 from shapebench.results.document import Comparison, Purpose, Recommendation, Row, Workload
 from shapebench.results.wording import quality_text
@@ -11,7 +11,7 @@ from shapebench.results.wording import quality_text
 YOURS = "your model as it is"
 
 
-class Standings:
+class Ranking:
     """The rows of one workload, ranked. First ask for `claims`; decided, they go to `advise`."""
 
     def __init__(self, rows: Sequence[Row], pairing: Pairing) -> None:
@@ -31,7 +31,7 @@ class Standings:
             self._static = self._open = []
         self._decided: dict[tuple[str, str], Comparison] = {}
 
-    def claims(self) -> list[Claim]:
+    def claims(self) -> list[PendingComparison]:
         found = (self._pairing.claim(*pair) for pair in self._pairs())
         return list({(c.row.id, c.baseline.id, c.purpose): c for c in found if c}.values())
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from shapebench.arrays import save_sets
 from shapebench.files import MB
-from shapebench.measure.host import free_memory
+from shapebench.hosts.machine import free_memory
 from shapebench.measure.launch import Launch
 from shapebench.measure.rows import Entry, Heat, Method
 from shapebench.progress import Progress
-from shapebench.workers.crew import Crew
-from shapebench.workers.protocol import save_sets
+from shapebench.workers.pool import WorkerPool
 
 WORKER_BYTES = 250 * MB
 COPIES_OF_WEIGHTS = 3
@@ -17,15 +17,15 @@ COPIES_OF_WEIGHTS = 3
 MEMORY_SHARE = 0.8
 
 
-def measure(crew: Crew, heats: Sequence[Heat], method: Method, progress: Progress) -> None:
+def measure(pool: WorkerPool, heats: Sequence[Heat], method: Method, progress: Progress) -> None:
     """Fill in each row's visits, or its problem. After an interrupt, whole launches remain."""
-    plans = [(heat, _save_requests(crew, heat)) for heat in heats]
+    plans = [(heat, _save_requests(pool, heat)) for heat in heats]
     for number in range(method.launches):
         for heat, requests in plans:
             where = f" at {heat.workload.traffic.id}" if len(heats) > 1 else ""
             progress(f"Measuring{where}: launch {number + 1} of {method.launches}")
             for group, entries in enumerate(groups(heat, free_memory() * MEMORY_SHARE)):
-                Launch(crew, method, heat, entries, requests, number, group).run()
+                Launch(pool, method, heat, entries, requests, number, group).run()
 
 
 def groups(heat: Heat, memory: float) -> list[list[Entry]]:
@@ -55,7 +55,7 @@ def _expected_peak(entry: Entry) -> float:
     return COPIES_OF_WEIGHTS * entry.artifact.size if entry.artifact else 0
 
 
-def _save_requests(crew: Crew, heat: Heat) -> Path:
+def _save_requests(pool: WorkerPool, heat: Heat) -> Path:
     """The workload's requests, then the one at the second shape."""
     second = [entry.second.judge.reference.inputs[0] for entry in heat.entries if entry.second]
-    return save_sets(crew.folder("requests"), [*heat.workload.requests, *second[:1]])
+    return save_sets(pool.folder("requests"), [*heat.workload.requests, *second[:1]])

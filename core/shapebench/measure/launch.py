@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from shapebench.check.judge import Finding, Judge
+from shapebench.check.checker import CheckResult, OutputChecker
 from shapebench.deploy.manifest import notes_from
 from shapebench.files import MB
-from shapebench.measure.host import usable_cores
+from shapebench.hosts.machine import usable_cores
+from shapebench.hosts.page_cache import cache_in_small_pages
 from shapebench.measure.noise import LoadMeter
-from shapebench.measure.pages import cache_in_small_pages
 from shapebench.measure.rows import Entry, Heat, Method, Problem, Visit
 from shapebench.results.document import Block
-from shapebench.workers.crew import Crew
-from shapebench.workers.handle import Worker, WorkerError
+from shapebench.workers.client import Worker, WorkerError
+from shapebench.workers.pool import WorkerPool
 
 ROW_S = 1.5
 """A row whose calls are long gets as many blocks as fit in this time."""
@@ -27,7 +27,7 @@ FEWEST_REQUESTS = 20
 class Launch:
     def __init__(
         self,
-        crew: Crew,
+        pool: WorkerPool,
         method: Method,
         heat: Heat,
         entries: Sequence[Entry],
@@ -35,7 +35,7 @@ class Launch:
         number: int,
         group: int,
     ) -> None:
-        self._crew, self._method, self._heat, self._requests = crew, method, heat, requests
+        self._crew, self._method, self._heat, self._requests = pool, method, heat, requests
         self._number = number
         self._random = random.Random(f"{method.seed} {number} {group}")
         self._workers: dict[Entry, Worker] = {}
@@ -59,7 +59,7 @@ class Launch:
             self._each("second shape", self._try_second_shape, lambda e: e.second is not None)
         finally:
             for worker in self._workers.values():
-                self._crew.dismiss(worker)
+                self._crew.stop(worker)
         for entry in self._workers:
             entry.visits.append(self._visits[entry])
 
@@ -82,7 +82,7 @@ class Launch:
                 if self._crew.closed:  # By an interrupt, which is not the row's fault.
                     raise
                 entry.problem = Problem.of(error, stage)
-                self._crew.dismiss(self._workers.pop(entry))
+                self._crew.stop(self._workers.pop(entry))
 
         entries = [entry for entry in self._workers if takes_part(entry)]
         self._random.shuffle(entries)
@@ -134,7 +134,7 @@ class Launch:
         count = self._heat.replayed
         rounds = max(1, min(self._method.blocks, count // self._method.concurrency))
         previous = 0
-        if self._heat.rehearsed:
+        if self._heat.prewarmed:
             each_once = {"previous": 0, "requests": sorted(set(replay[:count])), "seconds": None}
             self._each("warm-up", lambda _, worker: worker.call("block", **each_once))
         for number, part in enumerate(np.array_split(replay[:count], rounds)):
@@ -184,5 +184,5 @@ class Launch:
         if self._number == 0:
             visit.second_finding = self._judged(worker, entry.second.judge)
 
-    def _judged(self, worker: Worker, judge: Judge) -> Finding:
+    def _judged(self, worker: Worker, judge: OutputChecker) -> CheckResult:
         return judge(self._crew.compute(worker, judge.reference.inputs))

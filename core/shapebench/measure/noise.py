@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import psutil
 
 from shapebench.errors import listing
-from shapebench.measure.host import allowed_cpus
+from shapebench.hosts.machine import allowed_cpus
 from shapebench.measure.rows import Heat
 from shapebench.measure.statistics import Estimate
 from shapebench.results.document import Comparison, Row

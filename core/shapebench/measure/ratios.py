@@ -10,7 +10,7 @@ from shapebench.results.document import Block, Comparison, Launch, Purpose, Row
 
 
 @dataclass(frozen=True)
-class Claim:
+class PendingComparison:
     """A comparison that a command is going to state."""
 
     row: Row
@@ -28,9 +28,9 @@ class Pairing:
     anchor: Row | None = None
     """The row that is in every group, if the rows did not all fit in memory together."""
 
-    def claim(self, row: Row, baseline: Row, purpose: Purpose) -> Claim | None:
+    def claim(self, row: Row, baseline: Row, purpose: Purpose) -> PendingComparison | None:
         ratios = self.log_ratios(row, baseline)
-        return Claim(row, baseline, purpose, Estimate.of(ratios)) if ratios else None
+        return PendingComparison(row, baseline, purpose, Estimate.of(ratios)) if ratios else None
 
     def log_ratios(self, row: Row, baseline: Row) -> list[float]:
         """One for each launch."""
@@ -58,22 +58,22 @@ class Pairing:
         return statistics.median(math.log(time(a) / time(b)) for a, b in rounds)
 
 
-def across_runs(new: Row, old: Row, drift: float) -> Claim:
+def across_runs(new: Row, old: Row, drift: float) -> PendingComparison:
     """Launches of different runs are not paired, and share less than their spread shows."""
     ours, theirs = (
         Estimate.of([math.log(launch.time_ms) for launch in row.launches]) for row in (new, old)
     )
-    return Claim(new, old, "gate", ours.minus(theirs, slack=math.log1p(drift)))
+    return PendingComparison(new, old, "gate", ours.minus(theirs, drift_margin=math.log1p(drift)))
 
 
-def decide(claims: Sequence[Claim]) -> list[Comparison]:
+def apply_holm(claims: Sequence[PendingComparison]) -> list[Comparison]:
     """Two rows that are compared for several purposes count as one comparison."""
     pairs = {frozenset([claim.row.id, claim.baseline.id]): claim.estimate for claim in claims}
     levels = dict(zip(pairs, holm_levels(list(pairs.values())), strict=True))
     return [_decided(c, levels[frozenset([c.row.id, c.baseline.id])]) for c in claims]
 
 
-def _decided(claim: Claim, alpha: float) -> Comparison:
+def _decided(claim: PendingComparison, alpha: float) -> Comparison:
     estimate = claim.estimate
     half, verdict = estimate.half_width(alpha), estimate.verdict(alpha)
     low, high = (math.exp(estimate.mean + side * half) if half < 50 else None for side in (-1, 1))

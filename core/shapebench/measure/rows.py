@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from shapebench.arrays import Array
 from shapebench.artifacts.builder import Artifact
-from shapebench.artifacts.runtime import Runtime
 from shapebench.backend import Notes
-from shapebench.check.judge import Finding, Judge
+from shapebench.backends.registry import format_spec
+from shapebench.check.checker import CheckResult, OutputChecker
 from shapebench.errors import Error
-from shapebench.inputs.workload import Workload
-from shapebench.registry import spell
+from shapebench.inputs.workload import WorkloadData
 from shapebench.results.document import Block, Build, Status
-from shapebench.workers.handle import WorkerError
-from shapebench.workers.protocol import Array
+from shapebench.workers.client import WorkerError
+from shapebench.workers.probe import BackendInfo
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Visit:
     """For each block, all its calls."""
     device_ms: list[float] = field(default_factory=list)
     second_ns: float | None = None
-    finding: Finding | None = None
-    second_finding: Finding | None = None
+    finding: CheckResult | None = None
+    second_finding: CheckResult | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Second:
     """The other shape at which a dynamic build must also run."""
 
     label: str
-    judge: Judge
+    judge: OutputChecker
     growth: float
     """Its number of input values over the timed shape's."""
 
@@ -90,10 +90,10 @@ class Entry:
 
     model: str
     workload: str
-    runtime: Runtime
+    runtime: BackendInfo
     build: Build
     precision: str
-    judge: Judge
+    judge: OutputChecker
     variant: str | None = None
     """What names the converted model that this row runs, if it runs one."""
     second: Second | None = None
@@ -108,7 +108,7 @@ class Entry:
 
     @property
     def id(self) -> str:
-        backend = spell(self.runtime.choice.name, self.options)
+        backend = format_spec(self.runtime.choice.name, self.options)
         return "/".join([self.model, backend, self.build, self.precision, self.workload])
 
     @property
@@ -124,12 +124,12 @@ class Entry:
 class Heat:
     """Rows that are compared with one another, because they take turns on one workload."""
 
-    workload: Workload
+    workload: WorkloadData
     entries: list[Entry]
     """The baseline first."""
     paired: bool = False
     """The rows come in twos, new and old, which stay together if not all fit in memory."""
-    rehearsed: bool = False
+    prewarmed: bool = False
     """Each request of a mix is run once before the replay, as in a service that has settled."""
     replayed: int | None = None
     """How much of a mix is replayed. The first launch settles it."""

@@ -17,20 +17,20 @@ POWER = 0.9
 MOST_LAUNCHES = 200
 
 
-def p_value(t: float, freedom: float) -> float:
+def p_value(t: float, df: float) -> float:
     """Student's, two-sided."""
-    x = freedom / (freedom + t * t)
-    return float(mpmath.fp.betainc(freedom / 2, 0.5, 0, x, regularized=True)) if x < 1 else 1.0
+    x = df / (df + t * t)
+    return float(mpmath.fp.betainc(df / 2, 0.5, 0, x, regularized=True)) if x < 1 else 1.0
 
 
 @functools.lru_cache(maxsize=4096)
-def critical_t(alpha: float, freedom: float) -> float:
+def critical_t(alpha: float, df: float) -> float:
     low, high = 0.0, 2.0
-    while p_value(high, freedom) > alpha:
+    while p_value(high, df) > alpha:
         low, high = high, high * 2
     while high - low > 1e-6 * high:
         middle = (low + high) / 2
-        low, high = (middle, high) if p_value(middle, freedom) > alpha else (low, middle)
+        low, high = (middle, high) if p_value(middle, df) > alpha else (low, middle)
     return high
 
 
@@ -40,9 +40,9 @@ class Estimate:
 
     mean: float
     standard_error: float
-    freedom: float
+    df: float
     """0 if there was one launch, from which no interval follows."""
-    slack: float = 0.0
+    drift_margin: float = 0.0
     """Added to each side of the interval, for drift that the launches cannot show."""
 
     @staticmethod
@@ -50,25 +50,25 @@ class Estimate:
         spread = statistics.stdev(values) if len(values) > 1 else 0.0
         return Estimate(statistics.fmean(values), spread / len(values) ** 0.5, len(values) - 1)
 
-    def minus(self, other: "Estimate", slack: float = 0.0) -> "Estimate":
+    def minus(self, other: "Estimate", drift_margin: float = 0.0) -> "Estimate":
         """The difference of two independent estimates, by Welch."""
         error = math.hypot(self.standard_error, other.standard_error)
-        freedom = min(self.freedom, other.freedom)
-        if freedom and error:
-            freedom = error**4 / sum(e.standard_error**4 / e.freedom for e in (self, other))
-        return Estimate(self.mean - other.mean, error, freedom, slack)
+        df = min(self.df, other.df)
+        if df and error:
+            df = error**4 / sum(e.standard_error**4 / e.df for e in (self, other))
+        return Estimate(self.mean - other.mean, error, df, drift_margin)
 
     def half_width(self, alpha: float = ALPHA) -> float:
-        if not self.freedom:
+        if not self.df:
             return math.inf
-        return critical_t(alpha, self.freedom) * self.standard_error + self.slack
+        return critical_t(alpha, self.df) * self.standard_error + self.drift_margin
 
     @property
     def p(self) -> float:
-        beyond = abs(self.mean) - self.slack
-        if not self.freedom or beyond <= 0:
+        beyond = abs(self.mean) - self.drift_margin
+        if not self.df or beyond <= 0:
             return 1.0
-        return p_value(beyond / self.standard_error, self.freedom) if self.standard_error else 0.0
+        return p_value(beyond / self.standard_error, self.df) if self.standard_error else 0.0
 
     def verdict(self, alpha: float = ALPHA) -> Verdict:
         size, half = abs(self.mean), self.half_width(alpha)
@@ -78,19 +78,22 @@ class Estimate:
 
     def detectable(self, alpha: float = ALPHA) -> float | None:
         """The least slowdown that is found with `POWER`, as a share."""
-        if not self.freedom:
+        if not self.df:
             return None
-        margin = critical_t(2 * (1 - POWER), self.freedom) * self.standard_error
+        margin = critical_t(2 * (1 - POWER), self.df) * self.standard_error
         threshold = max(self.half_width(alpha), math.log1p(LEAST_DIFFERENCE))
         return math.expm1(min(threshold + margin, 50))
 
     def launches_needed(self, alpha: float = ALPHA) -> int | None:
         """How many launches would give a verdict, if the mean and the spread stayed as they are."""
-        had = count = round(self.freedom) + 1
-        while self.freedom and count < MOST_LAUNCHES:
+        had = count = round(self.df) + 1
+        while self.df and count < MOST_LAUNCHES:
             count = max(count + 1, round(count * 1.2))
             error = self.standard_error * (had / count) ** 0.5
-            if Estimate(self.mean, error, count - 1, self.slack).verdict(alpha) != "inconclusive":
+            if (
+                Estimate(self.mean, error, count - 1, self.drift_margin).verdict(alpha)
+                != "inconclusive"
+            ):
                 return count
         return None
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapebench.check.judge import Finding
+from shapebench.arrays import Array
+from shapebench.check.checker import CheckResult
 from shapebench.files import MB
 from shapebench.measure.rows import Entry, Heat, Method, Problem, Visit
 from shapebench.measure.statistics import Estimate
 from shapebench.results.document import Latency, Launch, Memory, Row, SecondShape, Sights
-from shapebench.workers.protocol import Array
 
 MOST_SAMPLES = 100
 SUSPECT_SLOWDOWN = 2.0
@@ -64,7 +64,7 @@ def first_sights(heat: Heat) -> Array:
     """For each request that was replayed, whether its shape was new to the session."""
     requests = heat.workload.requests
     shapes = [tuple(array.shape for array in feeds.values()) for feeds in requests]
-    seen, new = set(shapes if heat.rehearsed else shapes[:1]), []
+    seen, new = set(shapes if heat.prewarmed else shapes[:1]), []
     for place in (heat.workload.replay or ())[: heat.replayed]:
         new.append(shapes[place] not in seen)
         seen.add(shapes[place])
@@ -145,7 +145,7 @@ def _add_findings(row: Row, entry: Entry) -> None:
         )
         if found.status == "mismatch":
             reason = f"at {entry.second.label}, {found.reason}"
-            findings.append(Finding("mismatch", found.error, reason))
+            findings.append(CheckResult("mismatch", found.error, reason))
     order = ["ok", "unverified", "mismatch"]
     finding = max(findings, key=lambda each: (order.index(each.status), each.error))
     row.status, row.problem, row.error = (

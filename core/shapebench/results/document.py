@@ -10,8 +10,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from shapebench.backends.registry import format_spec
 from shapebench.errors import Error
-from shapebench.registry import spell
 
 SCHEMA_VERSION = 1
 NAME_A_RESULT = "Name a file that `shapebench run --json` wrote."
@@ -252,7 +252,7 @@ class Row(Part):
     @property
     def backend_text(self) -> str:
         """What to type after `-b`."""
-        return spell(self.backend, self.options)
+        return format_spec(self.backend, self.options)
 
     @property
     def time_ms(self) -> float | None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from shapebench import registry
-from shapebench.artifacts.runtime import Runtime, Survey, choices_from
-from shapebench.workers.crew import Crew
+from shapebench.backends import registry
+from shapebench.workers.pool import WorkerPool
+from shapebench.workers.probe import BackendInfo, Survey, choices_from
 
 ANSWER_WITHIN_S = 60
 
 
-def survey_backends(names: Sequence[str]) -> tuple[list[Runtime], list[str]]:
+def survey_backends(names: Sequence[str]) -> tuple[list[BackendInfo], list[str]]:
     """These backends, or else all; and a warning for each plugin that repeats a name."""
-    with Crew(ANSWER_WITHIN_S) as crew:
-        runtimes = Survey(crew, choices_from(names)).answers()
+    with WorkerPool(ANSWER_WITHIN_S) as pool:
+        runtimes = Survey(pool, choices_from(names)).answers()
     return runtimes, [
         f"{other} is ignored: it repeats the name '{name}' of {used}. Rename or uninstall it."
         for name, (used, *others) in registry.installed().items()

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from shapebench import registry
 from shapebench.artifacts.example import example_program
-from shapebench.artifacts.runtime import Survey
-from shapebench.check.judge import Finding
-from shapebench.check.quality import Loss, Standards
+from shapebench.backends import registry
+from shapebench.check.checker import CheckResult
+from shapebench.check.quality import Loss, QualityThresholds
 from shapebench.deploy.manifest import FILES, MANIFEST
 from shapebench.errors import Error
 from shapebench.files import check_replaceable, replacing_folder
 from shapebench.inputs.data import write_sets
 from shapebench.inputs.options import File, InputOptions
-from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.plan import InputPlan, LoadedModel
 from shapebench.inputs.source import find
 from shapebench.limits import Limits
 from shapebench.measure.rows import Entry, NotBuilt, Problem
@@ -27,8 +26,9 @@ from shapebench.tasks.steps import lossy
 from shapebench.tasks.steps.bench import open_workshop, resources_for
 from shapebench.tasks.steps.lineup import Lineup
 from shapebench.tasks.steps.workshop import Order
-from shapebench.workers.crew import DEFAULT_TIMEOUT_S, Crew
-from shapebench.workers.handle import WorkerError
+from shapebench.workers.client import WorkerError
+from shapebench.workers.pool import DEFAULT_TIMEOUT_S, WorkerPool
+from shapebench.workers.probe import Survey
 
 EXAMPLE, INPUTS = "example.py", "inputs.npz"
 CONTENTS = (MANIFEST, FILES, EXAMPLE, INPUTS, "model.onnx", "model.onnx.data", "__pycache__")
@@ -64,10 +64,10 @@ def build(
     if len(precisions := lossy.read_precisions(precision)) > 1:
         raise Error("`build` takes one --precision", "Build each by itself.")
     with open_workshop(resources, timeout, progress, reference) as workshop:
-        survey = Survey(workshop.crew, [choice])
-        subject = Subject.open(find(model), Limits.of(options.get("limit")))
+        survey = Survey(workshop.pool, [choice])
+        subject = LoadedModel.open(find(model), Limits.of(options.get("limit")))
         check_replaceable(folder, MANIFEST, CONTENTS, keep=subject.source.path)
-        plan = Plan([subject], options, "build")
+        plan = InputPlan([subject], options, "build")
         plan.only_shape()
         (runtime,) = survey.answers()
         if not runtime.ahead_of_time:
@@ -82,12 +82,12 @@ def build(
         if entry.artifact is None:
             raise NotBuilt(str(choice), entry.problem or Problem("failed", "no artifact"))
         progress("Checking the artifact")
-        finding, loader = _try_out(workshop.crew, entry)
+        finding, loader = _try_out(workshop.pool, entry)
         if finding and finding.status == "mismatch":
             raise NotBuilt(str(choice), Problem("mismatch", finding.reason))
 
         lossy_rows = [entry] if entry.lossy and entry.runs else []
-        for _, loss in lossy.losses(lineup, lineup.cases[0][0], lossy_rows, Standards()):
+        for _, loss in lossy.losses(lineup, lineup.cases[0][0], lossy_rows, QualityThresholds()):
             said = quality_text(Quality(**vars(loss))) if isinstance(loss, Loss) else loss
             lineup.notes.append(f"It is lossy. Against the original: {said}.")
 
@@ -121,18 +121,18 @@ def build(
     return Built(folder, status, finding.error if finding else None, tuple(notes))
 
 
-def _try_out(crew: Crew, entry: Entry) -> tuple[Finding | None, str | None]:
+def _try_out(pool: WorkerPool, entry: Entry) -> tuple[CheckResult | None, str | None]:
     """In a fresh worker: how the artifact fares, if it can run here, and its example's code."""
     assert entry.artifact is not None
     folder, resources = entry.artifact.folder, entry.artifact.manifest.resources
     try:
-        with crew.worker(entry.runtime.choice, resources.threads) as worker:
+        with pool.worker(entry.runtime.choice, resources.threads) as worker:
             loader = worker.call("example", artifact=folder, resources=resources)
             if not entry.runs:
                 return None, loader
             worker.send("load", artifact=folder)
             judges = [entry.judge, *([entry.second.judge] if entry.second else [])]
-            first, *rest = (judge(crew.compute(worker, judge.reference.inputs)) for judge in judges)
+            first, *rest = (judge(pool.compute(worker, judge.reference.inputs)) for judge in judges)
             return next((each for each in rest if each.status == "mismatch"), first), loader
     except WorkerError as error:
         raise NotBuilt(str(entry.runtime.choice), Problem.of(error, "check")) from error

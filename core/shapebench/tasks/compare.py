@@ -7,7 +7,7 @@ from typing import Unpack
 from shapebench.errors import listing
 from shapebench.measure.gate import Gate, GateOptions, failure, percent
 from shapebench.measure.noise import sensitivity
-from shapebench.measure.ratios import across_runs, decide
+from shapebench.measure.ratios import across_runs, apply_holm
 from shapebench.results.document import USABLE, Changes, Result, Row
 
 DEFAULT_DRIFT = 25
@@ -29,15 +29,15 @@ def compare(
     old: Saved, new: Saved, *, drift: str | float = DEFAULT_DRIFT, **options: Unpack[GateOptions]
 ) -> Changes:
     """Match the rows of two results. `failures` is empty if the new one passes the gate."""
-    gate, slack = Gate.of(options), percent(drift, "--drift")
+    gate, drift_margin = Gate.of(options), percent(drift, "--drift")
     before, after = (s if isinstance(s, Result) else Result.read(s) for s in (old, new))
     pairs, vanished, added = _match(before, after)
     timed = [
-        across_runs(ours, theirs, slack)
+        across_runs(ours, theirs, drift_margin)
         for ours, theirs in pairs
         if ours.launches and theirs.launches
     ]
-    comparisons = decide(timed)
+    comparisons = apply_holm(timed)
     timings = {id(claim.row): found for claim, found in zip(timed, comparisons, strict=True)}
     changes = [
         c for ours, theirs in pairs for c in gate.changes(ours, theirs, timings.get(id(ours)))
@@ -61,12 +61,12 @@ def compare(
     return Changes(
         old=_name(old, "old"),
         new=_name(new, "new"),
-        drift=slack,
+        drift=drift_margin,
         comparisons=comparisons,
         changes=changes,
         notes=[
             *sensitivity(comparisons),
-            f"Intervals allow for {slack:.0%} of drift between runs.",
+            f"Intervals allow for {drift_margin:.0%} of drift between runs.",
         ],
         warnings=list(dict.fromkeys(_differences(before, after, pairs))),
         failures=failures,

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from shapebench import registry
-from shapebench.artifacts.runtime import Runtime, Survey
 from shapebench.backend import Unsupported
-from shapebench.check.bisection import Bisection, Kind, Trial
-from shapebench.check.reference import Runner, with_expected
+from shapebench.backends import registry
+from shapebench.check.bisection import Bisection, Kind, PieceRun
+from shapebench.check.reference import ModelRunner, with_expected
 from shapebench.errors import Error, listing
 from shapebench.files import check_replaceable, replacing_folder
 from shapebench.graph.nodes import label
 from shapebench.inputs.data import write_sets
 from shapebench.inputs.options import File, InputOptions
-from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.plan import InputPlan, LoadedModel
 from shapebench.inputs.source import find
 from shapebench.limits import Limits
 from shapebench.measure.rows import NotBuilt, Problem
@@ -23,8 +22,9 @@ from shapebench.results.diagnosis import Diagnosis
 from shapebench.tasks.steps import lossy
 from shapebench.tasks.steps.bench import open_workshop, resources_for
 from shapebench.tasks.steps.lineup import Case, Lineup
-from shapebench.workers.crew import DEFAULT_TIMEOUT_S
-from shapebench.workers.handle import WorkerError
+from shapebench.workers.client import WorkerError
+from shapebench.workers.pool import DEFAULT_TIMEOUT_S
+from shapebench.workers.probe import BackendInfo, Survey
 
 MODEL, INPUTS, OUTPUTS, README = "model.onnx", "inputs.npz", "outputs.npz", "README.txt"
 CONTENTS = (MODEL, f"{MODEL}.data", INPUTS, OUTPUTS, README)
@@ -56,18 +56,18 @@ def diagnose(
     choice, resources = registry.choose(backend), resources_for(threads)
     precisions = lossy.read_precisions(precision)
     with open_workshop(resources, timeout, progress, reference) as workshop:
-        survey = Survey(workshop.crew, [choice])
-        subject = Subject.open(find(model), Limits.of(options.get("limit")))
+        survey = Survey(workshop.pool, [choice])
+        subject = LoadedModel.open(find(model), Limits.of(options.get("limit")))
         if out is not None:
             check_replaceable(Path(out), README, CONTENTS, keep=subject.source.path)
-        lineup = Lineup(workshop, Plan([subject], options, "diagnose"), dynamic, tolerance)
+        lineup = Lineup(workshop, InputPlan([subject], options, "diagnose"), dynamic, tolerance)
         for name in precisions:
             lossy.add_converted(lineup, name)
         (runtime,) = survey.answers()
         if not runtime.probe.can_run:
             problem = Problem("unavailable", runtime.probe.problem, remedy=runtime.probe.remedy)
             raise NotBuilt(str(choice), problem)
-        suspect = Runner(workshop.crew, str(choice), resources.threads)
+        suspect = ModelRunner(workshop.pool, str(choice), resources.threads)
         for cases in lineup.cases:
             found = _examine(lineup, cases[-1], runtime, suspect, dynamic, out)
             if found.kind:
@@ -76,7 +76,12 @@ def diagnose(
 
 
 def _examine(
-    lineup: Lineup, case: Case, runtime: Runtime, suspect: Runner, dynamic: bool, out: File | None
+    lineup: Lineup,
+    case: Case,
+    runtime: BackendInfo,
+    suspect: ModelRunner,
+    dynamic: bool,
+    out: File | None,
 ) -> Diagnosis:
     shop, blueprint = lineup.workshop, case.blueprints[-1 if dynamic else 0]
     try:
@@ -125,7 +130,7 @@ def _examine(
 
 
 def _first_wrong(
-    lineup: Lineup, case: Case, runtime: Runtime, suspect: Runner, dynamic: bool
+    lineup: Lineup, case: Case, runtime: BackendInfo, suspect: ModelRunner, dynamic: bool
 ) -> int | None:
     """The input set to examine, as the sets run in turn in one session."""
     references = [case.reference, *([case.second[1]] if case.second and dynamic else [])]
@@ -141,7 +146,7 @@ def _first_wrong(
     return None
 
 
-def _write_case(folder: Path, search: Bisection, piece: Trial, found: Diagnosis) -> None:
+def _write_case(folder: Path, search: Bisection, piece: PieceRun, found: Diagnosis) -> None:
     lines: Sequence[str] = [
         f"{found.backend} {found.version}, on a piece of {found.model} at {found.workload}",
         found.text,

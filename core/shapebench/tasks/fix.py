@@ -11,21 +11,21 @@ from typing import Unpack
 
 from shapebench.backend import TensorSpec
 from shapebench.check.original import run_original
-from shapebench.check.reference import Reference, Runner
+from shapebench.check.reference import ModelRunner, Reference
 from shapebench.check.verify import Fixed, Verification, write_fixed
 from shapebench.errors import Error
 from shapebench.files import MB, check_writable
 from shapebench.graph.binding import Binding
-from shapebench.graph.canonical import Settings, Status, describe
+from shapebench.graph.canonical import FixSettings, Status, describe
 from shapebench.graph.load import weight_files
 from shapebench.graph.save import data_file
 from shapebench.inputs.options import InputOptions
-from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.plan import InputPlan, LoadedModel
 from shapebench.inputs.source import find
 from shapebench.limits import Limits, parse_bytes
 from shapebench.progress import Progress, silent
-from shapebench.workers.crew import DEFAULT_TIMEOUT_S, Crew
-from shapebench.workers.handle import WorkerError
+from shapebench.workers.client import WorkerError
+from shapebench.workers.pool import DEFAULT_TIMEOUT_S, WorkerPool
 
 
 @dataclass(frozen=True)
@@ -67,20 +67,20 @@ def fix(
 
     Each keyword is the flag of the same name, as in `dim={"batch": 1}` or `shape="x:1x3x8"`.
     """
-    settings = Settings(parse_bytes(fold_limit, "--fold-limit"), unroll, opset, strict=strict)
+    settings = FixSettings(parse_bytes(fold_limit, "--fold-limit"), unroll, opset, strict=strict)
     check_writable(path := Path(out).expanduser())
-    # The crew ends first, which wakes the pool's thread if it is still waiting for the worker.
-    with ThreadPoolExecutor(1) as pool, Crew(timeout) as crew:
-        runner = Runner(crew) if verify else None
-        subject = Subject.open(find(model), Limits.of(options.get("limit")))
+    # The pool ends first, which wakes the pool's thread if it is still waiting for the worker.
+    with ThreadPoolExecutor(1) as thread, WorkerPool(timeout) as pool:
+        runner = ModelRunner(pool) if verify else None
+        subject = LoadedModel.open(find(model), Limits.of(options.get("limit")))
         _spare_the_original(subject, path)
-        plan = Plan([subject], options, "fix")
+        plan = InputPlan([subject], options, "fix")
         binding = plan.binding(subject, plan.only_shape(), plan.kept())
         progress("Fixing shapes")
         if runner is None:
             fixed = write_fixed(subject.source.path, binding, settings, path)
         else:
-            running = pool.submit(_run_original, runner, plan, subject)
+            running = thread.submit(_run_original, runner, plan, subject)
 
             def reference() -> Reference:
                 progress("Checking against the original")
@@ -90,13 +90,13 @@ def fix(
     return _result(fixed, plan)
 
 
-def _spare_the_original(subject: Subject, out: Path) -> None:
+def _spare_the_original(subject: LoadedModel, out: Path) -> None:
     for own in (subject.source.path, *weight_files(subject.model)):
         if any(path.exists() and path.samefile(own) for path in (out, data_file(out))):
             raise Error(f"writing {out} would replace the original, {own}", "Choose another name.")
 
 
-def _run_original(runner: Runner, plan: Plan, subject: Subject) -> Reference:
+def _run_original(runner: ModelRunner, plan: InputPlan, subject: LoadedModel) -> Reference:
     """At the given shape, and with kept dimensions at other sizes too."""
     point, workload = plan.only_shape(), plan.workload(plan.traffic[0])
     if kept := plan.kept():
@@ -120,7 +120,7 @@ def _run_original(runner: Runner, plan: Plan, subject: Subject) -> Reference:
         ) from error
 
 
-def _result(fixed: Fixed, plan: Plan) -> FixResult:
+def _result(fixed: Fixed, plan: InputPlan) -> FixResult:
     report = fixed.report
     return FixResult(
         model=plan.subjects[0].source.text,

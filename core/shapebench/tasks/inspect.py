@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from shapebench.backend import TensorSpec
-from shapebench.graph import cost, interface, traits
+from shapebench.graph import cost, interface, properties
 from shapebench.graph.canonical import Status, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.memory import MemoryPlan, plan_memory
 from shapebench.inputs.options import InputOptions
-from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.plan import InputPlan, LoadedModel
 from shapebench.inputs.signature import Signature
 from shapebench.inputs.source import find
 from shapebench.limits import Limits, parse_bytes
@@ -64,17 +64,17 @@ def inspect(
     Each keyword is the flag of the same name, as in `dim={"batch": 1}` or `max_arena="2MB"`.
     """
     limit = None if max_arena is None else parse_bytes(max_arena, "--max-arena")
-    subject = Subject.open(find(model), Limits.of(options.get("limit")))
+    subject = LoadedModel.open(find(model), Limits.of(options.get("limit")))
     signature = Signature(subject.inputs)
     needs_none = not signature.symbols and all(spec.shape is not None for spec in subject.inputs)
     fixed = None
     asked = any(given for name, given in options.items() if name != "limit")
     if asked or limit is not None or needs_none or subject.source.sizes:
-        fixed = _at_shapes(subject, Plan([subject], options, "inspect"))
+        fixed = _at_shapes(subject, InputPlan([subject], options, "inspect"))
     memory = fixed.memory if fixed else None
     return Inspection(
         model=subject.source.text,
-        opset=traits.opset(subject.model),
+        opset=properties.opset(subject.model),
         inputs=subject.inputs,
         outputs=subject.outputs,
         symbols={
@@ -89,7 +89,7 @@ def inspect(
     )
 
 
-def _at_shapes(subject: Subject, plan: Plan) -> AtShapes:
+def _at_shapes(subject: LoadedModel, plan: InputPlan) -> AtShapes:
     model = load(subject.source.path)
     report = canonicalize(model, plan.binding(subject, plan.only_shape(), plan.kept()))
     return AtShapes(

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
-from shapebench.artifacts.runtime import Survey, choices_from
-from shapebench.check.quality import QualityOptions, Standards
+from shapebench.check.quality import QualityOptions, QualityThresholds
 from shapebench.errors import Error, suggest
 from shapebench.files import check_unread, check_writable
 from shapebench.inputs.data import write_sets
 from shapebench.inputs.options import File, InputOptions
-from shapebench.inputs.plan import DEFAULT_REQUESTS, Plan, Subject
+from shapebench.inputs.plan import DEFAULT_REQUESTS, InputPlan, LoadedModel
 from shapebench.inputs.source import find
 from shapebench.limits import Limits
 from shapebench.measure.engine import measure
@@ -24,7 +23,8 @@ from shapebench.tasks.steps.bench import at_least, open_workshop, resources_for
 from shapebench.tasks.steps.lineup import Lineup, original_choice
 from shapebench.tasks.steps.outcome import record
 from shapebench.tasks.steps.profiling import add_profiles
-from shapebench.workers.crew import DEFAULT_TIMEOUT_S
+from shapebench.workers.pool import DEFAULT_TIMEOUT_S
+from shapebench.workers.probe import Survey, choices_from
 
 QUICK = Method(launches=3, blocks=4)
 
@@ -72,7 +72,7 @@ def run(
     for path in filter(None, (save_inputs, save_outputs)):
         check_writable(Path(path))
     gate, resources = Gate.of(options), resources_for(threads, concurrency)
-    standards, limits = Standards.of(options), Limits.of(options.get("limit"))
+    standards, limits = QualityThresholds.of(options), Limits.of(options.get("limit"))
     others = GateOptions.__annotations__ | QualityOptions.__annotations__
     inputs: Any = {name: value for name, value in options.items() if name not in others}
     method = dataclasses.replace(
@@ -89,11 +89,13 @@ def run(
     everyone = {str(choice): choice for choice in [*theirs, *choices] if choice}
 
     with open_workshop(resources, timeout, progress, reference) as workshop:
-        survey = Survey(workshop.crew, list(everyone.values()))
+        survey = Survey(workshop.pool, list(everyone.values()))
         progress("Reading the model")
         subjects = _subjects(model, baseline, label, limits)
         subjects += [lossy.open_variant(subjects[0].source, *v, limits) for v in variants.items()]
-        plan = Plan(subjects, inputs, "profile" if profile else "run", requests or DEFAULT_REQUESTS)
+        plan = InputPlan(
+            subjects, inputs, "profile" if profile else "run", requests or DEFAULT_REQUESTS
+        )
         read = [
             *(file for each in subjects for file in each.files),
             *plan.given.data,
@@ -112,7 +114,7 @@ def run(
         tuner = tune and tuning.Tuner(lineup, method, tune, tune_time)
         tuned = [each for heat in heats for each in tuner.tune(heat)] if tuner else []
         try:
-            measure(workshop.crew, heats, method, progress)
+            measure(workshop.pool, heats, method, progress)
             complete = True
         except KeyboardInterrupt:
             if not any(entry.visits for heat in heats for entry in heat.entries):
@@ -162,13 +164,13 @@ def _convert(lineup: Lineup, precisions: Sequence[str]) -> Iterator[str]:
 
 def _subjects(
     model: File, baseline: File | None, label: str | None, limits: Limits
-) -> list[Subject]:
+) -> list[LoadedModel]:
     sources = [find(model)]
     sources[0] = dataclasses.replace(sources[0], label=label or sources[0].label)
     if baseline is not None:
         # Under its own name it could be another entry's model in a suite.
         sources.append(dataclasses.replace(find(baseline), label=f"{sources[0].label}-old"))
-    return [Subject.open(source, limits) for source in sources]
+    return [LoadedModel.open(source, limits) for source in sources]
 
 
 def _save_golden_set(lineup: Lineup, inputs: File | None, outputs: File | None) -> None:

@@ -7,25 +7,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from shapebench import registry
-from shapebench.artifacts.runtime import Runtime, Survey, choices_from
 from shapebench.backend import Feature
+from shapebench.backends import registry
 from shapebench.deploy.bundle import BUNDLE, FALLBACK, clone_folder
 from shapebench.errors import Error
 from shapebench.files import MB, check_replaceable, replacing_folder
 from shapebench.inputs.options import File, InputOptions, Typed
-from shapebench.inputs.plan import DEFAULT_REQUESTS, Plan, Subject
+from shapebench.inputs.plan import DEFAULT_REQUESTS, InputPlan, LoadedModel
 from shapebench.inputs.source import find
-from shapebench.inputs.workload import Workload
+from shapebench.inputs.workload import WorkloadData
 from shapebench.limits import Limits, parse_bytes
 from shapebench.measure.engine import measure
-from shapebench.measure.ratios import decide
+from shapebench.measure.ratios import apply_holm
 from shapebench.measure.rows import Entry, Heat, Method, NotBuilt, Problem
 from shapebench.measure.summary import summarize
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Coverage, Recommendation, Result, Specialization
 from shapebench.results.specialization import outcome_text
-from shapebench.tasks.specializing.demand import Demand, demands, hottest
+from shapebench.tasks.specializing.demand import ShapeCost, demands, hottest
 from shapebench.tasks.specializing.padding import Padder, PadOptions
 from shapebench.tasks.specializing.selection import Selection, select
 from shapebench.tasks.specializing.yard import Yard
@@ -33,7 +32,8 @@ from shapebench.tasks.steps import verdicts
 from shapebench.tasks.steps.bench import at_least, open_workshop, resources_for
 from shapebench.tasks.steps.lineup import Lineup
 from shapebench.tasks.steps.outcome import record
-from shapebench.workers.crew import DEFAULT_TIMEOUT_S
+from shapebench.workers.pool import DEFAULT_TIMEOUT_S
+from shapebench.workers.probe import BackendInfo, Survey, choices_from
 
 SURVEY_LAUNCHES = 2
 SHORTEST_REPLAY_MS, MOST_LAPS = 500, 50
@@ -78,11 +78,11 @@ def specialize(
     method = dataclasses.replace(method, whole_replay=requests is not None)
     choices = _choices(backend, fallback)
     with open_workshop(resources, timeout, progress, reference) as workshop:
-        survey = Survey(workshop.crew, choices)
-        subject = Subject.open(find(model), Limits.of(options.get("limit")))
+        survey = Survey(workshop.pool, choices)
+        subject = LoadedModel.open(find(model), Limits.of(options.get("limit")))
         ours = [BUNDLE, FALLBACK, *map(clone_folder, range(MOST_CLONES))]
         check_replaceable(folder, BUNDLE, ours, keep=subject.source.path)
-        plan = Plan([subject], options, "specialize", requests or DEFAULT_REQUESTS)
+        plan = InputPlan([subject], options, "specialize", requests or DEFAULT_REQUESTS)
         lineup = _lineup_for_a_mix(Lineup(workshop, plan, True, tolerance))
         padder = None
         if pad and lineup.kept:
@@ -127,7 +127,7 @@ def specialize(
     return result
 
 
-def _choices(backend: str | None, fallback: str | None) -> list[registry.Choice]:
+def _choices(backend: str | None, fallback: str | None) -> list[registry.BackendSpec]:
     """The clones' backend first, and the fallback's last."""
     choices = [registry.choose(text) for text in (backend, fallback) if text]
     if elsewhere := [choice for choice in choices if registry.PYTHON in choice.options]:
@@ -146,7 +146,7 @@ def _lineup_for_a_mix(lineup: Lineup) -> Lineup:
     return lineup
 
 
-def _usable(runtimes: Sequence[Runtime], named: bool) -> list[Runtime]:
+def _usable(runtimes: Sequence[BackendInfo], named: bool) -> list[BackendInfo]:
     usable = [each for each in runtimes if each.probe.can_run and each.ahead_of_time]
     for each in runtimes if named else ():
         if each not in usable:
@@ -161,11 +161,11 @@ def _usable(runtimes: Sequence[Runtime], named: bool) -> list[Runtime]:
     return [each for each in usable if named or Feature.DYNAMIC_SHAPES in each.features]
 
 
-def _fastest(lineup: Lineup, runtimes: Sequence[Runtime], method: Method) -> tuple[Heat, Entry]:
+def _fastest(lineup: Lineup, runtimes: Sequence[BackendInfo], method: Method) -> tuple[Heat, Entry]:
     """The dynamic builds on the whole mix, and the best of them."""
     (heat,) = lineup.heats(runtimes)
-    heat.rehearsed, method = True, dataclasses.replace(method, launches=SURVEY_LAUNCHES)
-    measure(lineup.workshop.crew, [heat], method, lineup.workshop.progress)
+    heat.prewarmed, method = True, dataclasses.replace(method, launches=SURVEY_LAUNCHES)
+    measure(lineup.workshop.pool, [heat], method, lineup.workshop.progress)
     rows = {entry: summarize(entry, heat, method, "", 1) for entry in heat.entries}
     if right := [e for e, row in rows.items() if row.time_ms and row.status != "mismatch"]:
         return heat, min(right, key=lambda entry: rows[entry].time_ms or 0)
@@ -173,7 +173,7 @@ def _fastest(lineup: Lineup, runtimes: Sequence[Runtime], method: Method) -> tup
     raise NotBuilt(row.name, Problem(row.status, row.problem or "", remedy=row.remedy))
 
 
-def _lengthened(surveyed: Heat, wanted: Sequence[Demand]) -> Workload:
+def _lengthened(surveyed: Heat, wanted: Sequence[ShapeCost]) -> WorkloadData:
     """For a quick model, the replay several times over: a short one would be mostly noise."""
     laps = min(MOST_LAPS, math.ceil(SHORTEST_REPLAY_MS / sum(each.total_ms for each in wanted)))
     replay = list(surveyed.workload.replay or ())[: surveyed.replayed]
@@ -185,11 +185,11 @@ def _proof(lineup: Lineup, yard: Yard, selection: Selection, method: Method) -> 
     result = record(lineup, [yard.race(selection.taken, "Replaying the bundle")], method)
     alone, bundle = result.rows
     claim = verdicts.pairing_for(result, result.workloads[0]).claim(bundle, alone, "baseline")
-    result.comparisons = decide([claim] if claim else [])
+    result.comparisons = apply_holm([claim] if claim else [])
     return result
 
 
-def _coverage(wanted: Sequence[Demand], plan: Plan) -> list[Coverage]:
+def _coverage(wanted: Sequence[ShapeCost], plan: InputPlan) -> list[Coverage]:
     hot = hottest(wanted)
     requests, ms = sum(each.count for each in hot), sum(each.total_ms for each in hot)
     counts = itertools.accumulate(each.count * each.exact / requests for each in hot)

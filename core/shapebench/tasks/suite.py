@@ -98,15 +98,15 @@ def _on_cluster(
     jobs: Sequence[Job], ledger: _Ledger, address: str, each_host: bool, progress: Progress
 ) -> None:
     try:
-        from shapebench.tasks.suites.cluster import Errand, connect
+        from shapebench.tasks.suites.cluster import HostJob, connect
     except ImportError as error:
         remedy = "Install shapebench with its `cluster` extra, or: pip install distributed"
         raise Error("--scheduler needs Dask", remedy) from error
 
     with connect(address, progress) as cluster:
         hosts: Sequence[str | None] = cluster.hosts() if each_host else [None]
-        errands = [Errand(job, host) for job in jobs for host in hosts]
-        away = [Errand(job, host) for job in jobs for host in ledger.hosts() if each_host]
+        errands = [HostJob(job, host) for job in jobs for host in hosts]
+        away = [HostJob(job, host) for job in jobs for host in ledger.hosts() if each_host]
         ledger.plan({e.label: e.job for e in errands}, {e.label: e.job for e in away})
         for errand, result in cluster.run([e for e in errands if e.label not in ledger.done]):
             ledger.add(errand.label, result)

@@ -10,9 +10,9 @@ import onnx
 import pytest
 
 import shapebench
-from shapebench import registry
+from shapebench.arrays import dtype_named
 from shapebench.backend import Backend, Feature, Resources, Unsupported
-from shapebench.deploy.guards import dtype_named
+from shapebench.backends import registry
 from shapebench.testing import graphs, programs
 from shapebench.testing.graphs import floats
 from shapebench.testing.harness import (
@@ -140,7 +140,7 @@ class Conformance(Suite):
             raise AssertionError("it built an operator that does not exist")
 
     def test_tuning_candidates_are_valid_and_not_lossy(self, harness: Harness) -> None:
-        choice: registry.Choice = harness.runtime.choice
+        choice: registry.BackendSpec = harness.runtime.choice
         for change in harness.call("builder", "candidates"):
             precision = choice.changed(change).create().precision
             assert precision == harness.runtime.precision, f"the candidate {change} is lossy"
@@ -160,7 +160,7 @@ class Conformance(Suite):
     @pytest.mark.parametrize("threads", [1, 2])
     def test_the_thread_limit_holds(self, harness: Harness, threads: int) -> None:
         if threads != harness.resources.threads:
-            harness = Harness(harness.crew, harness.runtime, Resources(threads), runs=harness.runs)
+            harness = Harness(harness.pool, harness.runtime, Resources(threads), runs=harness.runs)
         model, x, want = graphs.product(512)
         artifact = harness.build(model)
         harness.check(artifact, [({"x": x}, {"y": want})])
@@ -170,7 +170,7 @@ class Conformance(Suite):
         assert busy <= threads, f"{busy} threads were at work at once, with a limit of {threads}"
 
     def test_sessions_for_parallel_requests_each_answer(self, harness: Harness) -> None:
-        harness = Harness(harness.crew, harness.runtime, Resources(2, 2), runs=harness.runs)
+        harness = Harness(harness.pool, harness.runtime, Resources(2, 2), runs=harness.runs)
         harness.check(harness.build(graphs.layer(2)), graphs.layer_examples([2] * 4))
 
     @pytest.fixture(scope="class")
@@ -179,7 +179,7 @@ class Conformance(Suite):
         """What `shapebench build` wrote, in another place, with its source and cache gone."""
         if not harness.runtime.ahead_of_time:
             pytest.skip("it does not declare ahead-of-time builds")
-        folder, passing = harness.crew.folder("kept"), harness.crew.folder("passing")
+        folder, passing = harness.pool.folder("kept"), harness.pool.folder("passing")
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("SHAPEBENCH_CACHE", str(passing / "cache"))
             onnx.save(graphs.layer(2), passing / "layer.onnx")
@@ -203,6 +203,6 @@ class Conformance(Suite):
             pytest.skip(f"built, but not run: {harness.runtime.probe.problem}")
         examples = graphs.layer_examples([2] * len(programs.WAYS))
         inputs = [feeds for feeds, _ in examples]
-        outputs = programs.run(program, harness.crew.folder("program"), inputs, *arguments)
+        outputs = programs.run(program, harness.pool.folder("program"), inputs, *arguments)
         for how, got, (_, want) in zip(programs.WAYS, outputs, examples, strict=True):
             assert_same({"y": got}, want, harness.rule, f"with {how}")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from shapebench.arrays import Array
 from shapebench.testing.harness import Example, parse
-from shapebench.workers.protocol import Array
 
 WIDTH = 8
 

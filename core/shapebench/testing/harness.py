@@ -12,26 +12,26 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from shapebench import registry
-from shapebench.artifacts.runtime import Runtime, Survey
+from shapebench.arrays import Array, Arrays, save_sets
 from shapebench.backend import BuildJob, Feature, Resources, Unsupported
-from shapebench.check.equivalence import Rule, compare, peak_error
+from shapebench.backends import registry
+from shapebench.check.equivalence import Tolerance, compare, peak_error
 from shapebench.deploy.manifest import Manifest, checksums_of
-from shapebench.graph import traits
+from shapebench.graph import properties
 from shapebench.graph.binding import Binding
-from shapebench.graph.canonical import Settings, canonicalize
+from shapebench.graph.canonical import FixSettings, canonicalize
 from shapebench.graph.interface import input_specs, output_specs
 from shapebench.graph.save import save
-from shapebench.workers.crew import Crew
-from shapebench.workers.handle import Worker, WorkerError
-from shapebench.workers.protocol import Array, Arrays, save_sets
+from shapebench.workers.client import Worker, WorkerError
+from shapebench.workers.pool import WorkerPool
+from shapebench.workers.probe import BackendInfo, Survey
 
 Example = tuple[Mapping[str, Array], Mapping[str, Array]]
 """Inputs, and the outputs that they must give."""
 
 # These graphs are tiny, so the limit can be strict enough to catch TF32 and float16.
-EXACT = Rule("fp32", peak_error, 5e-5)
-LOSSY = Rule("lossy", peak_error, 0.1)
+EXACT = Tolerance("fp32", peak_error, 5e-5)
+LOSSY = Tolerance("lossy", peak_error, 0.1)
 
 
 def parse(text: str, opset: int = 18) -> onnx.ModelProto:
@@ -46,23 +46,25 @@ def suited(
 ) -> ir.Model:
     """The graph as the core would hand it to a backend."""
     graph = ir.from_proto(model)
-    opset = min(max(traits.opset(graph), opsets[0]), opsets[-1])
-    canonicalize(graph, Binding({}, frozen), Settings(unroll_loops=unroll_loops, opset=opset))
+    opset = min(max(properties.opset(graph), opsets[0]), opsets[-1])
+    canonicalize(graph, Binding({}, frozen), FixSettings(unroll_loops=unroll_loops, opset=opset))
     return graph
 
 
 class Harness:
     """A backend's refusal is raised as `Unsupported`. Any other error fails the test."""
 
-    def __init__(self, crew: Crew, runtime: Runtime, resources: Resources, *, runs: bool) -> None:
-        self.crew, self.runtime, self.resources, self.runs = crew, runtime, resources, runs
+    def __init__(
+        self, pool: WorkerPool, runtime: BackendInfo, resources: Resources, *, runs: bool
+    ) -> None:
+        self.pool, self.runtime, self.resources, self.runs = pool, runtime, resources, runs
         self.rule = EXACT if runtime.precision == "fp32" else LOSSY
         self._workers: dict[str, Worker] = {}
 
     def worker(self, role: str) -> Worker:
         """Workers serve many graphs, since some runtimes take seconds to import."""
         if role not in self._workers or self._workers[role].ended:
-            self._workers[role] = self.crew.start(self.runtime.choice, self.resources.threads)
+            self._workers[role] = self.pool.start(self.runtime.choice, self.resources.threads)
         return self._workers[role]
 
     def call(self, role: str, op: str, **arguments: object) -> Any:
@@ -78,7 +80,7 @@ class Harness:
 
     def build_suited(self, graph: ir.Model, **job: Any) -> Path:
         """The artifact, moved away from where it was built, and with its source deleted."""
-        runtime, folder = self.runtime, self.crew.folder("build")
+        runtime, folder = self.runtime, self.pool.folder("build")
         save(graph, source := folder / "source.onnx")
         work = BuildJob(source, input_specs(graph), output_specs(graph), self.resources, **job)
         self.call("builder", "build", job=work, out=folder / "built")
@@ -90,19 +92,21 @@ class Harness:
         """The session's notes. For a backend that only builds here, the test ends at this point."""
         if not self.runs:
             pytest.skip(f"built, but not run: {self.runtime.probe.problem}")
-        self.call("runner", "hold", requests=save_sets(self.crew.folder("requests"), requests))
+        self.call("runner", "hold", requests=save_sets(self.pool.folder("requests"), requests))
         return self.call("runner", "load", artifact=artifact)["notes"]
 
     def run(self, artifact: Path, inputs: Sequence[Mapping[str, Array]]) -> list[Arrays]:
         """Give one session each input set in turn."""
         self.load(artifact)
         with _plain_failures():
-            outputs = self.crew.compute(self.worker("runner"), [dict(feeds) for feeds in inputs])
+            outputs = self.pool.compute(self.worker("runner"), [dict(feeds) for feeds in inputs])
         unchanged = checksums_of(artifact) == Manifest.read(artifact).checksums
         assert unchanged, "loading or running the artifact changed its files"
         return outputs
 
-    def check(self, artifact: Path, examples: Sequence[Example], rule: Rule | None = None) -> None:
+    def check(
+        self, artifact: Path, examples: Sequence[Example], rule: Tolerance | None = None
+    ) -> None:
         outputs = self.run(artifact, [inputs for inputs, _ in examples])
         for number, (got, (_, want)) in enumerate(zip(outputs, examples, strict=True), 1):
             assert_same(got, want, rule or self.rule, f"in call {number}")
@@ -133,7 +137,7 @@ def _ready_threads(pid: int) -> int:
 
 
 def assert_same(
-    got: Mapping[str, Array], want: Mapping[str, Array], rule: Rule, where: str
+    got: Mapping[str, Array], want: Mapping[str, Array], rule: Tolerance, where: str
 ) -> None:
     found = compare(got, want, rule)
     if not found.error <= rule.limit:
@@ -171,9 +175,9 @@ class Suite:
     @pytest.fixture(scope="class")
     @classmethod
     def harness(cls) -> Iterator[Harness]:
-        with Crew(timeout=120) as crew:
-            (runtime,) = Survey(crew, [registry.choose(cls.backend)]).answers()
+        with WorkerPool(timeout=120) as pool:
+            (runtime,) = Survey(pool, [registry.choose(cls.backend)]).answers()
             probe = runtime.probe
             if not probe.can_build or (cls.runs and not probe.can_run):
                 pytest.fail(f"{cls.backend} is unavailable: {probe.problem}. {probe.remedy}", False)
-            yield Harness(crew, runtime, Resources(), runs=cls.runs)
+            yield Harness(pool, runtime, Resources(), runs=cls.runs)

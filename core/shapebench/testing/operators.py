@@ -14,12 +14,12 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from shapebench.arrays import Array
 from shapebench.backend import Unsupported
 from shapebench.errors import Error
 from shapebench.graph.interface import output_specs
 from shapebench.testing.graphs import floats
 from shapebench.testing.harness import EXACT, LOSSY, Harness, Suite, assert_same, parse, suited
-from shapebench.workers.protocol import Array
 
 # From which operand on each operator takes sizes or axes. A fixed graph has those as constants.
 _FIRST_CONSTANT = dict.fromkeys(

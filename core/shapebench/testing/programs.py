@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shapebench.workers.protocol import Array
+from shapebench.arrays import Array
 
 WAYS = ("plain arrays", "the same arrays, refilled", "read-only arrays", "unaligned arrays")
 

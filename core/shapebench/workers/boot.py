@@ -9,7 +9,7 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
 
-class Lender:
+class PackageFinder:
     def __init__(self, roots: dict[str, str]) -> None:
         self._roots = roots
 
@@ -18,7 +18,7 @@ class Lender:
 
 
 if __name__ == "__main__":
-    sys.meta_path.insert(0, Lender(json.loads(sys.argv[1])))
+    sys.meta_path.insert(0, PackageFinder(json.loads(sys.argv[1])))
     from shapebench.workers.main import main
 
     main()

@@ -6,20 +6,14 @@ A reply is `{"result": ...}`, or `{"error": message, "kind": "usage" | "unsuppor
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shapebench.backend import BuildJob, Resources
-from shapebench.deploy.guards import dtype_name, dtype_named
 from shapebench.deploy.manifest import specs_from
-
-Array = NDArray[Any]
-Arrays = dict[str, Array]
-"""A set of inputs or of outputs, by name."""
 
 
 def encode(message: Mapping[str, Any]) -> bytes:
@@ -43,37 +37,3 @@ def job_from(document: Mapping[str, Any]) -> BuildJob:
         value_ranges={n: (low, high) for n, (low, high) in document["value_ranges"].items()},
         cache=Path(document["cache"]) if document["cache"] else None,
     )
-
-
-def save_sets(folder: Path, sets: Iterable[Mapping[str, Array]]) -> Path:
-    """Write each set as it comes, so that the next may reuse its arrays."""
-    folder.mkdir(parents=True, exist_ok=True)
-    index = []
-    for number, arrays in enumerate(sets):
-        index.append([[name, dtype_name(array)] for name, array in arrays.items()])
-        for place, array in enumerate(arrays.values()):
-            np.save(folder / f"{number}.{place}.npy", storable(array), allow_pickle=False)
-    (folder / "index.json").write_text(json.dumps(index))
-    return folder
-
-
-def load_sets(folder: Path) -> list[Arrays]:
-    index: Sequence[Sequence[Sequence[str]]] = json.loads((folder / "index.json").read_text())
-    return [
-        {
-            name: _restored(np.load(folder / f"{number}.{place}.npy"), dtype)
-            for place, (name, dtype) in enumerate(entries)
-        }
-        for number, entries in enumerate(index)
-    ]
-
-
-def storable(array: Array) -> Array:
-    """The array in a type that `.npy` holds without pickle. It loses those of ml_dtypes."""
-    if dtype_name(array) == "str":
-        return np.array(array.tolist(), dtype=str).reshape(array.shape)
-    return array.view(f"V{array.itemsize}") if array.dtype.isbuiltin == 2 else array
-
-
-def _restored(array: Array, dtype: str) -> Array:
-    return array.view(dtype_named(dtype)) if array.dtype.kind == "V" else array

@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from shapebench import registry
+from shapebench.arrays import Array, Arrays, load_sets, save_sets
 from shapebench.backend import Backend, Kernel, Resources, Session
+from shapebench.backends import registry
 from shapebench.deploy import cpu
 from shapebench.deploy.artifact import load, open_session
 from shapebench.deploy.bundle import BUNDLE, FALLBACK
 from shapebench.deploy.manifest import FILES, Manifest, checksums_of
 from shapebench.files import files_in
 from shapebench.workers import memory
-from shapebench.workers.protocol import Array, Arrays, job_from, load_sets, save_sets
-from shapebench.workers.timing import Callers
+from shapebench.workers.protocol import job_from
+from shapebench.workers.timing import TimingLoop
 
 
-class Guarded(Session):
+class BundleSession(Session):
     """A bundle, timed as it is deployed: with its guards, its dispatch and its copies."""
 
     def __init__(self, folder: Path) -> None:
@@ -36,15 +37,15 @@ class Guarded(Session):
 
 class Service:
     backend: Backend[Any]
-    choice: registry.Choice
+    choice: registry.BackendSpec
     manifest: Manifest
-    callers: Callers
+    callers: TimingLoop
     requests: Sequence[Arrays] = ()
     meter: memory.Meter
 
     def use(self, choice: dict[str, Any]) -> None:
         """Comes first: names the backend for all later requests."""
-        self.choice = registry.Choice(**choice)
+        self.choice = registry.BackendSpec(**choice)
         self.backend = self.choice.create()
 
     def describe(self) -> dict[str, Any]:
@@ -102,12 +103,12 @@ class Service:
 
         def session() -> Session:
             if is_bundle:
-                return Guarded(self.artifact)
+                return BundleSession(self.artifact)
             return open_session(self.artifact, self.manifest, self.backend)
 
         first, count = session(), self.manifest.resources.concurrency
         others = [first.sibling() or session() for _ in range(count - 1)]
-        self.callers = Callers([first, *others])
+        self.callers = TimingLoop([first, *others])
         return {"load_s": time.perf_counter() - start, "notes": first.notes}
 
     def unload(self) -> None:

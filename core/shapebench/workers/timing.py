@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from shapebench.arrays import Arrays
 from shapebench.backend import Session
-from shapebench.workers.protocol import Arrays
 
 FOREVER = 2**62
 WARM_UP_WINDOW_S = 0.02
@@ -55,7 +55,7 @@ def _collector_off() -> Iterator[None]:
         gc.enable()
 
 
-class Callers:
+class TimingLoop:
     """One caller for each session, each with a thread of its own if there are several."""
 
     def __init__(self, sessions: Sequence[Session]) -> None:

@@ -7,10 +7,10 @@ import pytest
 
 from shapebench.artifacts.builder import cache_key
 from shapebench.artifacts.cache import Cache
-from shapebench.artifacts.runtime import Runtime
 from shapebench.backend import BuildJob, Notes, Probe, Resources
+from shapebench.backends.registry import BackendSpec
 from shapebench.deploy.manifest import Manifest, checksums_of
-from shapebench.registry import Choice
+from shapebench.workers.probe import BackendInfo
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +79,7 @@ def test_a_cache_that_cannot_be_written_stops_nothing(tmp_path, monkeypatch):
 
 
 def test_the_key_has_all_that_can_change_a_build():
-    runtime, job = Runtime(Choice("b", "m:B"), Probe("1")), BuildJob(Path("here"), (), ())
+    runtime, job = BackendInfo(BackendSpec("b", "m:B"), Probe("1")), BuildJob(Path("here"), (), ())
     changes = [{"probe": Probe("2")}, {"source": "edited"}, {"options": {"x": {"value": "1"}}}]
     keys = [cache_key(dataclasses.replace(runtime, **change), job, "g") for change in changes]
     keys += [cache_key(runtime, job, graph) for graph in "gh"]

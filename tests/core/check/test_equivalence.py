@@ -2,8 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from shapebench.check.checker import OutputChecker
 from shapebench.check.equivalence import FP32, QUANTIZED, difference
-from shapebench.check.judge import Judge
 from shapebench.check.reference import Reference
 
 RANDOM = np.random.default_rng(0)
@@ -78,4 +78,4 @@ def test_the_coarse_rule_lets_quantization_noise_pass_but_not_zeros():
 def test_a_check_that_could_not_have_failed_proves_nothing(outputs, random, status):
     sets = [{"y": array} for array in outputs]
     reference = Reference([{"x": np.array(n)} for n in range(2)], sets, frozenset(random))
-    assert Judge(reference, FP32)(sets).status == status
+    assert OutputChecker(reference, FP32)(sets).status == status

@@ -9,7 +9,7 @@ from shapebench import Error
 from shapebench.backend import Session, TensorSpec
 from shapebench.deploy import model
 from shapebench.deploy.bundle import Bundle
-from shapebench.deploy.routing import Clone, Padding
+from shapebench.deploy.routing import CloneShapes, Padding
 
 SPECS = (TensorSpec("x", "float32", (None, None)), TensorSpec("=m", "int64", (None, None)))
 MANIFEST = SimpleNamespace(inputs=SPECS, outputs=(TensorSpec("y", "float32", (None, None)),))
@@ -43,7 +43,7 @@ shapes = st.tuples(st.integers(1, 2), st.integers(0, 4))
     st.lists(st.tuples(shapes, shapes), min_size=1, max_size=30),
 )
 def test_no_shape_reaches_a_clone_that_it_does_not_match(builds, side, requests):
-    clones = tuple(Clone({"x": x, "=m": m}, reach if side else 0) for x, m, reach in builds)
+    clones = tuple(CloneShapes({"x": x, "=m": m}, reach if side else 0) for x, m, reach in builds)
     padding = side and Padding("n", side, {"x": (1,), "=m": (1,)}, {"x": 0, "=m": 0}, {"y": (1,)})
     fallback, *others = sessions = [Echo(), *(Echo(clone.shapes) for clone in clones)]
     loaded = model.Model(MANIFEST, sessions, Bundle(clones, padding))

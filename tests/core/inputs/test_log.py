@@ -4,11 +4,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from shapebench import Error
+from shapebench import Error, tally
 from shapebench.backend import TensorSpec
-from shapebench.deploy import tally
-from shapebench.inputs.log import read_log
 from shapebench.inputs.signature import Signature
+from shapebench.inputs.workload_log import read_log
 
 SIGNATURE = Signature([TensorSpec("ids", "int64", ("batch", "seq"))])
 CLEAN = {((1,), (128,)): 2, ((4,), (16,)): 1}

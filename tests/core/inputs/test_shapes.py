@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tiny
 from shapebench import Error
-from shapebench.inputs.plan import Plan, Subject
+from shapebench.inputs.plan import InputPlan, LoadedModel
 from shapebench.inputs.source import find
 from shapebench.inputs.syntax import parse_assignments, parse_dims, parse_shapes
 
@@ -18,7 +18,7 @@ DECODER = """g (int64[batch, seq] input_ids, int64[batch, seq] attention_mask,
 
 
 def plan(path, **options):
-    return Plan([Subject.open(find(path))], options, "run")
+    return InputPlan([LoadedModel.open(find(path))], options, "run")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from shapebench.measure import host
+from shapebench.hosts import machine as host
 
 
 def machine(root, monkeypatch, files):

@@ -7,11 +7,11 @@ from shapebench.measure.statistics import Estimate, critical_t, holm_levels
 
 
 @pytest.mark.parametrize(
-    ("alpha", "freedom", "tabled"),
+    ("alpha", "df", "tabled"),
     [(0.05, 1, 12.706), (0.05, 5, 2.571), (0.01, 2, 9.925), (0.001, 30, 3.646), (0.05, 199, 1.972)],
 )
-def test_critical_values_are_those_of_the_tables(alpha, freedom, tabled):
-    assert critical_t(alpha, freedom) == pytest.approx(tabled, abs=1e-3)
+def test_critical_values_are_those_of_the_tables(alpha, df, tabled):
+    assert critical_t(alpha, df) == pytest.approx(tabled, abs=1e-3)
 
 
 def simulate(ratio, spread, count=1000, launches=6):

@@ -6,19 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shapebench.deploy.routing import Padding
-from shapebench.inputs.signature import Point
-from shapebench.tasks.specializing.demand import Demand, buckets
+from shapebench.inputs.signature import InputShapes
+from shapebench.tasks.specializing.demand import ShapeCost, buckets
 
 PADDING = Padding("seq", "right", {"x": (1,)}, {"x": 0}, {})
 
 
 def point(length, batch=1):
-    return Point({"x": (batch, length)}, {"batch": batch, "seq": length})
+    return InputShapes({"x": (batch, length)}, {"batch": batch, "seq": length})
 
 
 def spans(counts, ratio, most, edges=()):
     """A request takes 1 ms and 1 more for each token."""
-    demands = [Demand(point(n, b), c, np.array([1.0 + n])) for (b, n), c in counts.items()]
+    demands = [ShapeCost(point(n, b), c, np.array([1.0 + n])) for (b, n), c in counts.items()]
     wishes = buckets(demands, PADDING, lambda p, n: point(n, p.sizes["batch"]), ratio, most, edges)
     return [(w.point.sizes["batch"], w.point.sizes["seq"], w.most_padding) for w in wishes]
 

@@ -7,7 +7,7 @@ import pytest
 import shapebench
 import tiny
 from shapebench import Error
-from shapebench.check.quality import Standards
+from shapebench.check.quality import QualityThresholds
 from tiny import run
 
 CLASSIFIER = "g (float[batch, 16] x) => (float[batch, 10] logits) { logits = MatMul(x, w) }"
@@ -87,7 +87,7 @@ def test_build_keeps_the_converted_model(classifier, tmp_path):
 
 def test_agreement_is_unverified_when_the_original_always_picks_one_class():
     want = [{"scores": np.float32([[n, 9]])} for n in range(3)]
-    standards = Standards(min_agreement=0.5)
+    standards = QualityThresholds(min_agreement=0.5)
     loss = standards.loss(want, want, want)
     assert (loss.agreement, "one class" in loss.doubt) == (1, True)
     assert "agreement is unverified" in next(standards.shortfalls(loss))
@@ -95,7 +95,9 @@ def test_agreement_is_unverified_when_the_original_always_picks_one_class():
 
 def test_cosine_and_agreement_by_hand():
     want = [{"y": np.float32([1, 0])}, {"y": np.float32([0, 1])}]
-    loss = Standards().loss([{"y": np.float32([3, 4])}, {"y": np.float32([0, 5])}], want, want)
+    loss = QualityThresholds().loss(
+        [{"y": np.float32([3, 4])}, {"y": np.float32([0, 5])}], want, want
+    )
     assert (loss.cosine, loss.worst_cosine, loss.agreement) == pytest.approx((0.8, 0.6, 0.5))
 
 
@@ -118,7 +120,7 @@ def refuses(got, want):
 )
 def test_a_check_may_answer_in_several_ways(check, outcome):
     sets = [{"y": np.ones(3)}]
-    loss = Standards(check=check).loss(sets, sets, sets)
+    loss = QualityThresholds(check=check).loss(sets, sets, sets)
     assert (loss.check_passed, loss.check_said) == outcome
 
 

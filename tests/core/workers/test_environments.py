@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy
 import onnxruntime
 
-from shapebench.workers import handle
+from shapebench.workers import client as handle
 from tiny import run
 
 

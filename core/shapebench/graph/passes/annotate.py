@@ -7,13 +7,13 @@ import onnx_ir as ir
 
 from shapebench.graph.nodes import CONTAINERS, graphs_of, op, reads, results
 from shapebench.graph.operators import UNPACKING
-from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.sizes import Size
+from shapebench.graph.shapes.state import InferenceState
 
 
-def annotate(main: ir.Graph, facts: Facts) -> None:
+def annotate(main: ir.Graph, state: InferenceState) -> None:
     """Replace every declared shape, since those that a model comes with are often stale."""
-    _keep_declared_ranks(main, facts)
+    _keep_declared_ranks(main, state)
     texts: dict[Size, str] = {}
 
     def text(size: Size) -> int | str:
@@ -23,18 +23,18 @@ def annotate(main: ir.Graph, facts: Facts) -> None:
 
     for graph in graphs_of(main):
         for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
-            dims = facts.shape(value) if isinstance(value.type, ir.TensorType) else None
+            dims = state.shape(value) if isinstance(value.type, ir.TensorType) else None
             value.shape = None if dims is None else ir.Shape([text(size) for size in dims])
 
 
-def _keep_declared_ranks(main: ir.Graph, facts: Facts) -> None:
+def _keep_declared_ranks(main: ir.Graph, state: InferenceState) -> None:
     """A valid model gives each output a rank. Where ours is only unknown, the model's own stays.
 
     Not so where it may differ from run to run, as after an If or a Squeeze.
     """
 
     def is_unranked(value: ir.Value) -> bool:
-        return not isinstance(value.type, CONTAINERS) and facts.shape(value) is None
+        return not isinstance(value.type, CONTAINERS) and state.shape(value) is None
 
     outputs = list(filter(is_unranked, main.outputs))
     for node in main if outputs else ():
@@ -43,7 +43,7 @@ def _keep_declared_ranks(main: ir.Graph, facts: Facts) -> None:
             return
     for value in outputs:
         if value.shape is not None:
-            facts.shapes[value] = tuple(facts.symbols.fresh() for _ in value.shape)
+            state.shapes[value] = tuple(state.symbols.fresh() for _ in value.shape)
 
 
 def name_uniquely(main: ir.Graph, constants: Iterable[ir.Value]) -> None:

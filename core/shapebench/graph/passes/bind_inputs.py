@@ -5,20 +5,20 @@ import onnx_ir as ir
 
 from shapebench.errors import Error
 from shapebench.graph.binding import Binding
-from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.sizes import Dims, is_static, show
+from shapebench.graph.shapes.state import InferenceState
 
 
-def bind_inputs(graph: ir.Graph, binding: Binding, facts: Facts) -> int:
+def bind_inputs(graph: ir.Graph, binding: Binding, state: InferenceState) -> int:
     """Return how many inputs became constants. The outputs must be pinned."""
     frozen = 0
     for value in list(graph.inputs):
         name, default = value.name or "", value.const_value
         becomes = None
         if name in binding.frozen:
-            becomes = facts.constant(_tensor(binding.frozen[name], value), name)
+            becomes = state.constant(_tensor(binding.frozen[name], value), name)
         elif default is not None and not binding.keep_defaults and name not in binding.shapes:
-            becomes = facts.constant(default, name)
+            becomes = state.constant(default, name)
         if default is not None and (becomes is not None or not binding.keep_defaults):
             del graph.initializers[name]
             value.const_value = None
@@ -27,7 +27,7 @@ def bind_inputs(graph: ir.Graph, binding: Binding, facts: Facts) -> int:
             graph.inputs.remove(value)
             frozen += 1
         else:
-            facts.shapes[value] = _dims(value, binding, facts)
+            state.shapes[value] = _dims(value, binding, state)
     return frozen
 
 
@@ -39,7 +39,7 @@ def _tensor(contents: object, value: ir.Value) -> ir.TensorProtocol:
     return ir.StringTensor([text.encode() for text in texts.flat], shape=ir.Shape(texts.shape))
 
 
-def _dims(value: ir.Value, binding: Binding, facts: Facts) -> Dims | None:
+def _dims(value: ir.Value, binding: Binding, state: InferenceState) -> Dims | None:
     default = None if value.const_value is None else value.const_value.shape.numpy()
     given = binding.shapes.get(value.name or "", default)
     if given is None:  # An input that the binding leaves out stays as it is declared.
@@ -49,7 +49,7 @@ def _dims(value: ir.Value, binding: Binding, facts: Facts) -> Dims | None:
             dim if isinstance(dim, int) else dim.value or f"{value.name}_{axis}"
             for axis, dim in enumerate(value.shape)
         )
-    dims = tuple(facts.symbols.parse(dim) if isinstance(dim, str) else int(dim) for dim in given)
+    dims = tuple(state.symbols.parse(dim) if isinstance(dim, str) else int(dim) for dim in given)
     if default is not None and dims != default and (is_static(dims) or len(dims) != len(default)):
         raise Error(
             f"the input '{value.name}' has a default of {show(default)}, not {show(dims)}",

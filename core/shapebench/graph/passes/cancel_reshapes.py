@@ -14,9 +14,9 @@ _MOST_NODES = 32
 
 
 def cancel_reshapes(node: ir.Node, edit: Editor) -> Replacement:
-    shape, data = edit.facts.shape, required(node)
+    shape, data = edit.state.shape, required(node)
     inner, outer = shape(data), shape(node.outputs[0])
-    if not inner or outer is None or data in edit.facts.symbolic:
+    if not inner or outer is None or data in edit.state.symbolic:
         return None
     between: dict[ir.Value, ir.Node] = {}
     twins: dict[ir.Value, ir.Value] = {}  # The same numbers, in the outer shape.

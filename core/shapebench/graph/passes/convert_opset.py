@@ -4,7 +4,7 @@ import onnx
 import onnx_ir as ir
 
 from shapebench.errors import Error, listing
-from shapebench.graph import traits
+from shapebench.graph import properties
 from shapebench.graph.nodes import attribute, op, operand, required
 from shapebench.graph.shapes.schemas import schema
 
@@ -17,7 +17,7 @@ _HIDDEN = "shapebench.hidden"
 
 def convert_opset(model: ir.Model, target: int) -> None:
     """The graph must be canonical, since the converter needs shapes and drops functions."""
-    source, newest = traits.opset(model), onnx.defs.onnx_opset_version()
+    source, newest = properties.opset(model), onnx.defs.onnx_opset_version()
     cause = f"cannot convert the model from opset {source} to {target}"
     if not _OLDEST <= target <= newest:
         raise Error(cause, f"Choose an opset from {_OLDEST} to {newest}.")

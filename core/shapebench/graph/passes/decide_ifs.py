@@ -8,7 +8,7 @@ from shapebench.graph.shapes.control import branch_of, decision
 
 
 def decide_ifs(node: ir.Node, edit: Editor) -> Replacement:
-    condition = decision(node.inputs[0], edit.facts)
+    condition = decision(node.inputs[0], edit.state)
     return None if condition is None else edit.splice(branch_of(node, condition))
 
 
@@ -18,9 +18,9 @@ def drop_doomed_branches(node: ir.Node, edit: Editor) -> Replacement:
     Inputs that would take it must still fail, and not get the other branch's answer. So each
     result is fetched from a stack of one, by an index that is out of range for those inputs.
     """
-    if node not in edit.facts.doomed:
+    if node not in edit.state.failing_branches:
         return None
-    fails_if, reason = edit.facts.doomed[node]
+    fails_if, reason = edit.state.failing_branches[node]
     edit.warnings.append(
         f"One branch of {label(node)} cannot run at these shapes, so inputs that take it fail, as "
         f"they do in the original. {reason} If an input picks the branch, --freeze it."

@@ -9,7 +9,7 @@ from shapebench.graph.nodes import attribute, bodies, is_random, op, operands, r
 from shapebench.graph.passes.editor import Editor, Replacement
 from shapebench.graph.passes.pin_outputs import is_pin
 from shapebench.graph.shapes import slices
-from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.state import InferenceState
 
 # The operand that changes nothing, and whether it may also come first.
 _NEUTRAL = {
@@ -27,30 +27,30 @@ _BLIND_TO_SIGN = ("Softmax", "LogSoftmax", "Sigmoid", "Exp", "Abs", "Equal", "Le
 _FARTHEST = 64
 
 
-def _whole_slice(node: ir.Node, facts: Facts) -> bool:
-    cuts = slices.cuts(node, len(facts.shape(node.inputs[0]) or ()), facts)
+def _whole_slice(node: ir.Node, state: InferenceState) -> bool:
+    cuts = slices.cuts(node, len(state.shape(node.inputs[0]) or ()), state)
     return cuts is not None and all(cut.step == 1 for cut in cuts.values())
 
 
-def _in_order(node: ir.Node, facts: Facts) -> bool:
-    order = list(attribute(node, "perm") or reversed(range(len(facts.shape(node.inputs[0]) or ()))))
+def _in_order(node: ir.Node, state: InferenceState) -> bool:
+    order = list(attribute(node, "perm") or reversed(range(len(state.shape(node.inputs[0]) or ()))))
     return order == sorted(order)
 
 
-def _no_padding(node: ir.Node, facts: Facts) -> bool:
-    pads = facts.ints(node, 1, "pads")
+def _no_padding(node: ir.Node, state: InferenceState) -> bool:
+    pads = state.ints(node, 1, "pads")
     return pads is not None and not any(pads)
 
 
 # What else must hold of an operator whose output has the type and the shape of its input.
-_IDLE: dict[str, Callable[[ir.Node, Facts], bool]] = {
+_IDLE: dict[str, Callable[[ir.Node, InferenceState], bool]] = {
     **dict.fromkeys(
-        ["Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"], lambda node, facts: True
+        ["Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"], lambda node, state: True
     ),
     **dict.fromkeys(
-        ["Concat", "Sum", "Mean", "Min", "Max"], lambda node, facts: len(node.inputs) == 1
+        ["Concat", "Sum", "Mean", "Min", "Max"], lambda node, state: len(node.inputs) == 1
     ),
-    "Split": lambda node, facts: len(node.outputs) == 1,
+    "Split": lambda node, state: len(node.outputs) == 1,
     "Pad": _no_padding,
     "Slice": _whole_slice,
     "Transpose": _in_order,
@@ -59,7 +59,7 @@ OPERATORS = ("Identity", "Dropout", "Cast", "CastLike", "Where", *_IDLE, *_NEUTR
 
 
 def drop_no_ops(node: ir.Node, edit: Editor) -> Replacement:
-    name, facts, data = op(node), edit.facts, required(node)
+    name, state, data = op(node), edit.state, required(node)
     output = node.outputs[0]
     if name == "Identity":
         return data
@@ -70,23 +70,23 @@ def drop_no_ops(node: ir.Node, edit: Editor) -> Replacement:
             return data
         if name == "CastLike":  # So that the second operand, of which only the type counts, can go.
             return edit.add("Cast", data, to=int(output.dtype), **node.attributes)
-    dims = facts.shape(output)
+    dims = state.shape(output)
     if dims is None:
         return None
-    if name in _IDLE and dims == facts.shape(data) and _IDLE[name](node, facts):
+    if name in _IDLE and dims == state.shape(data) and _IDLE[name](node, state):
         return data
     if name == "Concat":
         axis = attribute(node, "axis", 1)
-        filled = [v for v in operands(node) if (facts.shape(v) or dims)[axis] != 0]
+        filled = [v for v in operands(node) if (state.shape(v) or dims)[axis] != 0]
         return edit.add_like(node, *filled) if 0 < len(filled) < len(node.inputs) else None
-    chosen = _chosen(node, facts) if name == "Where" else _beside_neutral(node, edit)
-    return chosen if chosen is not None and facts.shape(chosen) == dims else None
+    chosen = _chosen(node, state) if name == "Where" else _beside_neutral(node, edit)
+    return chosen if chosen is not None and state.shape(chosen) == dims else None
 
 
-def _chosen(node: ir.Node, facts: Facts) -> ir.Value | None:
-    if not facts.is_known(node.inputs[0]):
+def _chosen(node: ir.Node, state: InferenceState) -> ir.Value | None:
+    if not state.is_known(node.inputs[0]):
         return None
-    condition = facts.array(required(node))
+    condition = state.array(required(node))
     return node.inputs[1] if condition.all() else None if condition.any() else node.inputs[2]
 
 
@@ -95,7 +95,7 @@ def _beside_neutral(node: ir.Node, edit: Editor) -> ir.Value | None:
         return None
     neutral, commutes = _NEUTRAL[op(node)]
     for place in (1, 0) if commutes else (1,):
-        array = edit.facts.small(node.inputs[place])
+        array = edit.state.small(node.inputs[place])
         if array is None or not np.all(array == neutral):
             continue
         # -0.0 + 0.0 is 0.0, and 1 / x would show it.

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from shapebench.graph.nodes import bodies
-from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.state import InferenceState
 
 Replacement = ir.Value | Sequence[ir.Value | None] | None
 Rewrite = Callable[[ir.Node, "Editor"], Replacement]
@@ -17,8 +17,8 @@ Rewrite = Callable[[ir.Node, "Editor"], Replacement]
 class Editor:
     """Collects the nodes that take a node's place. The sweep visits them next."""
 
-    def __init__(self, main: ir.Graph, facts: Facts) -> None:
-        self.main, self.facts = main, facts
+    def __init__(self, main: ir.Graph, state: InferenceState) -> None:
+        self.main, self.state = main, state
         self.added: list[ir.Node] = []
         self.warnings: list[str] = []
 
@@ -38,14 +38,14 @@ class Editor:
         return value
 
     def ints(self, numbers: int | Sequence[int]) -> ir.Value:
-        return self.facts.constant(np.array(numbers, np.int64))
+        return self.state.constant(np.array(numbers, np.int64))
 
     def with_ints(
         self, op_type: str, data: ir.Value, outputs: int = 1, /, **attributes: Any
     ) -> Sequence[ir.Value]:
         """Add an operator whose first attribute here became an input in opset 13."""
         inputs = [data]
-        if self.facts.opset >= 13:
+        if self.state.opset >= 13:
             inputs.append(self.ints(attributes.pop(next(iter(attributes)))))
         return self.add_many(op_type, outputs, *inputs, **attributes)
 

@@ -7,10 +7,10 @@ from shapebench.graph.passes.editor import Editor, Replacement
 
 
 def fold_constants(node: ir.Node, edit: Editor) -> Replacement:
-    facts = edit.facts
-    if not all(value in facts.arrays for value in results(node)):
+    state = edit.state
+    if not all(value in state.arrays for value in results(node)):
         return None
-    constants = {value: facts.constant(facts.arrays[value], value.name) for value in results(node)}
+    constants = {value: state.constant(state.arrays[value], value.name) for value in results(node)}
     for value, constant in constants.items():
-        facts.credit[constant] = facts.credit.pop(value, 0)
+        state.credit[constant] = state.credit.pop(value, 0)
     return [constants.get(value) for value in node.outputs]

@@ -9,23 +9,23 @@ import onnx_ir as ir
 
 from shapebench.errors import Error
 from shapebench.graph.nodes import Array, graphs_of, label, op, stored
-from shapebench.graph.shapes.facts import SMALL, Facts
+from shapebench.graph.shapes.state import SMALL, InferenceState
 
 _PLAIN = {"float": np.float32, "int": np.int64}
 
 
-def lift_constants(main: ir.Graph, facts: Facts) -> int:
+def lift_constants(main: ir.Graph, state: InferenceState) -> int:
     """Return how many Constant nodes there were. The outputs must be pinned."""
     lifted = 0
     for graph in list(graphs_of(main)):
         for name, value in list(graph.initializers.items()):
             if (tensor := stored(value)) is not None:
                 del graph.initializers[name]
-                value.replace_all_uses_with(facts.constant(tensor, name))
+                value.replace_all_uses_with(state.constant(tensor, name))
         nodes = [node for node in graph if op(node) == "Constant"]
         for node in nodes:
             value = node.outputs[0]
-            value.replace_all_uses_with(facts.constant(_contents(node), value.name))
+            value.replace_all_uses_with(state.constant(_contents(node), value.name))
         graph.remove(nodes)
         lifted += len(nodes)
     return lifted

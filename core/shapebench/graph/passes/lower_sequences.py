@@ -37,7 +37,7 @@ def lower_sequences(node: ir.Node, edit: Editor) -> Replacement:
     inserts = name == "SequenceInsert"
     place = [len(items) if inserts else -1]
     if operand(node, 1 + inserts) is not None:
-        place = edit.facts.ints(node, 1 + inserts) or []
+        place = edit.state.ints(node, 1 + inserts) or []
     if len(place) != 1:
         return _at_unknown_place(node, items, edit) if name == "SequenceAt" else None
     if not -len(items) <= place[0] < len(items) + inserts:
@@ -52,8 +52,8 @@ def lower_sequences(node: ir.Node, edit: Editor) -> Replacement:
 
 
 def _at_unknown_place(node: ir.Node, items: list[ir.Value], edit: Editor) -> Replacement:
-    shapes = {edit.facts.shape(item) for item in items}
-    if len(shapes) != 1 or None in shapes or edit.facts.shape(node.inputs[1]) != ():
+    shapes = {edit.state.shape(item) for item in items}
+    if len(shapes) != 1 or None in shapes or edit.state.shape(node.inputs[1]) != ():
         return None
     return edit.add("Gather", edit.stack(items, 0), node.inputs[1])
 
@@ -73,11 +73,11 @@ def _construct(items: list[ir.Value], like: ir.Value, edit: Editor) -> ir.Value:
 
 def _split(node: ir.Node, edit: Editor) -> Replacement:
     data, chunk = required(node), operand(node, 1)
-    sizes = [1] if chunk is None else edit.facts.ints(node, 1)
-    if (dims := edit.facts.shape(data)) is None or sizes is None:
+    sizes = [1] if chunk is None else edit.state.ints(node, 1)
+    if (dims := edit.state.shape(data)) is None or sizes is None:
         return None
     [axis] = axes_of([attribute(node, "axis", 0)], len(dims))
-    if chunk is None or edit.facts.shape(chunk) == ():
+    if chunk is None or edit.state.shape(chunk) == ():
         if not isinstance(dims[axis], int) or sizes[0] < 1:
             return None
         whole, rest = divmod(dims[axis], sizes[0])
@@ -108,4 +108,4 @@ def _optional(node: ir.Node, edit: Editor) -> Replacement:
         content = operand(source, 0)
     if op(node) == "OptionalGetElement":
         return content
-    return edit.facts.constant(ir.tensor(content is not None, ir.DataType.BOOL))
+    return edit.state.constant(ir.tensor(content is not None, ir.DataType.BOOL))

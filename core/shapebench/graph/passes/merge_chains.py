@@ -20,7 +20,7 @@ def merge_chains(node: ir.Node, edit: Editor) -> Replacement:
         return origin
     if op(node) == "Cast":
         return edit.add_like(node, origin) if _is_lossless(first, node) else None
-    if (dims := edit.facts.shape(origin)) is None:
+    if (dims := edit.state.shape(origin)) is None:
         return None
     if op(node) == "Slice":
         return _slices(first, node, len(dims), edit)
@@ -44,8 +44,8 @@ def _is_lossless(first: ir.Node, second: ir.Node) -> bool:
 
 
 def _slices(first: ir.Node, second: ir.Node, rank: int, edit: Editor) -> Replacement:
-    inner, outer = (slices.cuts(each, rank, edit.facts) for each in (first, second))
-    if not inner or not outer or inner.keys() & outer.keys() or edit.facts.opset < 10:
+    inner, outer = (slices.cuts(each, rank, edit.state) for each in (first, second))
+    if not inner or not outer or inner.keys() & outer.keys() or edit.state.opset < 10:
         return None
     cuts = dict(sorted((inner | outer).items()))
     if sole_source(required(second)) is None or not all(map(is_static, cuts.values())):

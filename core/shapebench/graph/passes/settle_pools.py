@@ -14,9 +14,9 @@ OPERATORS = ("MaxPool", "AveragePool", "LpPool")
 
 
 def settle_pools(node: ir.Node, edit: Editor) -> Replacement:
-    given, dims = edit.facts.shape(node.inputs[0]), edit.facts.shape(node.outputs[0])
+    given, dims = edit.state.shape(node.inputs[0]), edit.state.shape(node.outputs[0])
     if not attribute(node, "ceil_mode") or given is None or dims is None or len(node.outputs) > 1:
         return None
-    if windows.slide(node, given, attribute(node, "kernel_shape"), edit.facts) != dims[2:]:
+    if windows.slide(node, given, attribute(node, "kernel_shape"), edit.state) != dims[2:]:
         return None
     return edit.add_like(node, *node.inputs, ceil_mode=None)

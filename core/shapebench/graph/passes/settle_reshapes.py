@@ -15,22 +15,22 @@ OPERATORS = RESHAPING
 
 
 def settle_reshapes(node: ir.Node, edit: Editor) -> Replacement:
-    facts, data = edit.facts, required(node)
-    dims = facts.shape(node.outputs[0])
-    if dims is None or facts.opset < 5:
+    state, data = edit.state, required(node)
+    dims = state.shape(node.outputs[0])
+    if dims is None or state.opset < 5:
         return None
-    written = (facts.sizes(node, 1) if op(node) == "Reshape" else None) or []
+    written = (state.sizes(node, 1) if op(node) == "Reshape" else None) or []
     free = written.index(-1) if -1 in written else None
     # Small symbolic tensors are lists of sizes, which importers follow best as they were written.
-    if (source := data.producer()) and op(source) in OPERATORS and data not in facts.symbolic:
+    if (source := data.producer()) and op(source) in OPERATORS and data not in state.symbolic:
         origin = required(source)
-        if facts.shape(origin) == dims:
+        if state.shape(origin) == dims:
             return origin
-        if (target := _target(facts.shape(origin), dims, free)) is not None:
+        if (target := _target(state.shape(origin), dims, free)) is not None:
             return edit.add("Reshape", origin, edit.ints(target))
-    if op(node) != "Reshape" or (target := _target(facts.shape(data), dims, free)) is None:
+    if op(node) != "Reshape" or (target := _target(state.shape(data), dims, free)) is None:
         return None
-    if facts.is_known(node.inputs[1]) and target == written and not attribute(node, "allowzero"):
+    if state.is_known(node.inputs[1]) and target == written and not attribute(node, "allowzero"):
         return None
     return edit.add_like(node, data, edit.ints(target), allowzero=None)
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from shapebench.graph.nodes import attribute, is_random, op, operands
 from shapebench.graph.passes.editor import Editor, Replacement
 from shapebench.graph.shapes.control import course_of
-from shapebench.graph.shapes.learn import look
+from shapebench.graph.shapes.infer import look
 from shapebench.graph.shapes.sizes import axes_of, is_static
 
 OPERATORS = ("Loop", "Scan")
@@ -33,8 +33,8 @@ def _can_copy(body: ir.Graph, trips: object) -> bool:
 
 
 def _unroll_loop(node: ir.Node, edit: Editor) -> Replacement:
-    facts, body = edit.facts, attribute(node, "body")
-    course = course_of(node, facts, lambda graph: look(graph, facts))
+    state, body = edit.state, attribute(node, "body")
+    course = course_of(node, state, lambda graph: look(graph, state))
     if not _can_copy(body, course.trips):
         return None
     states = [value for value in node.inputs[2:] if value is not None]
@@ -44,12 +44,12 @@ def _unroll_loop(node: ir.Node, edit: Editor) -> Replacement:
         )
         if not all(is_static(dims) and row.dtype for dims, row in rows):
             return None
-        return [*states, *(facts.constant(np.zeros(d or (), row.dtype.numpy())) for d, row in rows)]
-    counter, condition = (facts.shape(value) or () for value in body.inputs[:2])
-    going = facts.constant(np.full(condition, True))
+        return [*states, *(state.constant(np.zeros(d or (), row.dtype.numpy())) for d, row in rows)]
+    counter, condition = (state.shape(value) or () for value in body.inputs[:2])
+    going = state.constant(np.full(condition, True))
     trips = []
     for trip in range(course.trips):
-        number = facts.constant(np.full(counter, trip, np.int64))
+        number = state.constant(np.full(counter, trip, np.int64))
         outputs = edit.splice(body, [number, going, *states])[1:]
         states = outputs[: len(states)]
         trips.append(outputs[len(states) :])
@@ -57,10 +57,10 @@ def _unroll_loop(node: ir.Node, edit: Editor) -> Replacement:
 
 
 def _unroll_scan(node: ir.Node, edit: Editor) -> Replacement:
-    facts, body, count = edit.facts, attribute(node, "body"), attribute(node, "num_scan_inputs")
+    state, body, count = edit.state, attribute(node, "body"), attribute(node, "num_scan_inputs")
     states, scanned = operands(node)[:-count], operands(node)[-count:]
-    shapes = [facts.shape(value) for value in (*scanned, *node.outputs[len(states) :])]
-    if facts.opset < 9 or None in shapes:
+    shapes = [state.shape(value) for value in (*scanned, *node.outputs[len(states) :])]
+    if state.opset < 9 or None in shapes:
         return None
 
     def setting(name: str) -> list[int]:

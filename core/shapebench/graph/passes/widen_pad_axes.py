@@ -11,7 +11,7 @@ from shapebench.graph.passes.editor import Editor, Replacement
 
 
 def widen_pad_axes(node: ir.Node, edit: Editor) -> Replacement:
-    given, axes = operand(node, 3), edit.facts.ints(node, 3)
+    given, axes = operand(node, 3), edit.state.ints(node, 3)
     if given is None or axes is None or given.dtype == ir.DataType.INT64:
         return None
     return edit.add_like(node, *node.inputs[:3], edit.ints(axes))

@@ -17,67 +17,67 @@ from shapebench.graph.nodes import (
     results,
     stored,
 )
-from shapebench.graph.shapes.facts import SMALL, Facts
 from shapebench.graph.shapes.kernels import COMPUTING, MOVING
 from shapebench.graph.shapes.runtime import run_alone
 from shapebench.graph.shapes.sizes import is_static
+from shapebench.graph.shapes.state import SMALL, InferenceState
 
 _MOST_WORK = 128 * MB
 """The most bytes that are computed only to be thrown away."""
 _ORDERING = ("ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "Hardmax", "MaxPool")
 
 
-def evaluate(node: ir.Node, facts: Facts) -> list[Array] | None:
+def evaluate(node: ir.Node, state: InferenceState) -> list[Array] | None:
     """The arrays of the node's results, unless it must stay in the graph.
 
     A result that would grow the file too much is deferred: it is computed only if something small
     enough follows from it, such as a corner of a large mask.
     """
     inputs, outputs = operands(node), results(node)
-    if not all(facts.is_known(value) or value in facts.deferred for value in inputs):
+    if not all(state.is_known(value) or value in state.deferred for value in inputs):
         return None
-    if not _may_fold(node, facts):
+    if not _may_fold(node, state):
         return None
-    allowance = facts.fold_limit + _bytes_freed(node, facts)
-    work = sum(facts.deferred.get(value, 0) for value in inputs)
-    if not all(is_static(facts.shape(value)) for value in outputs):
-        work += sum(_bytes(value, facts) for value in inputs)
-    elif (size := sum(_bytes(value, facts) for value in outputs)) > allowance:
-        facts.deferred.update(dict.fromkeys(outputs, work + size))
+    allowance = state.fold_limit + _bytes_freed(node, state)
+    work = sum(state.deferred.get(value, 0) for value in inputs)
+    if not all(is_static(state.shape(value)) for value in outputs):
+        work += sum(_bytes(value, state) for value in inputs)
+    elif (size := sum(_bytes(value, state) for value in outputs)) > allowance:
+        state.deferred.update(dict.fromkeys(outputs, work + size))
         return None
-    if work > _MOST_WORK or (arrays := _checked(node, facts)) is None:
+    if work > _MOST_WORK or (arrays := _checked(node, state)) is None:
         return None
     if (size := sum(array.nbytes for array in arrays)) > allowance:
-        facts.shapes.update(zip(outputs, (array.shape for array in arrays), strict=True))
-        facts.deferred.update(dict.fromkeys(outputs, work + size))
+        state.shapes.update(zip(outputs, (array.shape for array in arrays), strict=True))
+        state.deferred.update(dict.fromkeys(outputs, work + size))
         return None
     for value, array in zip(outputs, arrays, strict=True):
-        facts.credit[value] = min(array.nbytes, allowance - facts.fold_limit)
+        state.credit[value] = min(array.nbytes, allowance - state.fold_limit)
     return arrays
 
 
-def _checked(node: ir.Node, facts: Facts) -> list[Array] | None:
+def _checked(node: ir.Node, state: InferenceState) -> list[Array] | None:
     """The results, if they are what inference expects."""
     inputs = []
     for value in operands(node):
-        if value not in facts.deferred:
-            inputs.append(facts.array(value))
-        elif (source := value.producer()) and (made := _checked(source, facts)):
+        if value not in state.deferred:
+            inputs.append(state.array(value))
+        elif (source := value.producer()) and (made := _checked(source, state)):
             inputs.append(made[results(source).index(value)])
         else:
             return None
     with np.errstate(all="ignore"):
-        if (arrays := _compute(node, inputs, facts)) is None:
+        if (arrays := _compute(node, inputs, state)) is None:
             return None
     for value, array in zip(results(node), arrays, strict=True):
         if value.dtype is None or array.dtype != value.dtype.numpy():
             return None
-        if is_static(dims := facts.shape(value)) and dims != array.shape:
+        if is_static(dims := state.shape(value)) and dims != array.shape:
             return None
     return arrays
 
 
-def _may_fold(node: ir.Node, facts: Facts) -> bool:
+def _may_fold(node: ir.Node, state: InferenceState) -> bool:
     if node.domain or bodies(node) or is_random(node) or op(node) == "DequantizeLinear":
         return False
     if node.outputs[0].is_graph_output():
@@ -91,19 +91,19 @@ def _may_fold(node: ir.Node, facts: Facts) -> bool:
         assert source.dtype is not None and target is not None
         narrow = source.dtype.bitwidth <= 8 and source.dtype != ir.DataType.BOOL
         widened = target.bitwidth > 8 and target != ir.DataType.BOOL
-        return not (narrow and widened and _bytes(source, facts) > SMALL // 4)
+        return not (narrow and widened and _bytes(source, state) > SMALL // 4)
     return True
 
 
-def _bytes(value: ir.Value, facts: Facts) -> int:
+def _bytes(value: ir.Value, state: InferenceState) -> int:
     assert value.dtype is not None
-    return math.ceil(math.prod(facts.shape(value) or ()) * value.dtype.itemsize)
+    return math.ceil(math.prod(state.shape(value) or ()) * value.dtype.itemsize)
 
 
-def _bytes_freed(node: ir.Node, facts: Facts) -> int:
+def _bytes_freed(node: ir.Node, state: InferenceState) -> int:
     """The original file's bytes that leave it with the node."""
     return sum(
-        facts.credit.get(value, tensor.nbytes)
+        state.credit.get(value, tensor.nbytes)
         for value in set(operands(node))
         if (tensor := stored(value)) is not None
         and tensor.size > SMALL
@@ -111,8 +111,8 @@ def _bytes_freed(node: ir.Node, facts: Facts) -> int:
     )
 
 
-def _compute(node: ir.Node, arrays: list[Array], facts: Facts) -> list[Array] | None:
-    name, dims = op(node), facts.shape(node.outputs[0])
+def _compute(node: ir.Node, arrays: list[Array], state: InferenceState) -> list[Array] | None:
+    name, dims = op(node), state.shape(node.outputs[0])
     native = all(is_native(array.dtype) for array in arrays)
     kernel = MOVING.get(name) or (COMPUTING.get(name) if native else None)
     if name == "Cast" and native and (result := _cast(arrays[0], node)) is not None:
@@ -120,16 +120,16 @@ def _compute(node: ir.Node, arrays: list[Array], facts: Facts) -> list[Array] | 
     if name == "Pow" and native and (result := _whole_power(*arrays)) is not None:
         return [result]
     if kernel is None or dims is None or not is_static(dims) or "broadcast" in node.attributes:
-        if ("declined", node) in facts.memo:
+        if ("declined", node) in state.memo:
             return None
-        if (found := run_alone(node, arrays, facts.opsets)) is None or _is_disputed(
+        if (found := run_alone(node, arrays, state.opsets)) is None or _is_disputed(
             name, arrays, found
         ):
-            facts.memo["declined", node] = True
+            state.memo["declined", node] = True
             return None
         return found
     try:
-        result = kernel(node, arrays, dims, facts)
+        result = kernel(node, arrays, dims, state)
     except (IndexError, ValueError, TypeError):
         return None  # The node is at fault, which the real run will report.
     return None if result is None else [np.asarray(result, order="C")]

@@ -13,14 +13,16 @@ import onnx_ir as ir
 
 from shapebench.graph.nodes import Array, attribute, read
 from shapebench.graph.shapes import slices
-from shapebench.graph.shapes.facts import Facts
+from shapebench.graph.shapes.state import InferenceState
 
-Kernel = Callable[[ir.Node, Sequence[Array], tuple[int, ...], Facts], Any]
+Kernel = Callable[[ir.Node, Sequence[Array], tuple[int, ...], InferenceState], Any]
 
 
-def _slice(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts: Facts) -> Any:
+def _slice(
+    node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], state: InferenceState
+) -> Any:
     data = arrays[0]
-    for axis, cut in (slices.cuts(node, data.ndim, facts) or {}).items():
+    for axis, cut in (slices.cuts(node, data.ndim, state) or {}).items():
         if not all(isinstance(part, int) for part in cut):
             return None
         taken = cut.indices(data.shape[axis])
@@ -28,21 +30,27 @@ def _slice(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts:
     return data
 
 
-def _gather(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts: Facts) -> Any:
+def _gather(
+    node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], state: InferenceState
+) -> Any:
     data, indices = arrays
-    if not facts.is_known(node.inputs[1]) and indices.dtype == object:
+    if not state.is_known(node.inputs[1]) and indices.dtype == object:
         return None
     taken = np.take(data, indices.astype(np.int64).ravel(), attribute(node, "axis", 0))
     return taken.reshape(dims)
 
 
-def _fill(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts: Facts) -> Any:
+def _fill(
+    node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], state: InferenceState
+) -> Any:
     tensor = attribute(node, "value")
     value = np.zeros((), np.float32) if tensor is None else read(tensor).reshape(())
     return np.broadcast_to(value, dims)
 
 
-def _divide(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts: Facts) -> Any:
+def _divide(
+    node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], state: InferenceState
+) -> Any:
     dividend, divisor = arrays
     if dividend.dtype.kind == "f":
         return dividend / divisor
@@ -51,7 +59,9 @@ def _divide(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts
     return (dividend - np.fmod(dividend, divisor)) // divisor  # Toward zero, where // floors.
 
 
-def _modulo(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts: Facts) -> Any:
+def _modulo(
+    node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], state: InferenceState
+) -> Any:
     if arrays[0].dtype.kind != "f" and _traps(*arrays):
         return None
     return np.fmod(*arrays) if attribute(node, "fmod", 0) else np.mod(*arrays)
@@ -63,7 +73,9 @@ def _traps(dividend: Array, divisor: Array) -> bool:
     return bool(np.any(divisor == 0) or np.any(overflows))
 
 
-def _range(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts: Facts) -> Any:
+def _range(
+    node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], state: InferenceState
+) -> Any:
     start, _, step = (array.reshape(()) for array in arrays)
     exact = start + np.arange(dims[0]).astype(start.dtype) * step
     if start.dtype.kind != "f" or not exact.size:
@@ -74,24 +86,24 @@ def _range(node: ir.Node, arrays: Sequence[Array], dims: tuple[int, ...], facts:
 
 
 def _plain(function: Callable[..., Any]) -> Kernel:
-    return lambda node, arrays, dims, facts: function(*arrays)
+    return lambda node, arrays, dims, state: function(*arrays)
 
 
 def _folded(function: Callable[..., Any]) -> Kernel:
-    return lambda node, arrays, dims, facts: reduce(function, arrays)
+    return lambda node, arrays, dims, state: reduce(function, arrays)
 
 
 MOVING: dict[str, Kernel] = {
     **dict.fromkeys(
         ["Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"],
-        lambda node, arrays, dims, facts: arrays[0].reshape(dims),
+        lambda node, arrays, dims, state: arrays[0].reshape(dims),
     ),
-    "Concat": lambda node, arrays, dims, facts: np.concatenate(arrays, attribute(node, "axis", 1)),
+    "Concat": lambda node, arrays, dims, state: np.concatenate(arrays, attribute(node, "axis", 1)),
     "ConstantOfShape": _fill,
-    "Expand": lambda node, arrays, dims, facts: np.broadcast_to(arrays[0], dims),
+    "Expand": lambda node, arrays, dims, state: np.broadcast_to(arrays[0], dims),
     "Gather": _gather,
     "Slice": _slice,
-    "Transpose": lambda node, arrays, dims, facts: np.transpose(arrays[0], attribute(node, "perm")),
+    "Transpose": lambda node, arrays, dims, state: np.transpose(arrays[0], attribute(node, "perm")),
 }
 """These only move elements about, so they take arrays of any type, symbolic sizes included."""
 

@@ -12,7 +12,6 @@ import onnx_ir as ir
 from shapebench.graph.nodes import attribute, operand, operands
 from shapebench.graph.operators import BROADCASTING, REDUCING, SAME_AS_INPUT
 from shapebench.graph.shapes import slices, windows
-from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.sizes import (
     CannotRun,
     Dims,
@@ -25,42 +24,43 @@ from shapebench.graph.shapes.sizes import (
     symbols_in,
     total,
 )
+from shapebench.graph.shapes.state import InferenceState
 
-Rule = Callable[[ir.Node, Dims, Facts], Dims | None]
+Rule = Callable[[ir.Node, Dims, InferenceState], Dims | None]
 
 
-def broadcast(shapes: Sequence[Dims], facts: Facts) -> Dims:
+def broadcast(shapes: Sequence[Dims], state: InferenceState) -> Dims:
     rank = max(map(len, shapes))
     padded = [(1,) * (rank - len(dims)) + dims for dims in shapes]
     try:
-        return tuple(reduce(facts.symbols.broadcast, sizes) for sizes in zip(*padded, strict=True))
+        return tuple(reduce(state.symbols.broadcast, sizes) for sizes in zip(*padded, strict=True))
     except ValueError:
         raise CannotRun(f"cannot broadcast {' with '.join(map(show, shapes))}") from None
 
 
-def _all_shapes(node: ir.Node, facts: Facts) -> list[Dims] | None:
-    shapes = [facts.shape(value) for value in operands(node)]
+def _all_shapes(node: ir.Node, state: InferenceState) -> list[Dims] | None:
+    shapes = [state.shape(value) for value in operands(node)]
     return None if None in shapes else [dims for dims in shapes if dims is not None]
 
 
-def _elementwise(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    shapes = _all_shapes(node, facts)
+def _elementwise(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    shapes = _all_shapes(node, state)
     if "broadcast" in node.attributes:  # Before opset 7, the first operand gave the shape.
         return dims
-    return None if shapes is None else broadcast(shapes, facts)
+    return None if shapes is None else broadcast(shapes, state)
 
 
-def _matmul(node: ir.Node, left: Dims, facts: Facts) -> Dims | None:
-    right = facts.shape(operand(node, 1))
+def _matmul(node: ir.Node, left: Dims, state: InferenceState) -> Dims | None:
+    right = state.shape(operand(node, 1))
     if right is None or min(len(left), len(right)) < 2:
         return None
     if is_static((left[-1], right[-2])) and left[-1] != right[-2]:
         raise CannotRun(f"cannot multiply {show(left)} by {show(right)}")
-    return (*broadcast([left[:-2], right[:-2]], facts), left[-2], right[-1])
+    return (*broadcast([left[:-2], right[:-2]], state), left[-2], right[-1])
 
 
-def _reshape(node: ir.Node, dims: Dims | None, facts: Facts) -> Dims | None:
-    if (target := facts.sizes(node, 1, "shape")) is None:
+def _reshape(node: ir.Node, dims: Dims | None, state: InferenceState) -> Dims | None:
+    if (target := state.sizes(node, 1, "shape")) is None:
         return None
     misfit = f"cannot reshape {show(dims)} into {show(target)}"
     copies = not attribute(node, "allowzero", 0)
@@ -73,7 +73,7 @@ def _reshape(node: ir.Node, dims: Dims | None, facts: Facts) -> Dims | None:
             size = given
         elif copies and -1 in target and size != given:
             # If this turns out as zero it copies `given`, and the -1 makes that fit.
-            size = None if symbols_in(size) & facts.symbols.from_values else size
+            size = None if symbols_in(size) & state.symbols.from_values else size
         sizes.append(size)
     count = None if dims is None else product(dims)
     if target.count(-1) > 1:
@@ -85,19 +85,19 @@ def _reshape(node: ir.Node, dims: Dims | None, facts: Facts) -> Dims | None:
             return tuple(None if size == -1 else size for size in sizes)
         if rest is None and in_fixed_ratio(count, others):
             raise CannotRun(misfit)
-        sizes[target.index(-1)] = facts.symbols.named("/", count, others) if rest is None else rest
+        sizes[target.index(-1)] = state.symbols.named("/", count, others) if rest is None else rest
     elif is_static((count, product(sizes))) and count != product(sizes):
         raise CannotRun(misfit)
     return tuple(sizes)
 
 
-def _flatten(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+def _flatten(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     axis = attribute(node, "axis", 1)
     return product(dims[:axis]), product(dims[axis:])
 
 
-def _squeeze(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    axes = facts.sizes(node, 1, "axes")
+def _squeeze(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    axes = state.sizes(node, 1, "axes")
     if axes == [] or (axes is None and operand(node, 1) is None):
         return tuple(dim for dim in dims if dim != 1) if is_static(dims) else None
     if axes is None or is_static(axes):
@@ -105,13 +105,13 @@ def _squeeze(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
     return (None,) * (len(dims) - len(axes))
 
 
-def _unsqueeze(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    axes = facts.sizes(node, 1, "axes")
+def _unsqueeze(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    axes = state.sizes(node, 1, "axes")
     return None if axes is None or is_static(axes) else (None,) * (len(dims) + len(axes))
 
 
-def _reduce(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    axes = facts.sizes(node, 1, "axes")
+def _reduce(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    axes = state.sizes(node, 1, "axes")
     if operand(node, 1) is None or is_static(axes):
         return None
     if attribute(node, "keepdims", 1):
@@ -119,8 +119,8 @@ def _reduce(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
     return None if axes is None else (None,) * (len(dims) - len(axes))
 
 
-def _concat(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    shapes = _all_shapes(node, facts)
+def _concat(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    shapes = _all_shapes(node, state)
     if shapes is None or any(len(other) != len(dims) for other in shapes):
         return None
     [axis] = axes_of([attribute(node, "axis", 1)], len(dims))
@@ -130,26 +130,26 @@ def _concat(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
     return tuple(sizes)
 
 
-def _expand(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    target = facts.sizes(node, 1)
-    return None if target is None else broadcast([dims, tuple(target)], facts)
+def _expand(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    target = state.sizes(node, 1)
+    return None if target is None else broadcast([dims, tuple(target)], state)
 
 
-def _constant_of_shape(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    target = facts.sizes(node, 0)
+def _constant_of_shape(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    target = state.sizes(node, 0)
     return None if target is None else tuple(target)
 
 
-def _tile(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    repeats = facts.sizes(node, 1)
+def _tile(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    repeats = state.sizes(node, 1)
     if repeats is None or len(repeats) != len(dims):
         return None
     return tuple(product(pair) for pair in zip(dims, repeats, strict=True))
 
 
-def _pad(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    pads = facts.sizes(node, 1, "pads")
-    axes = facts.ints(node, 3) if operand(node, 3) else range(len(dims))
+def _pad(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    pads = state.sizes(node, 1, "pads")
+    axes = state.ints(node, 3) if operand(node, 3) else range(len(dims))
     if pads is None or axes is None or len(pads) != 2 * len(axes):
         return (None,) * len(dims)
     sizes = list(dims)
@@ -158,9 +158,9 @@ def _pad(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
     return tuple(sizes)
 
 
-def _gather(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+def _gather(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     [axis] = axes_of([attribute(node, "axis", 0)], len(dims))
-    indices, size = facts.small(operand(node, 1)), dims[axis]
+    indices, size = state.small(operand(node, 1)), dims[axis]
     if indices is not None and indices.size and isinstance(size, int):
         for index in (int(indices.max()), int(indices.min())):
             if not -size <= index < size:
@@ -168,8 +168,8 @@ def _gather(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
     return None
 
 
-def _compress(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    condition = facts.small(operand(node, 1))
+def _compress(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    condition = state.small(operand(node, 1))
     if "axis" not in node.attributes:
         dims, axis = (product(dims),), 0
     else:
@@ -180,13 +180,13 @@ def _compress(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
     return (*dims[:axis], count, *dims[axis + 1 :])
 
 
-def _top_k(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+def _top_k(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     [axis] = axes_of([attribute(node, "axis", -1)], len(dims))
-    count = facts.sizes(node, 1, "k") or [None]
+    count = state.sizes(node, 1, "k") or [None]
     return (*dims[:axis], count[0], *dims[axis + 1 :])
 
 
-def _unchanged(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+def _unchanged(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     return dims
 
 
@@ -215,17 +215,17 @@ RULES: dict[str, Rule] = {
 }
 
 
-def own_dims(node: ir.Node, name: str, facts: Facts) -> list[Dims] | None:
+def own_dims(node: ir.Node, name: str, state: InferenceState) -> list[Dims] | None:
     """The dimensions of the node's leading outputs, if a rule here knows them."""
-    dims = facts.shape(operand(node, 0))
+    dims = state.shape(operand(node, 0))
     if name == "Split" and dims is not None:
-        return slices.split(node, dims, facts)
-    if name == "SequenceInsert" and operand(node, 0) in facts.empty:
-        found = facts.shape(operand(node, 1))
+        return slices.split(node, dims, state)
+    if name == "SequenceInsert" and operand(node, 0) in state.empty:
+        found = state.shape(operand(node, 1))
     elif name == "Reshape":  # Its target alone says much.
-        found = _reshape(node, dims, facts)
+        found = _reshape(node, dims, state)
     else:
-        found = RULES[name](node, dims, facts) if dims is not None and name in RULES else None
+        found = RULES[name](node, dims, state) if dims is not None and name in RULES else None
     if found is None:
         return None
     return [found] * (len(node.outputs) if name in ("TopK", "MaxPool") else 1)

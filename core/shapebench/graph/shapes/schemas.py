@@ -8,8 +8,8 @@ import onnx
 import onnx_ir as ir
 
 from shapebench.graph.nodes import Array, operands
-from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.sizes import CannotRun, Dims, Size, show
+from shapebench.graph.shapes.state import InferenceState
 
 
 class Typed(NamedTuple):
@@ -17,25 +17,25 @@ class Typed(NamedTuple):
     dims: Dims | None = None
 
 
-def infer(node: ir.Node, facts: Facts) -> list[Typed]:
+def infer(node: ir.Node, state: InferenceState) -> list[Typed]:
     """What the operator's own rule says of each output. That may be nothing, or wrong."""
     if any(value.type is None for value in operands(node)):
         return [Typed()] * len(node.outputs)
-    key = question(node, facts)
-    if key not in facts.memo:
+    key = question(node, state)
+    if key not in state.memo:
         rule = _from_microsoft if node.domain == "com.microsoft" else _from_onnx
-        data = [_data(value, facts) for value in node.inputs]
-        facts.memo[key] = rule(node, facts, data) or [Typed()] * len(node.outputs)
-    found: list[Typed] = facts.memo[key]
+        data = [_data(value, state) for value in node.inputs]
+        state.memo[key] = rule(node, state, data) or [Typed()] * len(node.outputs)
+    found: list[Typed] = state.memo[key]
     return found
 
 
-def question(node: ir.Node, facts: Facts) -> Hashable:
+def question(node: ir.Node, state: InferenceState) -> Hashable:
     """All that the types and shapes of a node's outputs can follow from."""
-    data = (_data(value, facts) for value in node.inputs)
+    data = (_data(value, state) for value in node.inputs)
     return (
-        facts.signature(node),
-        tuple(value and (_type_key(value), facts.shape(value)) for value in node.inputs),
+        state.signature(node),
+        tuple(value and (_type_key(value), state.shape(value)) for value in node.inputs),
         tuple(None if array is None else array.tobytes() for array in data),
     )
 
@@ -52,27 +52,29 @@ def _type_key(value: ir.Value) -> Hashable:
     return value.dtype if isinstance(value.type, ir.TensorType) else repr(value.type)
 
 
-def _data(value: ir.Value | None, facts: Facts) -> Array | None:
+def _data(value: ir.Value | None, state: InferenceState) -> Array | None:
     """The contents of an operand that could be a list of sizes, axes or scales."""
-    array = facts.small(value)
+    array = state.small(value)
     if array is None or array.ndim > 1 or (array.dtype.kind not in "iu" and array.size > 16):
         return None
     return array
 
 
-def _from_onnx(node: ir.Node, facts: Facts, data: list[Array | None]) -> list[Typed] | None:
-    rule = schema(node.op_type, facts.opsets.get(node.domain, 1), node.domain)
+def _from_onnx(
+    node: ir.Node, state: InferenceState, data: list[Array | None]
+) -> list[Typed] | None:
+    rule = schema(node.op_type, state.opsets.get(node.domain, 1), node.domain)
     if rule is None:
         return None
     names = _Names()
-    twin = _twin(node, facts, data, names)
+    twin = _twin(node, state, data, names)
     types = {value.name or "": _type_proto(value) for value in operands(twin)}
     tensors = {
         value.name or "": ir.serde.serialize_tensor(value.const_value)
         for value in operands(twin)
         if value.const_value is not None
     }
-    opsets = [onnx.helper.make_opsetid(*opset) for opset in facts.opsets.items()]
+    opsets = [onnx.helper.make_opsetid(*opset) for opset in state.opsets.items()]
     try:
         found = onnx.shape_inference.infer_node_outputs(
             rule, ir.serde.serialize_node(twin), types, tensors, opset_imports=opsets
@@ -82,21 +84,23 @@ def _from_onnx(node: ir.Node, facts: Facts, data: list[Array | None]) -> list[Ty
             raise CannotRun(f"is not a valid node: {_reason(error)}") from None
         return None  # Runtimes take more types and attributes than the schemas do.
     except (onnx.shape_inference.InferenceError, ValueError, RuntimeError, IndexError) as error:
-        shapes = " and ".join(show(facts.shape(value)) for value in operands(node))
+        shapes = " and ".join(show(state.shape(value)) for value in operands(node))
         raise CannotRun(f"cannot take {shapes}: {_reason(error)}") from None
     return [_typed(found.get(value.name or ""), names) for value in twin.outputs]
 
 
-def _from_microsoft(node: ir.Node, facts: Facts, data: list[Array | None]) -> list[Typed] | None:
+def _from_microsoft(
+    node: ir.Node, state: InferenceState, data: list[Array | None]
+) -> list[Typed] | None:
     """onnx-shape-inference guesses at times, so it is asked about no standard operator."""
     library = _microsoft_rules()
     rule = library.registry.get(node.domain, node.op_type, version=1)
     if rule is None:
         return None
     names = _Names()
-    twin = _twin(node, facts, data, names)
+    twin = _twin(node, state, data, names)
     try:
-        rule(library.ShapeInferenceContext(dict(facts.opsets)), twin)
+        rule(library.ShapeInferenceContext(dict(state.opsets)), twin)
     except Exception:  # Its rules raise all sorts; the real run tells if the node is at fault.
         return None
     return [Typed(value.type, names.dims(value.shape)) for value in twin.outputs]
@@ -132,14 +136,14 @@ class _Names:
         return self._names.setdefault(dim, f"given{len(self._names)}")
 
 
-def _twin(node: ir.Node, facts: Facts, data: list[Array | None], names: _Names) -> ir.Node:
+def _twin(node: ir.Node, state: InferenceState, data: list[Array | None], names: _Names) -> ir.Node:
     """A copy that stands alone, with what is known of its inputs, which are named by position."""
     inputs = [
         value
         and ir.Value(
             name=f"input{index}",
             type=value.type,
-            shape=names.shape(facts.shape(value)),
+            shape=names.shape(state.shape(value)),
             const_value=None if array is None else ir.Tensor(array),
         )
         for index, (value, array) in enumerate(zip(node.inputs, data, strict=True))

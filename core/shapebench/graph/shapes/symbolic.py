@@ -7,7 +7,6 @@ import numpy as np
 import onnx_ir as ir
 
 from shapebench.graph.nodes import Array, attribute, op, operands
-from shapebench.graph.shapes.facts import SHAPE_LIKE, Facts
 from shapebench.graph.shapes.kernels import MOVING
 from shapebench.graph.shapes.sizes import (
     Size,
@@ -18,6 +17,7 @@ from shapebench.graph.shapes.sizes import (
     product,
     tidy,
 )
+from shapebench.graph.shapes.state import SHAPE_LIKE, InferenceState
 
 _INDEX_TYPES = (ir.DataType.INT64, ir.DataType.INT32)
 
@@ -60,15 +60,15 @@ _ELEMENTWISE: dict[str, Callable[..., Size]] = {
 }
 
 
-def propagate(node: ir.Node, facts: Facts) -> None:
+def propagate(node: ir.Node, state: InferenceState) -> None:
     """Note what is known of the elements of the node's output, which may be all of them."""
     output = node.outputs[0]
-    dims = facts.shape(output)
+    dims = state.shape(output)
     if dims is None or not is_static(dims) or math.prod(dims) > SHAPE_LIKE:
         return
     if output.dtype not in (*_INDEX_TYPES, ir.DataType.BOOL):
         return
-    elements = _elements(node, dims, facts)
+    elements = _elements(node, dims, state)
     if elements is None or elements.shape != dims:
         return
     numbers = [size for size in elements.flat if isinstance(size, int)]
@@ -77,22 +77,22 @@ def propagate(node: ir.Node, facts: Facts) -> None:
         if not all(limits.min <= number <= limits.max for number in numbers):
             return
     if len(numbers) == elements.size:
-        facts.arrays[output] = elements.astype(output.dtype.numpy())
+        state.arrays[output] = elements.astype(output.dtype.numpy())
     elif output.dtype != ir.DataType.BOOL and any(size is not None for size in elements.flat):
-        facts.symbolic[output] = elements
+        state.symbolic[output] = elements
 
 
-def _elements(node: ir.Node, dims: tuple[int, ...], facts: Facts) -> Array | None:
+def _elements(node: ir.Node, dims: tuple[int, ...], state: InferenceState) -> Array | None:
     name, inputs = op(node), operands(node)
-    if name in ("Shape", "Size") and (measured := facts.shape(inputs[0])) is not None:
+    if name in ("Shape", "Size") and (measured := state.shape(inputs[0])) is not None:
         window = slice(attribute(node, "start", 0), attribute(node, "end"))
         return np.array(measured[window] if name == "Shape" else product(measured), object)
-    if name == "Where" and (condition := facts.small(inputs[0])) is not None:
-        chosen, other = facts.elements(inputs[1]), facts.elements(inputs[2])
+    if name == "Where" and (condition := state.small(inputs[0])) is not None:
+        chosen, other = state.elements(inputs[1]), state.elements(inputs[2])
         return None if chosen is None or other is None else np.where(condition, chosen, other)
-    if not any(value in facts.symbolic for value in inputs) and name != "Concat":
+    if not any(value in state.symbolic for value in inputs) and name != "Concat":
         return None
-    found = [facts.elements(value) for value in inputs]
+    found = [state.elements(value) for value in inputs]
     arrays = [array for array in found if array is not None]
     if len(arrays) < len(inputs):
         return None
@@ -101,11 +101,11 @@ def _elements(node: ir.Node, dims: tuple[int, ...], facts: Facts) -> Array | Non
     if name == "ReduceProd" and math.prod(dims) == 1:
         return np.full(dims, product(arrays[0].flat), object)
     if name in MOVING and name != "ConstantOfShape":
-        moved: Array | None = MOVING[name](node, arrays, dims, facts)
+        moved: Array | None = MOVING[name](node, arrays, dims, state)
         return moved
     if name in _ELEMENTWISE and len(arrays) == (1 if name in ("Neg", "Abs") else 2):
         rule = _ELEMENTWISE[name]
         columns = zip(*(np.broadcast_to(array, dims).flat for array in arrays), strict=True)
-        sizes = [None if None in each else tidy(rule(facts.symbols, *each)) for each in columns]
+        sizes = [None if None in each else tidy(rule(state.symbols, *each)) for each in columns]
         return np.array(sizes, object).reshape(dims)
     return None

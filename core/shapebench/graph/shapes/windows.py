@@ -6,7 +6,6 @@ import numpy as np
 import onnx_ir as ir
 
 from shapebench.graph.nodes import attribute, op, operand
-from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.sizes import (
     CannotRun,
     Dims,
@@ -17,29 +16,30 @@ from shapebench.graph.shapes.sizes import (
     show,
     tidy,
 )
+from shapebench.graph.shapes.state import InferenceState
 
 
-def pool(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+def pool(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     kernel = attribute(node, "kernel_shape", ())
-    sizes = slide(node, dims, kernel, facts, ceil=bool(attribute(node, "ceil_mode", 0)))
+    sizes = slide(node, dims, kernel, state, ceil=bool(attribute(node, "ceil_mode", 0)))
     return None if sizes is None else (*dims[:2], *sizes)
 
 
-def conv(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    weights = facts.shape(operand(node, 3 if op(node) == "QLinearConv" else 1))
+def conv(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    weights = state.shape(operand(node, 3 if op(node) == "QLinearConv" else 1))
     if weights is None or not is_static(weights) or len(weights) != len(dims) or len(dims) < 3:
         return None
     channels = weights[1] * attribute(node, "group", 1)
     if isinstance(dims[1], int) and dims[1] != channels:
         raise CannotRun(f"needs {channels} channels, but is given {show(dims)}")
-    sizes = slide(node, dims, weights[2:], facts)
+    sizes = slide(node, dims, weights[2:], state)
     if sizes is not None and 0 in sizes:
         raise CannotRun(f"cannot fit a window of {show(weights[2:])} into {show(dims)}")
     return None if sizes is None else (dims[0], weights[0], *sizes)
 
 
 def slide(
-    node: ir.Node, dims: Dims, kernel: Sequence[int], facts: Facts, ceil: bool = False
+    node: ir.Node, dims: Dims, kernel: Sequence[int], state: InferenceState, ceil: bool = False
 ) -> Dims | None:
     """How many places a window takes along each spatial axis."""
     if (layout := _layout(node, dims, kernel)) is None:
@@ -52,7 +52,7 @@ def slide(
         elif padding.startswith("SAME"):
             if max(attribute(node, "dilations") or [1]) > 1 and op(node).endswith("Pool"):
                 return (None,) * len(kernel)  # Runtimes disagree on whether dilation counts.
-            count = facts.symbols.floor_quotient(size + stride - 1, stride)
+            count = state.symbols.floor_quotient(size + stride - 1, stride)
         elif isinstance(room := tidy(size + before + after - reach), int):
             # A real run truncates, so a window that overhangs by less than a stride still counts.
             count = (-(-room // stride) if ceil or room < 0 else room // stride) + 1
@@ -61,17 +61,17 @@ def slide(
             if count < 0:
                 raise CannotRun(f"cannot fit a window of {show(kernel)} into {show(dims)}")
         elif ceil and stride > 1:
-            count = facts.symbols.named("ceil", size, reach, stride, before, after)
+            count = state.symbols.named("ceil", size, reach, stride, before, after)
         elif reach > before + after + 1 and exact_quotient(room, stride) is None:
-            count = facts.symbols.named("window", room, stride)  # It may overhang, as above.
+            count = state.symbols.named("window", room, stride)  # It may overhang, as above.
         else:
-            count = facts.symbols.floor_quotient(room, stride, plus=1)
+            count = state.symbols.floor_quotient(room, stride, plus=1)
         sizes.append(count)
     return tuple(sizes)
 
 
-def conv_transpose(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
-    weights = facts.shape(operand(node, 1))
+def conv_transpose(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    weights = state.shape(operand(node, 1))
     explicit = attribute(node, "auto_pad", "NOTSET") == "NOTSET"
     if weights is None or not is_static(weights) or is_static(dims[2:]) or None in dims:
         return None
@@ -101,29 +101,29 @@ def _layout(node: ir.Node, dims: Dims, kernel: Sequence[int]) -> list[tuple[int,
     return list(zip(reaches, strides, pads[:rank], pads[rank:], strict=True))
 
 
-def resize(node: ir.Node, dims: Dims, facts: Facts) -> Dims | None:
+def resize(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     axes = axes_of(attribute(node, "axes") or range(len(dims)), len(dims))
     sizes: list[Size] | None = None
-    if operand(node, 3) is not None and facts.shape(operand(node, 3)) != (0,):
+    if operand(node, 3) is not None and state.shape(operand(node, 3)) != (0,):
         if attribute(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
             return None
-        sizes = facts.sizes(node, 3)
+        sizes = state.sizes(node, 3)
     else:
         scales = attribute(node, "scales")
         if scales is None:
-            scales = facts.small(operand(node, 1 if len(node.inputs) == 2 else 2))
+            scales = state.small(operand(node, 1 if len(node.inputs) == 2 else 2))
         if scales is not None and len(scales) == len(axes):
             pairs = zip(axes, scales, strict=True)
-            sizes = [_scaled(dims[axis], float(scale), facts) for axis, scale in pairs]
+            sizes = [_scaled(dims[axis], float(scale), state) for axis, scale in pairs]
     if sizes is None or len(sizes) != len(axes):
         sizes = [None] * len(axes)
     by_axis = dict(zip(axes, sizes, strict=True))
     return tuple(by_axis.get(axis, dim) for axis, dim in enumerate(dims))
 
 
-def _scaled(size: Size, scale: float, facts: Facts) -> Size:
+def _scaled(size: Size, scale: float, state: InferenceState) -> Size:
     if isinstance(size, int):
         return int(np.float32(size) * np.float32(scale))  # 10 by 0.7 is 7 only in float32.
     if size is not None and scale.is_integer():
         return tidy(size * int(scale))
-    return facts.symbols.named("resize", size, scale)
+    return state.symbols.named("resize", size, scale)

@@ -9,13 +9,13 @@ from pathlib import Path
 from shapebench.artifacts.builder import Artifact
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.manifest import FILES
-from shapebench.deploy.routing import Clone, Padding
+from shapebench.deploy.routing import CloneShapes, Padding
 
 
 @dataclass(frozen=True)
 class Contents:
     fallback: Artifact
-    clones: Sequence[tuple[Clone, Artifact]] = ()
+    clones: Sequence[tuple[CloneShapes, Artifact]] = ()
     padding: Padding | None = None
 
     @property

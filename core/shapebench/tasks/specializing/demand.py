@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapebench.arrays import Array
 from shapebench.deploy.routing import Padding
-from shapebench.inputs.signature import Point
+from shapebench.inputs.signature import InputShapes
 from shapebench.measure.rows import Entry, Heat
-from shapebench.workers.protocol import Array
 
 
 @dataclass(frozen=True)
-class Demand:
+class ShapeCost:
     """The requests of one shape."""
 
-    point: Point
+    point: InputShapes
     count: int
     ms: Array
     """For each launch, their median time."""
@@ -38,14 +38,14 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Wish:
+class BucketSpec:
     """A clone that may be worth building."""
 
-    point: Point
+    point: InputShapes
     most_padding: int = 0
 
 
-def demands(heat: Heat, entry: Entry) -> list[Demand]:
+def demands(heat: Heat, entry: Entry) -> list[ShapeCost]:
     """What a row took on each shape of the replay, in an order that all rows of the heat share."""
     workload = heat.workload
     points = {point.key: point for point in workload.traffic.points}
@@ -55,28 +55,30 @@ def demands(heat: Heat, entry: Entry) -> list[Demand]:
     times = np.array([np.concatenate(visit.times_ns) for visit in entry.visits]) / 1e6
     due = {key: share * times.shape[1] for key, share in workload.traffic.shares.items()}
     return [
-        Demand(points[key], len(own), np.median(times[:, own], axis=1), min(1, due[key] / len(own)))
+        ShapeCost(
+            points[key], len(own), np.median(times[:, own], axis=1), min(1, due[key] / len(own))
+        )
         for key, own in places.items()
     ]
 
 
-def hottest(all_demands: Sequence[Demand]) -> list[Demand]:
+def hottest(all_demands: Sequence[ShapeCost]) -> list[ShapeCost]:
     return sorted(all_demands, key=lambda demand: -demand.exact_ms)
 
 
 def buckets(
-    all_demands: Sequence[Demand],
+    all_demands: Sequence[ShapeCost],
     padding: Padding,
-    at_length: Callable[[Point, int], Point],
+    at_length: Callable[[InputShapes, int], InputShapes],
     ratio: float,
     most: int,
     edges: Sequence[int] = (),
-) -> list[Wish]:
+) -> list[BucketSpec]:
     """Up to `most` padded clones that save the most time, if a clone takes `ratio` of the dynamic
     time at its own length. A request that padding would slow down is left to the fallback.
     """
 
-    def length(demand: Demand) -> int:
+    def length(demand: ShapeCost) -> int:
         return demand.point.sizes[padding.dimension]
 
     families = defaultdict(list)  # Shapes that differ only in the padded dimension.
@@ -95,7 +97,7 @@ def buckets(
         if max(gains) > 0:
             taken[int(np.argmax(gains))] += 1
     return [
-        Wish(at_length(point, edge), edge - shortest)
+        BucketSpec(at_length(point, edge), edge - shortest)
         for (point, plans), count in zip(offers, taken, strict=True)
         for shortest, edge in plans[count][1]
     ]
@@ -109,7 +111,7 @@ def _smoothed(lengths: Array, ms: Array, counts: Array) -> Array:
     return np.maximum.accumulate(ms)
 
 
-Plan = tuple[float, list[tuple[int, int]]]
+Ladder = tuple[float, list[tuple[int, int]]]
 """The time saved, and each bucket's shortest length and edge."""
 
 
@@ -129,12 +131,12 @@ class _Ladder:
         self._saves = np.maximum(0, costs[None, :] - clone_ms[:, None]) * counts * fits
         """By edge and length."""
 
-    def best(self, most: int) -> list[Plan]:
+    def best(self, most: int) -> list[Ladder]:
         """The best plan with no bucket, with at most one, with at most two, and so on."""
         # By the place of the first length that a bucket may take, which its lower neighbour sets.
         saved = np.cumsum(np.pad(self._saves, [(0, 0), (0, 1)])[:, ::-1], axis=1)[:, ::-1]
         starts = np.searchsorted(self._lengths, self._edges, side="right")
-        plans: list[Plan] = [(0.0, [])]
+        plans: list[Ladder] = [(0.0, [])]
         totals, chains = saved[:, 0], [[place] for place in range(len(self._edges))]
         for _ in range(most):
             top = int(np.argmax(totals))
@@ -155,5 +157,5 @@ class _Ladder:
         return spans
 
 
-def _gain(plan: Plan) -> float:
+def _gain(plan: Ladder) -> float:
     return plan[0]

@@ -5,21 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from shapebench.arrays import Arrays
+from shapebench.check.checker import OutputChecker
 from shapebench.check.equivalence import FP32, compare, worst
-from shapebench.check.judge import Judge
 from shapebench.check.original import run_original
 from shapebench.check.reference import Reference
 from shapebench.deploy.routing import Padding, Side
 from shapebench.errors import Error, suggest
 from shapebench.inputs import roles
-from shapebench.inputs.kept import Kept
+from shapebench.inputs.dynamic_dims import DynamicDims
 from shapebench.inputs.options import Typed, read_dims, read_values
-from shapebench.inputs.plan import Plan
+from shapebench.inputs.plan import InputPlan
 from shapebench.inputs.samples import Sample
-from shapebench.inputs.signature import Point
+from shapebench.inputs.signature import InputShapes
 from shapebench.inputs.syntax import Span
 from shapebench.tasks.steps.lineup import Case, Lineup
-from shapebench.workers.protocol import Arrays
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class PadOptions:
 class Padder:
     """Raises `Error` if padding changes the outputs, unless the user accepts that."""
 
-    def __init__(self, lineup: Lineup, case: Case, kept: Kept, typed: PadOptions) -> None:
+    def __init__(self, lineup: Lineup, case: Case, kept: DynamicDims, typed: PadOptions) -> None:
         self._lineup, self._case, self._kept = lineup, case, kept
         plan, points = lineup.plan, case.workload.traffic.points
         name, self.edges = _dimension_and_edges(typed.pad, plan, kept)
@@ -53,7 +53,7 @@ class Padder:
         self.padding = Padding(name, side, axes, _values(plan, axes, typed.value), {})
         self.drift = self._learn_outputs(max(self.edges or [p.sizes[name] for p in points]), typed)
 
-    def at_length(self, point: Point, length: int) -> Point:
+    def at_length(self, point: InputShapes, length: int) -> InputShapes:
         return self._kept.at({**point.sizes, **dict.fromkeys(self._together, length)})
 
     def as_padded(self, reference: Reference, amounts: Sequence[int]) -> Reference:
@@ -64,7 +64,7 @@ class Padder:
         outputs = [self._trimmed(each, n) for each, n in zip(padded, amounts, strict=True)]
         return dataclasses.replace(reference, outputs=outputs)
 
-    def _input_axes(self, point: Point, name: str) -> dict[str, tuple[int, ...]]:
+    def _input_axes(self, point: InputShapes, name: str) -> dict[str, tuple[int, ...]]:
         longer = self.at_length(point, point.sizes[name] + 1)
         pairs = {n: (longer.shapes[n], shape) for n, shape in point.shapes.items()}
         return _growing_axes(pairs, 1, name, "input")
@@ -95,7 +95,7 @@ class Padder:
                 f"{found.explain(FP32)}.",
                 "Leave out --pad, try --pad-value or --pad-side, or add --accept-drift.",
             )
-        if (doubt := Judge(reference, FP32).doubt()) and not typed.accept_drift:
+        if (doubt := OutputChecker(reference, FP32).doubt()) and not typed.accept_drift:
             cause = f"cannot show that padding {dimension} leaves the outputs as they are"
             raise Error(cause, f"{doubt[:1].upper()}{doubt[1:]}.", "--accept-drift pads anyway.")
         return found.error
@@ -109,7 +109,7 @@ class Padder:
         return {name: self.padding.trim(name, array, amount) for name, array in outputs.items()}
 
 
-def _dimension_and_edges(text: str, plan: Plan, kept: Kept) -> tuple[str, list[int]]:
+def _dimension_and_edges(text: str, plan: InputPlan, kept: DynamicDims) -> tuple[str, list[int]]:
     named = read_dims(text, "--pad") if "=" in text else {text.strip(): []}
     (name, edges), *others = named.items()
     if others or isinstance(edges, Span):
@@ -134,7 +134,7 @@ def _growing_axes(
     return {name: found for name, found in axes.items() if found}
 
 
-def _values(plan: Plan, axes: Mapping[str, object], typed: Typed) -> dict[str, float]:
+def _values(plan: InputPlan, axes: Mapping[str, object], typed: Typed) -> dict[str, float]:
     given = read_values(typed, plan.signature, "--pad-value")
     for name, value in given.items():
         if name not in axes or value.size != 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from shapebench.files import MB
 from shapebench.measure.statistics import LEAST_DIFFERENCE
-from shapebench.tasks.specializing.demand import Demand, Wish, buckets, hottest
+from shapebench.tasks.specializing.demand import BucketSpec, ShapeCost, buckets, hottest
 from shapebench.tasks.specializing.padding import Padder
 from shapebench.tasks.specializing.yard import Candidate, Yard
 
@@ -34,10 +34,10 @@ class Selection:
 
 
 def select(
-    yard: Yard, demands: Sequence[Demand], padder: Padder | None, most: int, most_bytes: float
+    yard: Yard, demands: Sequence[ShapeCost], padder: Padder | None, most: int, most_bytes: float
 ) -> Selection:
     hot = hottest(demands)
-    probes = yard.candidates([Wish(demand.point) for demand in hot[: min(PROBES, most)]])
+    probes = yard.candidates([BucketSpec(demand.point) for demand in hot[: min(PROBES, most)]])
     yard.weigh(probes, PROBE_LAUNCHES)
     ratios = [each.record.comparison.ratio for each in probes if each.record.comparison]
     if not ratios:
@@ -47,7 +47,7 @@ def select(
     if min(ratios) > 1 - LEAST_DIFFERENCE:
         return Selection(probes, estimate).without_clones("no gain is in sight")
 
-    wishes = [Wish(each.point) for each in hot if each.exact > MOSTLY][: most + SPARES]
+    wishes = [BucketSpec(each.point) for each in hot if each.exact > MOSTLY][: most + SPARES]
     if padder:
         hoped = min(ratio, 1 - LEAST_DIFFERENCE)
         wishes = buckets(demands, padder.padding, padder.at_length, hoped, most, padder.edges)

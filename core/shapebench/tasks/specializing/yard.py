@@ -6,37 +6,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapebench.arrays import Arrays
 from shapebench.artifacts.builder import Artifact
-from shapebench.artifacts.runtime import Runtime
 from shapebench.check.original import run_original
 from shapebench.check.reference import with_expected
-from shapebench.deploy.routing import Clone, route
+from shapebench.deploy.routing import CloneShapes, route
 from shapebench.errors import Error
 from shapebench.files import MB
-from shapebench.inputs.signature import Point
-from shapebench.inputs.workload import Workload
+from shapebench.inputs.signature import InputShapes
+from shapebench.inputs.workload import WorkloadData
 from shapebench.measure.engine import measure
-from shapebench.measure.ratios import Claim, decide
+from shapebench.measure.ratios import PendingComparison, apply_holm
 from shapebench.measure.rows import Entry, Heat, Method, NotBuilt, Problem
 from shapebench.measure.statistics import Estimate
 from shapebench.measure.summary import summarize
 from shapebench.progress import silent
 from shapebench.results import document
 from shapebench.tasks.specializing.assembly import Contents
-from shapebench.tasks.specializing.demand import Wish, demands
+from shapebench.tasks.specializing.demand import BucketSpec, demands
 from shapebench.tasks.specializing.padding import Padder
 from shapebench.tasks.steps.lineup import Lineup
 from shapebench.tasks.steps.workshop import Order
-from shapebench.workers.protocol import Arrays
+from shapebench.workers.probe import BackendInfo
 
 ONE_LOOK = {"launches": 1, "blocks": 1, "warm_up_s": 0.0}
 
 
 @dataclass
 class Candidate:
-    wish: Wish
+    wish: BucketSpec
     record: document.Clone
-    built: tuple[Clone, Artifact] | None = None
+    built: tuple[CloneShapes, Artifact] | None = None
     checks: Sequence[Arrays] = ()
     """At its own shape, at its shortest, and one step outside on every side."""
 
@@ -45,9 +45,9 @@ class Yard:
     def __init__(
         self,
         lineup: Lineup,
-        workload: Workload,
+        workload: WorkloadData,
         dynamic: Entry,
-        runtime: Runtime,
+        runtime: BackendInfo,
         method: Method,
         padder: Padder | None,
     ) -> None:
@@ -63,7 +63,7 @@ class Yard:
             raise NotBuilt(str(order.runtime.choice), Problem(bare.status, bare.problem or ""))
         self._bare_mb = bare.memory_mb.peak
 
-    def candidates(self, wishes: Sequence[Wish]) -> list[Candidate]:
+    def candidates(self, wishes: Sequence[BucketSpec]) -> list[Candidate]:
         """Each is built, and checked in a bundle of its own, once."""
         keys = [(wish.point.key, wish.most_padding) for wish in wishes]
         for key, wish in zip(keys, wishes, strict=True):
@@ -81,11 +81,11 @@ class Yard:
     def race(self, chosen: Sequence[Candidate], step: str, launches: int | None = None) -> Heat:
         """The dynamic build alone, then the bundle: both behind the same guards and copies."""
         bundle = self._bundled(self.contents(chosen), [s for each in chosen for s in each.checks])
-        artifact = self.contents([]).write(self._shop.crew.folder("bundle"))
+        artifact = self.contents([]).write(self._shop.pool.folder("bundle"))
         alone = dataclasses.replace(self._dynamic, artifact=artifact, visits=[], second=None)
-        heat = Heat(self._workload, [alone, bundle], rehearsed=True)
+        heat = Heat(self._workload, [alone, bundle], prewarmed=True)
         method = dataclasses.replace(self._method, launches=launches or self._method.launches)
-        measure(self._shop.crew, [heat], method, lambda at: self._shop.progress(f"{step}. {at}"))
+        measure(self._shop.pool, [heat], method, lambda at: self._shop.progress(f"{step}. {at}"))
         for entry in heat.entries:
             if entry.problem:
                 raise NotBuilt(f"the {entry.build} row", entry.problem)
@@ -110,14 +110,16 @@ class Yard:
             if (own := owners == place).any():
                 ratios = np.log(after[own].sum(axis=0) / before[own].sum(axis=0))
                 row = base.model_copy(update={"id": each.record.shape})
-                claims[place] = Claim(row, base, "baseline", Estimate.of(ratios.tolist()))
+                claims[place] = PendingComparison(
+                    row, base, "baseline", Estimate.of(ratios.tolist())
+                )
             each.record.requests = float(counts[own].sum() / counts.sum())
             each.record.saves = float((before[own].sum() - after[own].sum()) / before.sum())
-        for place, comparison in zip(claims, decide(list(claims.values())), strict=True):
+        for place, comparison in zip(claims, apply_holm(list(claims.values())), strict=True):
             built[place].record.comparison = comparison
         return 1 - float(after.sum() / before.sum())
 
-    def _candidate(self, wish: Wish) -> Candidate:
+    def _candidate(self, wish: BucketSpec) -> Candidate:
         plan, padding = self._lineup.plan, self._padder.padding if self._padder else None
         record = document.Clone(shape=plan.signature.label(wish.point), requests=0)
         if padding and wish.most_padding:
@@ -131,7 +133,7 @@ class Yard:
         shapes = {spec.name: wish.point.shapes[spec.name] for spec in artifact.manifest.inputs}
         others = [feeds for _, feeds in plan.requests_at(self._around(wish))]
         checks = [*case.reference.inputs, *others]
-        made = Candidate(wish, record, (Clone(shapes, wish.most_padding), artifact), checks)
+        made = Candidate(wish, record, (CloneShapes(shapes, wish.most_padding), artifact), checks)
         row = self._look(self._bundled(self.contents([made]), checks), checks[:1])
         if row.status == "mismatch" or row.memory_mb is None:
             record.refusal = f"{row.status}: {row.problem}"
@@ -140,7 +142,7 @@ class Yard:
         record.size_mb = (self.contents([made]).size - Contents(self._fallback).size) / MB
         return made
 
-    def _around(self, wish: Wish) -> Iterator[Point]:
+    def _around(self, wish: BucketSpec) -> Iterator[InputShapes]:
         kept, point = self._lineup.kept, wish.point
         assert kept is not None
         steps = [{name: point.sizes[name] + step} for name in kept.symbols for step in (-1, 1)]
@@ -178,7 +180,7 @@ class Yard:
             build="bundle",
             judge=dataclasses.replace(self._dynamic.judge, reference=reference),
             second=None,
-            artifact=contents.write(self._shop.crew.folder("bundle")),
+            artifact=contents.write(self._shop.pool.folder("bundle")),
             visits=[],
         )
 
@@ -187,5 +189,5 @@ class Yard:
         held = [self._workload.requests[0], *requests]
         workload = dataclasses.replace(self._workload, requests=held, replay=[len(requests)])
         heat, method = Heat(workload, [entry]), dataclasses.replace(self._method, **ONE_LOOK)  # type: ignore[arg-type]
-        measure(self._shop.crew, [heat], method, silent)
+        measure(self._shop.pool, [heat], method, silent)
         return summarize(entry, heat, method, "", 1)

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from shapebench.artifacts.cache import Cache
 from shapebench.backend import Resources
-from shapebench.check.reference import UNOPTIMIZED, Runner
+from shapebench.check.reference import UNOPTIMIZED, ModelRunner
 from shapebench.errors import Error
-from shapebench.measure.host import usable_cores
+from shapebench.hosts.machine import usable_cores
 from shapebench.progress import Progress
 from shapebench.tasks.steps.workshop import Workshop
-from shapebench.workers.crew import Crew
+from shapebench.workers.pool import WorkerPool
 
 
 def at_least(least: float, **flags: float | None) -> None:
@@ -33,6 +33,6 @@ def open_workshop(
     resources: Resources, timeout: float, progress: Progress, reference: str | None = None
 ) -> Iterator[Workshop]:
     at_least(0.1, timeout=timeout)
-    with Cache() as cache, Crew(timeout) as crew:
-        runner = Runner(crew, reference or UNOPTIMIZED, min(resources.threads, usable_cores()))
-        yield Workshop(crew, cache, runner, resources, progress)
+    with Cache() as cache, WorkerPool(timeout) as pool:
+        runner = ModelRunner(pool, reference or UNOPTIMIZED, min(resources.threads, usable_cores()))
+        yield Workshop(pool, cache, runner, resources, progress)

@@ -4,39 +4,39 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from shapebench.artifacts.runtime import Runtime
 from shapebench.backend import Feature
-from shapebench.check.equivalence import Rule, rule_for
-from shapebench.check.judge import Judge, detection_axes
+from shapebench.backends.registry import BackendSpec
+from shapebench.check.checker import OutputChecker, detection_axes
+from shapebench.check.equivalence import Tolerance, rule_for
 from shapebench.check.original import run_original
 from shapebench.check.reference import Reference, first_that_runs, with_expected
 from shapebench.check.verify import NotEquivalent
-from shapebench.graph import traits
+from shapebench.graph import properties
+from shapebench.inputs.distribution import ShapeDistribution
+from shapebench.inputs.dynamic_dims import DynamicDims
 from shapebench.inputs.generate import VARIANTS
-from shapebench.inputs.kept import Kept
-from shapebench.inputs.plan import Plan, Subject
-from shapebench.inputs.signature import Point
-from shapebench.inputs.traffic import Traffic
-from shapebench.inputs.workload import Workload
+from shapebench.inputs.plan import InputPlan, LoadedModel
+from shapebench.inputs.signature import InputShapes
+from shapebench.inputs.workload import WorkloadData
 from shapebench.measure.rows import Entry, Heat, Problem, Second
-from shapebench.registry import Choice
 from shapebench.tasks.steps.workshop import Blueprint, Order, Workshop
+from shapebench.workers.probe import BackendInfo
 
 THEIRS = "onnxruntime"
 """The runtime on which the untouched model is a row."""
 PLACEMENT = ("provider", "provider_options", "cpu_fallback", "python")
 
 
-def original_choice(choices: Sequence[Choice]) -> Choice | None:
+def original_choice(choices: Sequence[BackendSpec]) -> BackendSpec | None:
     """The user's file as it is, on the device where they asked for ONNX Runtime."""
     first = next((choice for choice in choices if choice.name == THEIRS), None)
     if first is None:
         return None
     placement = {key: value for key, value in first.options.items() if key in PLACEMENT}
-    return Choice(first.name, first.target, {**placement, "aot": "false"})
+    return BackendSpec(first.name, first.target, {**placement, "aot": "false"})
 
 
-def opens_original(runtime: Runtime) -> bool:
+def opens_original(runtime: BackendInfo) -> bool:
     return runtime.choice.name == THEIRS and not runtime.ahead_of_time
 
 
@@ -44,25 +44,29 @@ def opens_original(runtime: Runtime) -> bool:
 class Case:
     """One model on one workload."""
 
-    subject: Subject
-    workload: Workload
+    subject: LoadedModel
+    workload: WorkloadData
     reference: Reference
-    second: tuple[Point, Reference] | None = None
+    second: tuple[InputShapes, Reference] | None = None
     blueprints: list[Blueprint] = field(default_factory=list)
     """The static one, the dynamic one, or both."""
 
 
 class Lineup:
     def __init__(
-        self, workshop: Workshop, plan: Plan, dynamic: bool = True, tolerance: float | None = None
+        self,
+        workshop: Workshop,
+        plan: InputPlan,
+        dynamic: bool = True,
+        tolerance: float | None = None,
     ) -> None:
         """Without `dynamic`, only a mix of shapes gets dynamic builds."""
         self.workshop, self.plan, self.tolerance = workshop, plan, tolerance
         mixed = any(traffic.fixed is None for traffic in plan.traffic)
-        self.kept: Kept | None = plan.kept(everything=True) if dynamic or mixed else None
+        self.kept: DynamicDims | None = plan.kept(everything=True) if dynamic or mixed else None
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        self.subjects: list[Subject] = []
+        self.subjects: list[LoadedModel] = []
         plan.check_computed_sizes()
         self.workloads = [plan.workload(traffic) for traffic in plan.traffic]
         self.cases: list[list[Case]] = [[] for _ in self.workloads]
@@ -71,7 +75,7 @@ class Lineup:
         for subject in plan.subjects:
             self.add(subject)
 
-    def heats(self, runtimes: Sequence[Runtime], paired: bool = False) -> list[Heat]:
+    def heats(self, runtimes: Sequence[BackendInfo], paired: bool = False) -> list[Heat]:
         """Every row, built. Among them the originals come first, as the baseline."""
         heats = []
         for workload, cases in zip(self.workloads, self.cases, strict=True):
@@ -86,7 +90,7 @@ class Lineup:
 
     def entry(self, case: Case, order: Order) -> Entry:
         """A row that is yet to be built."""
-        runtime, precision = order.runtime, traits.precision(case.subject.model)
+        runtime, precision = order.runtime, properties.precision(case.subject.model)
         # Expected outputs are the original's, and a variant is judged by its own graph.
         own = (
             case.reference if case.subject.variant else with_expected(case.reference, case.workload)
@@ -110,19 +114,19 @@ class Lineup:
         self.orders[entry] = case, order
         return entry
 
-    def rule(self, case: Case, runtime: Runtime) -> Rule:
-        return rule_for(traits.precision(case.subject.model), runtime.precision, self.tolerance)
+    def rule(self, case: Case, runtime: BackendInfo) -> Tolerance:
+        return rule_for(properties.precision(case.subject.model), runtime.precision, self.tolerance)
 
-    def judge(self, case: Case, runtime: Runtime, reference: Reference) -> Judge:
-        return Judge(reference, self.rule(case, runtime), self.detections(case))
+    def judge(self, case: Case, runtime: BackendInfo, reference: Reference) -> OutputChecker:
+        return OutputChecker(reference, self.rule(case, runtime), self.detections(case))
 
-    def case_at(self, point: Point) -> Case:
+    def case_at(self, point: InputShapes) -> Case:
         """The first model at one shape of a mix, on the user's own samples if there are any."""
         mix = self.workloads[0].traffic
         pairs = zip(mix.points, mix.samples, strict=False)
         own = list({id(sample): sample for at, sample in pairs if at.key == point.key}.values())
         label = self.plan.signature.label(point)
-        traffic = Traffic(label, "shape", [point], [point, point], own[:VARIANTS])
+        traffic = ShapeDistribution(label, "shape", [point], [point, point], own[:VARIANTS])
         return self._case(self.subjects[0], self.plan.workload(traffic))
 
     def blueprint_for_all(self) -> Blueprint:
@@ -149,7 +153,7 @@ class Lineup:
                 entry.artifact = outcome
                 entry.problem = None if entry.runtime.probe.can_run else _not_here(entry.runtime)
 
-    def add(self, subject: Subject) -> None:
+    def add(self, subject: LoadedModel) -> None:
         """A variant gets only the first kind of build that the first model has."""
         self.workshop.progress(f"Running {subject.source.label} for reference")
         shared: Blueprint | None = None
@@ -167,7 +171,7 @@ class Lineup:
             cases.append(case)
         self.subjects.append(subject)
 
-    def _case(self, subject: Subject, workload: Workload) -> Case:
+    def _case(self, subject: LoadedModel, workload: WorkloadData) -> Case:
         case = Case(subject, workload, run_original(self.workshop.runner, subject, workload))
         if point := workload.traffic.fixed:
             truth = self._truth(case.reference)
@@ -178,7 +182,7 @@ class Lineup:
         """Verifying a graph reads its inner shapes, which other runtimes need not keep."""
         return reference if self.workshop.runner.choice.name == THEIRS else None
 
-    def _add_second_shape(self, case: Case, earlier: Sequence[Case], kept: Kept) -> None:
+    def _add_second_shape(self, case: Case, earlier: Sequence[Case], kept: DynamicDims) -> None:
         if (point := case.workload.traffic.fixed) is None:
             return
         # Rows that take turns hold the same requests, so the first model picks the shape.
@@ -191,7 +195,9 @@ class Lineup:
                 "so nothing shows that its dynamic builds take another."
             )
 
-    def _entries(self, runtime: Runtime, cases: Sequence[Case], paired: bool) -> Iterator[Entry]:
+    def _entries(
+        self, runtime: BackendInfo, cases: Sequence[Case], paired: bool
+    ) -> Iterator[Entry]:
         if not runtime.probe.can_build:
             yield self.entry(cases[0], Order(runtime, cases[0].blueprints[0]))
             return
@@ -204,7 +210,7 @@ class Lineup:
                     yield self.entry(case, Order(runtime, case.blueprints[place], original))
 
 
-def _not_here(runtime: Runtime) -> Problem:
+def _not_here(runtime: BackendInfo) -> Problem:
     probe = runtime.probe
     status = "built" if probe.can_build else "unavailable"
     return Problem(status, probe.problem, remedy=probe.remedy or None)  # type: ignore[arg-type]

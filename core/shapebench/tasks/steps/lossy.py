@@ -4,21 +4,21 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
+from shapebench.arrays import Arrays
 from shapebench.check.original import run_original
-from shapebench.check.quality import Loss, Standards
+from shapebench.check.quality import Loss, QualityThresholds
 from shapebench.errors import Error, suggest
-from shapebench.graph import precision, traits
-from shapebench.graph.canonical import Settings
+from shapebench.graph import precision, properties
+from shapebench.graph.canonical import FixSettings
 from shapebench.inputs.options import File
-from shapebench.inputs.plan import Subject
+from shapebench.inputs.plan import LoadedModel
 from shapebench.inputs.samples import MOST_BYTES, Sample
 from shapebench.inputs.source import Source, find
 from shapebench.limits import Limits
 from shapebench.measure.rows import Entry, Heat
 from shapebench.results.document import Precision, Quality, Result
 from shapebench.tasks.steps.lineup import Case, Lineup
-from shapebench.workers.handle import WorkerError
-from shapebench.workers.protocol import Arrays
+from shapebench.workers.client import WorkerError
 
 MOST_CALIBRATION = 32
 ENOUGH_TO_SPLIT, EVERY = 16, 4
@@ -52,22 +52,22 @@ def read_variants(typed: Variants) -> dict[str, File]:
     return variants
 
 
-def open_variant(of: Source, name: str, file: File, limits: Limits) -> Subject:
+def open_variant(of: Source, name: str, file: File, limits: Limits) -> LoadedModel:
     source = dataclasses.replace(find(file), label=f"{of.label}+{name}")
-    return dataclasses.replace(Subject.open(source, limits), variant=name)
+    return dataclasses.replace(LoadedModel.open(source, limits), variant=name)
 
 
 def add_converted(lineup: Lineup, name: str) -> None:
     """Convert the model once, for every backend. Raises `Error` if that cannot be done."""
     subject, shop = lineup.subjects[0], lineup.workshop
-    if (own := traits.precision(subject.model)) != "fp32":
+    if (own := properties.precision(subject.model)) != "fp32":
         raise Error(f"{subject.source.label} is already {own}", "Convert its fp32 original.")
     if any(other.variant == name for other in lineup.subjects):
         raise Error(f"--variant {name} has the name of a --precision", "Give it another.")
     shop.progress(f"Converting {subject.source.label} to {name}")
-    cases, out = [each[0] for each in lineup.cases], shop.crew.folder("converted") / "model.onnx"
-    too_old = name == "int8" and traits.opset(subject.model) < precision.PER_CHANNEL_OPSET
-    settings = Settings(opset=precision.PER_CHANNEL_OPSET if too_old else None)
+    cases, out = [each[0] for each in lineup.cases], shop.pool.folder("converted") / "model.onnx"
+    too_old = name == "int8" and properties.opset(subject.model) < precision.PER_CHANNEL_OPSET
+    settings = FixSettings(opset=precision.PER_CHANNEL_OPSET if too_old else None)
     fixed = shop.graph(lineup.blueprint_for_all(), settings).fixed
     try:
         if name == "fp16":
@@ -81,8 +81,8 @@ def add_converted(lineup: Lineup, name: str) -> None:
         cause = f"ONNX Runtime cannot convert {subject.source.label} to {name}: {error}"
         raise Error(cause, "Convert it yourself, and add it with --variant.") from error
     source = Source(subject.source.text, out, f"{subject.source.label}+{name}")
-    converted = dataclasses.replace(Subject.open(source), variant=name, converted=True)
-    if traits.precision(converted.model) != name:
+    converted = dataclasses.replace(LoadedModel.open(source), variant=name, converted=True)
+    if properties.precision(converted.model) != name:
         raise Error(f"{subject.source.label} has nothing that {name} applies to", "Leave it out.")
     lineup.add(converted)
     if name == "int8" and not any(case.workload.traffic.samples for case in cases):
@@ -97,7 +97,9 @@ def add_converted(lineup: Lineup, name: str) -> None:
         )
 
 
-def add_losses(result: Result, lineup: Lineup, heats: Sequence[Heat], standards: Standards) -> None:
+def add_losses(
+    result: Result, lineup: Lineup, heats: Sequence[Heat], standards: QualityThresholds
+) -> None:
     rows = {row.id: row for row in result.rows}
     for heat, (original, *_) in zip(heats, lineup.cases, strict=True):
         entries = [entry for entry in heat.entries if entry.lossy and entry.runs and entry.visits]
@@ -111,12 +113,12 @@ def add_losses(result: Result, lineup: Lineup, heats: Sequence[Heat], standards:
 
 
 def losses(
-    lineup: Lineup, original: Case, entries: Sequence[Entry], standards: Standards
+    lineup: Lineup, original: Case, entries: Sequence[Entry], standards: QualityThresholds
 ) -> Iterator[tuple[Entry, Loss | WorkerError]]:
     """Run each row on the user's samples, beside the original."""
     if not entries:
         return
-    lineup.workshop.progress("Finding what lossy rows lose")
+    lineup.workshop.progress("CheckResult what lossy rows lose")
     calibrated = any(each.converted and each.variant == "int8" for each in lineup.subjects)
     size = max(sum(a.nbytes for a in outputs.values()) for outputs in original.reference.outputs)
     sets = _split(original)[1] if calibrated else _samples(original)
@@ -130,9 +132,9 @@ def losses(
             yield entry, error
 
 
-def _add_unjudged(result: Result, standards: Standards) -> None:
+def _add_unjudged(result: Result, standards: QualityThresholds) -> None:
     """A standard that no row was held to must not pass in silence."""
-    if standards == Standards():
+    if standards == QualityThresholds():
         return
     variants = {row.variant or row.precision for row in result.rows if row.lossy}
     judged = {row.variant or row.precision for row in result.rows if row.quality}
@@ -161,7 +163,7 @@ def _split(case: Case) -> tuple[list[Arrays], list[Arrays]]:
 
 def _outputs(lineup: Lineup, entry: Entry, sets: Sequence[Arrays]) -> list[Arrays]:
     assert entry.artifact is not None
-    crew = lineup.workshop.crew
-    with crew.worker(entry.runtime.choice, entry.artifact.manifest.resources.threads) as worker:
+    pool = lineup.workshop.pool
+    with pool.worker(entry.runtime.choice, entry.artifact.manifest.resources.threads) as worker:
         worker.send("load", artifact=entry.artifact.folder)
-        return crew.compute(worker, sets)
+        return pool.compute(worker, sets)

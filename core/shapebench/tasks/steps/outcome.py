@@ -5,14 +5,14 @@ import hashlib
 import statistics
 from collections.abc import Iterator, Sequence
 
-from shapebench import registry
+from shapebench.backends import registry
 from shapebench.check.reference import UNOPTIMIZED
 from shapebench.files import MB, sha256
-from shapebench.graph import traits
-from shapebench.graph.canonical import Settings as GraphSettings
-from shapebench.inputs.plan import Subject
-from shapebench.inputs.signature import Point, Signature
-from shapebench.measure.host import describe_host
+from shapebench.graph import properties
+from shapebench.graph.canonical import FixSettings as GraphSettings
+from shapebench.hosts.machine import describe_host
+from shapebench.inputs.plan import LoadedModel
+from shapebench.inputs.signature import InputShapes, Signature
 from shapebench.measure.noise import noise_warnings
 from shapebench.measure.rows import Entry, Heat, Method
 from shapebench.measure.summary import first_sights, summarize
@@ -43,7 +43,7 @@ def record(lineup: Lineup, heats: Sequence[Heat], method: Method) -> Result:
     warnings = [*plan.warnings(), *(each for fixed in made for each in fixed.report.warnings)]
     return Result(
         created=_now(),
-        settings=_settings(method, shop.crew.timeout, str(shop.runner.choice), lineup.tolerance),
+        settings=_settings(method, shop.pool.timeout, str(shop.runner.choice), lineup.tolerance),
         hosts=[host],
         models=[_model(subject) for subject in lineup.subjects],
         workloads=workloads,
@@ -107,15 +107,15 @@ def _diagnose_command(lineup: Lineup, entry: Entry, method: Method) -> str:
     return lineup.plan.command("diagnose", subject, *flags)
 
 
-def _model(subject: Subject) -> Model:
+def _model(subject: LoadedModel) -> Model:
     own, *others = map(sha256, subject.files)
     return Model(
         id=subject.source.label,
         source=subject.source.text,
         sha256=hashlib.sha256("".join([own, *others]).encode()).hexdigest() if others else own,
         size_mb=subject.size / MB,
-        precision=traits.precision(subject.model),
-        nodes=traits.count_nodes(subject.model),
+        precision=properties.precision(subject.model),
+        nodes=properties.count_nodes(subject.model),
         role="variant" if subject.variant else "subject",
     )
 
@@ -153,7 +153,7 @@ def _workload(heat: Heat, cases: Sequence[Case], signature: Signature) -> Worklo
     )
 
 
-def _items(point: Point, signature: Signature) -> int:
+def _items(point: InputShapes, signature: Signature) -> int:
     batches = (symbol for symbol in signature.symbols if signature.is_batch(symbol))
     return next((point.sizes[symbol] for symbol in batches if symbol in point.sizes), 1)
 

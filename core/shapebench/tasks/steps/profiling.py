@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shapebench.graph import cost, traits
+from shapebench.arrays import save_sets
+from shapebench.graph import cost, properties
 from shapebench.graph.canonical import canonicalize
 from shapebench.graph.load import load
 from shapebench.measure.rows import Entry, Heat
 from shapebench.results.document import Kernel, Profile, Result, Row
 from shapebench.tasks.steps.lineup import Lineup
-from shapebench.workers.handle import WorkerError
-from shapebench.workers.protocol import save_sets
+from shapebench.workers.client import WorkerError
 
 ROUNDS = 3
 ROUND_MS, FEWEST_CALLS, MOST_CALLS = 300, 3, 50
@@ -18,9 +18,9 @@ ROUND_MS, FEWEST_CALLS, MOST_CALLS = 300, 3, 50
 
 def add_profiles(result: Result, lineup: Lineup, heats: Sequence[Heat]) -> None:
     """Rows take turns, and each keeps its quietest round. In a mix, at the largest request."""
-    rows, crew = {row.id: row for row in result.rows}, lineup.workshop.crew
+    rows, pool = {row.id: row for row in result.rows}, lineup.workshop.pool
     for heat in heats:
-        request = save_sets(crew.folder("requests"), heat.workload.requests[:1])
+        request = save_sets(pool.folder("requests"), heat.workload.requests[:1])
         rounds: dict[Entry, list[Any]] = {e: [] for e in heat.entries if rows[e.id].launches}
         for number in range(ROUNDS):
             lineup.workshop.progress(f"Profiling: round {number + 1} of {ROUNDS}")
@@ -28,7 +28,7 @@ def add_profiles(result: Result, lineup: Lineup, heats: Sequence[Heat]) -> None:
                 row, artifact = rows[entry.id], entry.artifact
                 assert artifact is not None
                 try:
-                    with crew.worker(entry.runtime.choice, result.settings.threads) as worker:
+                    with pool.worker(entry.runtime.choice, result.settings.threads) as worker:
                         worker.send("hold", requests=request)
                         kernels = worker.call(
                             "profile", artifact=artifact.folder, calls=_calls(row)
@@ -65,7 +65,7 @@ def _profile(
     model = case.subject.model
     if not order.original:
         model = load(lineup.workshop.suited(order.blueprint, order.runtime).fixed.path)
-    operators = {node.name: node.op_type for node in traits.all_nodes(model)}
+    operators = {node.name: node.op_type for node in properties.all_nodes(model)}
 
     def described(kernel: Mapping[str, Any]) -> Kernel:
         nodes = sorted(kernel["nodes"], key=lambda name: -flops.get(name, 0))
@@ -76,4 +76,6 @@ def _profile(
         )
 
     total = sum(flops.values()) or None
-    return Profile(nodes=traits.count_nodes(model), flops=total, kernels=[*map(described, kernels)])
+    return Profile(
+        nodes=properties.count_nodes(model), flops=total, kernels=[*map(described, kernels)]
+    )

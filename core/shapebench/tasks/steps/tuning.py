@@ -12,9 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from shapebench.artifacts.runtime import Survey
 from shapebench.measure.engine import measure
-from shapebench.measure.ratios import Claim, Pairing
+from shapebench.measure.ratios import Pairing, PendingComparison
 from shapebench.measure.rows import Entry, Heat, Method
 from shapebench.measure.statistics import LEAST_DIFFERENCE
 from shapebench.measure.summary import summarize
@@ -23,7 +22,8 @@ from shapebench.results.document import Result
 from shapebench.tasks.steps.lineup import Lineup
 from shapebench.tasks.steps.verdicts import pairing_for
 from shapebench.tasks.steps.workshop import Order
-from shapebench.workers.handle import WorkerError
+from shapebench.workers.client import WorkerError
+from shapebench.workers.probe import Survey
 
 Goal = Literal["latency", "memory"]
 Options = Mapping[str, str]
@@ -87,7 +87,7 @@ class Tuner:
         """What the user typed stands, unless a candidate only adds to it."""
         typed = default.runtime.choice.options
         try:
-            with self.lineup.workshop.crew.worker(default.runtime.choice) as worker:
+            with self.lineup.workshop.pool.worker(default.runtime.choice) as worker:
                 offered: list[Options] = worker.call("candidates")
         except WorkerError:
             return []
@@ -100,7 +100,7 @@ class Tuner:
     def _entries(self, default: Entry, changes: Sequence[Options]) -> list[Entry]:
         case, order = self.lineup.orders[default]
         choices = [default.runtime.choice.changed(options) for options in changes]
-        runtimes = Survey(self.lineup.workshop.crew, choices).answers()
+        runtimes = Survey(self.lineup.workshop.pool, choices).answers()
         entries = [self.lineup.entry(case, Order(each, order.blueprint)) for each in runtimes]
         self.lineup.build(entries)
         return entries
@@ -109,7 +109,7 @@ class Tuner:
         """Those that help, and whose outputs are right."""
         method = dataclasses.replace(self.method, launches=TRIAL_LAUNCHES)
         trial = Heat(heat.workload, self._entries(default, [{}, *changes]))
-        measure(self.lineup.workshop.crew, [trial], method, silent)
+        measure(self.lineup.workshop.pool, [trial], method, silent)
         base, *rows = (summarize(entry, trial, method, "", 1) for entry in trial.entries)
         pairing = Pairing(heat.workload.replay is not None, method.concurrency > 1)
         for options, row in zip(changes, rows, strict=True):
@@ -133,7 +133,7 @@ def _combined(best_first: Sequence[Options]) -> list[Options]:
     return [m for place, m in enumerate(merged) if m not in best_first and m not in merged[:place]]
 
 
-def tuning_claims(result: Result, tuned: Sequence[Tuned]) -> list[Claim]:
+def tuning_claims(result: Result, tuned: Sequence[Tuned]) -> list[PendingComparison]:
     rows = {row.id: row for row in result.rows}
     pairings = {workload.id: pairing_for(result, workload) for workload in result.workloads}
     pairs = [(rows[each.winner.id], rows[each.default.id]) for each in tuned if each.winner]

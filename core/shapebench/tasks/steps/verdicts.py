@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+from shapebench.backends.registry import BackendSpec
+from shapebench.check.checker import OutputChecker
 from shapebench.check.equivalence import rule_for
-from shapebench.check.judge import Judge
 from shapebench.check.reference import Reference
 from shapebench.errors import listing
-from shapebench.graph import traits
-from shapebench.measure.advice import Standings, sweep_note
+from shapebench.graph import properties
+from shapebench.measure.advice import Ranking, sweep_note
 from shapebench.measure.gate import Gate, failure
 from shapebench.measure.noise import sensitivity
-from shapebench.measure.ratios import Claim, Pairing, decide
-from shapebench.registry import Choice
+from shapebench.measure.ratios import Pairing, PendingComparison, apply_holm
 from shapebench.results.document import USABLE, Change, Result, Row, Workload
 from shapebench.tasks.steps.lineup import Case, Lineup
 
@@ -21,15 +21,15 @@ def pairing_for(result: Result, workload: Workload) -> Pairing:
     return Pairing(workload.mix is not None, result.settings.concurrency > 1, next(timed, None))
 
 
-def rank(result: Result, others: Sequence[Claim] = ()) -> None:
+def rank(result: Result, others: Sequence[PendingComparison] = ()) -> None:
     """Recommend a row for each workload. `others` are decided together with these claims."""
     standings = {
-        each.id: Standings(
+        each.id: Ranking(
             [r for r in result.rows if r.workload == each.id], pairing_for(result, each)
         )
         for each in result.workloads
     }
-    result.comparisons = decide([*(c for s in standings.values() for c in s.claims()), *others])
+    result.comparisons = apply_holm([*(c for s in standings.values() for c in s.claims()), *others])
     result.recommendations = [
         standings[w.id].advise(w, result.comparisons) for w in result.workloads
     ]
@@ -48,19 +48,21 @@ def apply_gate(result: Result, lineup: Lineup, gate: Gate) -> None:
     ]
     pairings = {workload.id: pairing_for(result, workload) for workload in result.workloads}
     claims = (pairings[ours.workload].claim(ours, theirs, "gate") for ours, theirs in pairs)
-    result.comparisons = decide(list(filter(None, claims)))
+    result.comparisons = apply_holm(list(filter(None, claims)))
     timings = {comparison.row: comparison for comparison in result.comparisons}
     for ours, theirs in lineup.cases:
         detections = lineup.detections(theirs)
-        rule = rule_for(traits.precision(theirs.subject.model), limit=lineup.tolerance)
-        result.changes.append(_outputs(ours, Judge(theirs.reference, rule, detections), gate))
+        rule = rule_for(properties.precision(theirs.subject.model), limit=lineup.tolerance)
+        result.changes.append(
+            _outputs(ours, OutputChecker(theirs.reference, rule, detections), gate)
+        )
     for row, twin in pairs:
         result.changes += gate.changes(row, twin, timings.get(row.id))
     result.failures += [failure(change) for change in result.changes if change.fails]
     result.notes += sensitivity(result.comparisons)
 
 
-def _outputs(new: Case, judge: Judge, gate: Gate) -> Change:
+def _outputs(new: Case, judge: OutputChecker, gate: Gate) -> Change:
     """A bad export agrees with itself, so its reference is judged by the old model's."""
     subject, old = f"{new.subject.source.label}/{new.workload.traffic.id}", judge.reference
     if gone := [name for name in old.outputs[0] if name not in new.reference.outputs[0]]:
@@ -70,7 +72,9 @@ def _outputs(new: Case, judge: Judge, gate: Gate) -> Change:
         text = "are missing for inputs that the old model takes"
         return gate.change(subject, "outputs", "ok", "mismatch", text, True)
     steady = Reference(old.inputs, old.outputs, old.random & new.reference.random)
-    found = Judge(steady, judge.rule, judge.detections)([answers[id(f)] for f in old.inputs])
+    found = OutputChecker(steady, judge.rule, judge.detections)(
+        [answers[id(f)] for f in old.inputs]
+    )
     text = {
         "ok": f"match the old model's, to {found.error:.1g}",
         "unverified": f"are unverified against the old model's: {found.reason}",
@@ -79,7 +83,7 @@ def _outputs(new: Case, judge: Judge, gate: Gate) -> Change:
     return gate.change(subject, "outputs", "ok", found.status, text, found.status == "mismatch")
 
 
-def add_failures(result: Result, gate: Gate, named: Sequence[Choice]) -> None:
+def add_failures(result: Result, gate: Gate, named: Sequence[BackendSpec]) -> None:
     """`named` are the backends that the user asked for."""
     old = {model.id for model in result.models if model.role == "baseline"}
     rows = [row for row in result.rows if row.model not in old]
@@ -96,8 +100,8 @@ def add_failures(result: Result, gate: Gate, named: Sequence[Choice]) -> None:
         result.failures += (f"{lack}{where}" for lack in _lacks(own, named))
 
 
-def _lacks(rows: Sequence[Row], named: Sequence[Choice]) -> Iterator[str]:
-    def stands_for(row: Row, choice: Choice) -> bool:
+def _lacks(rows: Sequence[Row], named: Sequence[BackendSpec]) -> Iterator[str]:
+    def stands_for(row: Row, choice: BackendSpec) -> bool:
         options = (
             {**row.options, "aot": choice.options.get("aot")}
             if row.build == "original"

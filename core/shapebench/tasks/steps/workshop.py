@@ -6,22 +6,22 @@ from dataclasses import dataclass, field, replace
 
 from shapebench.artifacts.builder import Artifact, build_artifact
 from shapebench.artifacts.cache import Cache
-from shapebench.artifacts.runtime import Runtime
 from shapebench.backend import BuildJob, Feature, Resources, Unsupported
-from shapebench.check.reference import Reference, Runner
+from shapebench.check.reference import ModelRunner, Reference
 from shapebench.check.verify import Fixed, write_fixed
 from shapebench.errors import Error, listing
 from shapebench.files import MB, files_in, sha256, size_of
-from shapebench.graph.canonical import Settings
-from shapebench.inputs.kept import Kept
-from shapebench.inputs.plan import Plan, Subject
-from shapebench.inputs.signature import Point
-from shapebench.measure.host import free_memory, usable_cores
+from shapebench.graph.canonical import FixSettings
+from shapebench.hosts.machine import free_memory, usable_cores
+from shapebench.inputs.dynamic_dims import DynamicDims
+from shapebench.inputs.plan import InputPlan, LoadedModel
+from shapebench.inputs.signature import InputShapes
 from shapebench.measure.rows import Problem
 from shapebench.progress import Progress
 from shapebench.results.document import Build
-from shapebench.workers.crew import Crew
-from shapebench.workers.handle import WorkerError
+from shapebench.workers.client import WorkerError
+from shapebench.workers.pool import WorkerPool
+from shapebench.workers.probe import BackendInfo
 
 BUILD_BYTES = 1000 * MB
 COPIES_OF_WEIGHTS = 6
@@ -40,13 +40,13 @@ class Graph:
 class Blueprint:
     """A model at one shape, or with some dimensions kept open."""
 
-    plan: Plan
-    subject: Subject
-    point: Point
-    kept: Kept | None
+    plan: InputPlan
+    subject: LoadedModel
+    point: InputShapes
+    kept: DynamicDims | None
     reference: Reference | None
     """What its graphs are verified against."""
-    graphs: dict[Settings, Graph | Error] = field(default_factory=dict)
+    graphs: dict[FixSettings, Graph | Error] = field(default_factory=dict)
 
     @property
     def build(self) -> Build:
@@ -55,7 +55,7 @@ class Blueprint:
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    runtime: Runtime
+    runtime: BackendInfo
     blueprint: Blueprint
     original: bool = False
     """The user's own file, and not a graph of ours."""
@@ -64,13 +64,18 @@ class Order:
 
 class Workshop:
     def __init__(
-        self, crew: Crew, cache: Cache, runner: Runner, resources: Resources, progress: Progress
+        self,
+        pool: WorkerPool,
+        cache: Cache,
+        runner: ModelRunner,
+        resources: Resources,
+        progress: Progress,
     ) -> None:
-        self.crew, self.runner, self.progress = crew, runner, progress
+        self.pool, self.runner, self.progress = pool, runner, progress
         self._cache, self._resources = cache, resources
         self._built: dict[object, Artifact | Problem] = {}
 
-    def graph(self, blueprint: Blueprint, settings: Settings = Settings()) -> Graph:  # noqa: B008
+    def graph(self, blueprint: Blueprint, settings: FixSettings = FixSettings()) -> Graph:  # noqa: B008
         if settings not in blueprint.graphs:
             try:
                 blueprint.graphs[settings] = self._write(blueprint, settings)
@@ -80,14 +85,16 @@ class Workshop:
             raise found
         return found
 
-    def suited(self, blueprint: Blueprint, runtime: Runtime) -> Graph:
+    def suited(self, blueprint: Blueprint, runtime: BackendInfo) -> Graph:
         """The graph with its loops unrolled and its opset converted, if the backend needs that."""
         if blueprint.kept and Feature.DYNAMIC_SHAPES not in runtime.features:
             raise Unsupported("it takes no dynamic shapes")
         plain = self.graph(blueprint).fixed
         nearest = min(max(plain.opset, runtime.opsets.start), runtime.opsets.stop - 1)
         unroll = Feature.LOOPS in plain.features - runtime.features
-        settings = Settings(unroll_loops=unroll, opset=None if nearest == plain.opset else nearest)
+        settings = FixSettings(
+            unroll_loops=unroll, opset=None if nearest == plain.opset else nearest
+        )
         try:
             graph = self.graph(blueprint, settings)
         except Error as error:
@@ -123,15 +130,15 @@ class Workshop:
         # A compiler for a GPU times its kernels, which another build there would disturb.
         on_cpu = all(order.runtime.probe.device == "CPU" for order, _, _ in jobs.values())
         at_once = min(usable_cores(), fit) if on_cpu else 1
-        built = self.crew.map(lambda key: self._build(*jobs[key]), queue, at_once)
+        built = self.pool.map(lambda key: self._build(*jobs[key]), queue, at_once)
         self._built.update(zip(queue, built, strict=True))
         return [self._built[key] for key in keys]
 
-    def _write(self, blueprint: Blueprint, settings: Settings) -> Graph:
+    def _write(self, blueprint: Blueprint, settings: FixSettings) -> Graph:
         plan, subject, reference = blueprint.plan, blueprint.subject, blueprint.reference
         self.progress(f"Making the {blueprint.build} graph of {subject.source.label}")
         binding = plan.binding(subject, blueprint.point, blueprint.kept)
-        out = self.crew.folder("graph") / "model.onnx"
+        out = self.pool.folder("graph") / "model.onnx"
         answers = (lambda: reference) if reference else None
         fixed = write_fixed(subject.source.path, binding, settings, out, answers, self.runner)
         hashes = "".join(map(sha256, files_in(out.parent)))
@@ -155,7 +162,7 @@ class Workshop:
         if not order.original:
             self.progress(f"Building {order.runtime.choice} {order.blueprint.build}")
         try:
-            artifact = build_artifact(self.crew, self._cache, order.runtime, job, graph_hash)
+            artifact = build_artifact(self.pool, self._cache, order.runtime, job, graph_hash)
         except WorkerError as error:
             return Problem.of(error, "build")
         size = order.blueprint.subject.size

@@ -19,14 +19,14 @@ import dask.config
 import distributed
 from filelock import FileLock
 
-from shapebench.artifacts.runtime import Survey, choices_from
 from shapebench.errors import Error, listing
-from shapebench.measure.host import host_name
+from shapebench.hosts.machine import host_name
 from shapebench.progress import Progress
 from shapebench.results.document import Result
 from shapebench.tasks.steps.outcome import nothing_measured
-from shapebench.tasks.suites.job import Job, Parcel
-from shapebench.workers.crew import Crew
+from shapebench.tasks.suites.job import Job, PackedJob
+from shapebench.workers.pool import WorkerPool
+from shapebench.workers.probe import Survey, choices_from
 
 MEASURING, HOST, BACKEND = "shapebench", "shapebench-host:", "shapebench-backend:"
 CONNECT_S, POLL_S = 10, 0.2
@@ -37,7 +37,7 @@ AHEAD = 2
 
 
 @dataclass(frozen=True)
-class Errand:
+class HostJob:
     job: Job
     host: str | None = None
 
@@ -66,10 +66,10 @@ class Cluster:
         names = {name for offer in self._offers() for name in offer if name.startswith(HOST)}
         return sorted(name.removeprefix(HOST) for name in names)
 
-    def run(self, errands: Sequence[Errand]) -> Iterator[tuple[Errand, Result]]:
+    def run(self, errands: Sequence[HostJob]) -> Iterator[tuple[HostJob, Result]]:
         """Each errand's result, as it finishes."""
         waiting, most = list(errands), AHEAD * max(1, len(self.hosts()))
-        running: dict[Any, tuple[Errand, set[str], float]] = {}
+        running: dict[Any, tuple[HostJob, set[str], float]] = {}
         while waiting or running:
             while waiting and len(running) < most:
                 errand = waiting.pop(0)
@@ -89,7 +89,7 @@ class Cluster:
                     del running[future]
                     yield errand, result
 
-    def _needs(self, errand: Errand) -> set[str]:
+    def _needs(self, errand: HostJob) -> set[str]:
         """With --each-host, a host that lacks a backend says so in that backend's row."""
         if errand.host:
             return {MEASURING, HOST + errand.host}
@@ -100,7 +100,7 @@ class Cluster:
             raise Error(cause, "Rows that are compared stay on one host: install them together.")
         return needs
 
-    def _submit(self, errand: Errand, needs: Collection[str]) -> Any:
+    def _submit(self, errand: HostJob, needs: Collection[str]) -> Any:
         self._progress(f"Sending {errand.label}")
         # As part of the task, unlike scattered data, the files outlive a worker.
         resources = dict.fromkeys(needs, 1)
@@ -144,7 +144,7 @@ def _prepare(client: Any, address: str) -> None:
     client.register_plugin(Declare())
 
 
-def _outcome(errand: Errand, future: Any) -> Result | None:
+def _outcome(errand: HostJob, future: Any) -> Result | None:
     """None if the result was lost with its worker, and is being computed again."""
     if not future.done():
         future.cancel()
@@ -165,13 +165,13 @@ def _backend_names(typed: str | Sequence[str] | None) -> set[str]:
 
 
 def _resources() -> dict[str, float]:
-    with Crew() as crew:
-        runtimes = Survey(crew, choices_from(None)).answers()
+    with WorkerPool() as pool:
+        runtimes = Survey(pool, choices_from(None)).answers()
     backends = [BACKEND + each.choice.name.lower() for each in runtimes if each.probe.can_build]
     return dict.fromkeys([MEASURING, HOST + host_name(), *backends], 1)
 
 
-def _measure(parcel: Parcel, label: str) -> str:
+def _measure(parcel: PackedJob, label: str) -> str:
     with _host_to_itself():
         return parcel.run(label)
 

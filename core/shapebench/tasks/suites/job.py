@@ -54,7 +54,7 @@ class Job:
         said = json.dumps([self.keywords, hashes], sort_keys=True, default=str)
         return hashlib.sha256(said.encode()).hexdigest()
 
-    def packed(self) -> "Parcel":
+    def packed(self) -> "PackedJob":
         """Hub models are fetched here, as a worker may have no way out to the network."""
         files: dict[str, bytes] = {}
         origins: dict[str, str] = {}
@@ -70,7 +70,7 @@ class Job:
             return (folder / path.name).as_posix()
 
         try:
-            return Parcel(self._relocated(pack), files, origins)
+            return PackedJob(self._relocated(pack), files, origins)
         except OSError as error:
             cause = f"cannot read {error.filename}: {error.strerror}"
             raise Error(cause, "Check the path.") from error
@@ -95,7 +95,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PackedJob:
     """A job with its files, for a machine that shares no file system with ours."""
 
     keywords: Mapping[str, Any]

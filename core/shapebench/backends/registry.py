@@ -1,4 +1,4 @@
-"""Finding backends by name, and turning `-b name:key=value` into one."""
+"""CheckResult backends by name, and turning `-b name:key=value` into one."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 
 
 @dataclass(frozen=True)
-class Choice:
+class BackendSpec:
     """A backend with the options that were typed. Making one imports nothing."""
 
     name: str
@@ -33,7 +33,7 @@ class Choice:
     options: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return spell(self.name, self.options)
+        return format_spec(self.name, self.options)
 
     @property
     def python(self) -> str | None:
@@ -48,7 +48,7 @@ class Choice:
         remedy = f"Write -b {self.name}:{PYTHON}=/path/to/venv/bin/python."
         raise Error(f"there is no Python at {path}", remedy)
 
-    def changed(self, options: Mapping[str, str]) -> Choice:
+    def changed(self, options: Mapping[str, str]) -> BackendSpec:
         return dataclasses.replace(self, options={**self.options, **options})
 
     def create(self) -> Backend[Any]:
@@ -65,7 +65,7 @@ class Choice:
         return cls(_build_options(self.name, _options_type(cls), own))
 
 
-def spell(name: str, options: Mapping[str, str]) -> str:
+def format_spec(name: str, options: Mapping[str, str]) -> str:
     """What to type after `-b`."""
     typed = ",".join(f"{key}={value}" for key, value in sorted(options.items()))
     return f"{name}:{typed}" if typed else name
@@ -88,7 +88,7 @@ def _own_package_first(name: str, targets: set[str]) -> list[str]:
     )
 
 
-def choose(text: str) -> Choice:
+def choose(text: str) -> BackendSpec:
     """Read `name` or `name:key=value,key=value`."""
     name, _, rest = (part.strip() for part in text.partition(":"))
     backends = installed()
@@ -104,7 +104,7 @@ def choose(text: str) -> Choice:
             fault = "is given twice" if equals else "has no value"
             raise Error(f"option '{key}' of {name} {fault}", f"Write -b {name}:key=value,key=a+b.")
         options[key] = value
-    return Choice(name, backends[name][0], options)
+    return BackendSpec(name, backends[name][0], options)
 
 
 def as_typed(value: object) -> str:

@@ -13,11 +13,11 @@ from shapebench.graph.nodes import (
     results,
 )
 from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY, UNPACKING
-from shapebench.graph.shapes import control, rules, schemas, symbolic, trial
+from shapebench.graph.shapes import control, infer_by_running, rules, schemas, symbolic
 from shapebench.graph.shapes.evaluate import evaluate
-from shapebench.graph.shapes.facts import Facts
 from shapebench.graph.shapes.schemas import Typed
 from shapebench.graph.shapes.sizes import CannotRun, is_static, show
+from shapebench.graph.shapes.state import InferenceState
 
 _COMPARING = ("LessOrEqual", "GreaterOrEqual")
 
@@ -26,81 +26,81 @@ class NodeCannotRun(CannotRun):
     """The same, once the message names the node."""
 
 
-def look(graph: ir.Graph, facts: Facts) -> None:
+def look(graph: ir.Graph, state: InferenceState) -> None:
     """Learn about a whole graph, without changing it."""
     for node in graph:
-        learn(node, facts)
+        infer(node, state)
 
 
-def learn(node: ir.Node, facts: Facts, visit: control.Visit | None = None) -> None:
+def infer(node: ir.Node, state: InferenceState, visit: control.Visit | None = None) -> None:
     """Note the types, shapes and values of the outputs. `visit` goes through subgraphs."""
     for value in node.outputs:
-        facts.forget(value)
-    facts.blockers.pop(node, None)
+        state.forget(value)
+    state.blockers.pop(node, None)
     try:
         if op(node) == "Identity" and node.inputs and (source := node.inputs[0]) is not None:
-            facts.copy(source, node.outputs[0])
+            state.copy(source, node.outputs[0])
             return
         if op(node) == "Loop" and bodies(node):
-            control.learn_loop(node, facts, visit, lambda graph: look(graph, facts))
+            control.infer_loop(node, state, visit, lambda graph: look(graph, state))
         elif bodies(node):
-            _learn_control(node, facts, visit or (lambda graph: look(graph, facts)))
+            _infer_control(node, state, visit or (lambda graph: look(graph, state)))
         else:
-            _learn_shapes(node, facts)
-            _learn_values(node, facts)
+            _infer_shapes(node, state)
+            _infer_values(node, state)
     except NodeCannotRun:
         raise
     except CannotRun as error:
         raise NodeCannotRun(f"{label(node)} {str(error).rstrip('.')}.") from None
-    _name_open_sizes(node, facts)
+    _name_open_sizes(node, state)
 
 
-def _learn_control(node: ir.Node, facts: Facts, visit: control.Visit) -> None:
+def _infer_control(node: ir.Node, state: InferenceState, visit: control.Visit) -> None:
     if op(node) == "If":
-        control.learn_if(node, facts, visit)
-    elif op(node) == "Scan" and facts.opset >= 9:
-        control.learn_scan(node, facts, visit)
+        control.infer_if(node, state, visit)
+    elif op(node) == "Scan" and state.opset >= 9:
+        control.infer_scan(node, state, visit)
     else:
         for body in bodies(node):
-            control.learn_opaque(body, facts, visit)
+            control.infer_opaque(body, state, visit)
         if op(node) in ("SequenceMap", "Scan"):
             for inner, outer in zip(bodies(node)[0].outputs, node.outputs, strict=True):
                 wrapped = inner.type and op(node) == "SequenceMap"
                 outer.type = ir.SequenceType(inner.type) if inner.type and wrapped else inner.type
 
 
-def _learn_shapes(node: ir.Node, facts: Facts) -> None:
-    for value, (kind, dims) in zip(node.outputs, _typed_outputs(node, facts), strict=True):
+def _infer_shapes(node: ir.Node, state: InferenceState) -> None:
+    for value, (kind, dims) in zip(node.outputs, _typed_outputs(node, state), strict=True):
         value.type = kind or value.type
         if dims is not None and any(isinstance(dim, int) and dim < 0 for dim in dims):
-            given = show(facts.shape(operand(node, 0)))
+            given = show(state.shape(operand(node, 0)))
             raise CannotRun(f"would turn {given} into {show(dims)}")
         if isinstance(value.type, ir.TensorType) or is_static(dims):
-            facts.shapes[value] = dims
+            state.shapes[value] = dims
 
 
-def _typed_outputs(node: ir.Node, facts: Facts) -> list[Typed]:
+def _typed_outputs(node: ir.Node, state: InferenceState) -> list[Typed]:
     """By the rules where they are sure, else by a real run, which always wins."""
-    if trial.is_disputed(node) and (tried := trial.try_out(node, facts)):
+    if infer_by_running.is_disputed(node) and (tried := infer_by_running.try_out(node, state)):
         return tried
     try:
-        found = _by_rules(node, facts)
+        found = _by_rules(node, state)
     except CannotRun:
-        if tried := trial.try_out(node, facts):
+        if tried := infer_by_running.try_out(node, state):
             return tried
         raise
     for value, (kind, dims) in zip(node.outputs, found, strict=True):
         if value.name != "" and not isinstance(kind, CONTAINERS) and not is_static(dims):
-            return trial.try_out(node, facts) or found
+            return infer_by_running.try_out(node, state) or found
     return found
 
 
-def _by_rules(node: ir.Node, facts: Facts) -> list[Typed]:
+def _by_rules(node: ir.Node, state: InferenceState) -> list[Typed]:
     name = op(node)
     # Ours come first, as they explain a misfit better.
-    own = rules.own_dims(node, name, facts) or []
+    own = rules.own_dims(node, name, state) or []
     try:
-        found = list(schemas.infer(node, facts))
+        found = list(schemas.infer(node, state))
     except CannotRun:
         if name not in ("Reshape", "Squeeze", "Slice", "Range", "Pad") or not own:
             raise
@@ -118,57 +118,57 @@ def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
     return operands(node)[0].type if name in SAME_AS_INPUT or name == "Compress" else None
 
 
-def _learn_values(node: ir.Node, facts: Facts) -> None:
+def _infer_values(node: ir.Node, state: InferenceState) -> None:
     measures = op(node) in ("Shape", "Size")  # These need not read a weight.
-    if not measures and (arrays := evaluate(node, facts)) is not None:
+    if not measures and (arrays := evaluate(node, state)) is not None:
         for value, array in zip(results(node), arrays, strict=True):
-            facts.arrays[value], facts.shapes[value] = array, array.shape
+            state.arrays[value], state.shapes[value] = array, array.shape
         return
-    symbolic.propagate(node, facts)
+    symbolic.propagate(node, state)
     if op(node) == "SequenceEmpty":
-        facts.empty.update(node.outputs)
-    if measures or (all(_is_settled(each, facts) for each in node.inputs) and not is_random(node)):
-        facts.from_shapes.update(node.outputs)
+        state.empty.update(node.outputs)
+    if measures or (all(_is_settled(each, state) for each in node.inputs) and not is_random(node)):
+        state.from_shapes.update(node.outputs)
 
 
-def _is_settled(value: ir.Value | None, facts: Facts) -> bool:
-    return value is None or value in facts.from_shapes or facts.is_known(value)
+def _is_settled(value: ir.Value | None, state: InferenceState) -> bool:
+    return value is None or value in state.from_shapes or state.is_known(value)
 
 
-def _name_open_sizes(node: ir.Node, facts: Facts) -> None:
+def _name_open_sizes(node: ir.Node, state: InferenceState) -> None:
     """Give each unknown size a symbol, and blame the node if it is the cause."""
     open_values = [
         value
         for value in results(node)
         if not isinstance(value.type, CONTAINERS)
-        and ((dims := facts.shape(value)) is None or None in dims)
+        and ((dims := state.shape(value)) is None or None in dims)
     ]
     changing = op(node) == "Loop" and any(
         isinstance(inner.type, ir.SequenceType)
-        or (not is_static(facts.shape(inner)) and facts.shape(inner) != facts.shape(outer))
+        or (not is_static(state.shape(inner)) and state.shape(inner) != state.shape(outer))
         for inner, outer in zip(bodies(node)[0].inputs[2:], node.inputs[2:], strict=True)
     )
-    blamed = changing or (any(value.uses() for value in open_values) and _is_cause(node, facts))
+    blamed = changing or (any(value.uses() for value in open_values) and _is_cause(node, state))
     if blamed:
-        facts.blockers[node] = None
+        state.blockers[node] = None
     for value in open_values:
-        if (dims := facts.shape(value)) is not None:
-            mark = len(facts.symbols.made)
-            facts.shapes[value] = tuple(facts.symbols.fresh() if d is None else d for d in dims)
+        if (dims := state.shape(value)) is not None:
+            mark = len(state.symbols.made)
+            state.shapes[value] = tuple(state.symbols.fresh() if d is None else d for d in dims)
             if blamed:
-                facts.symbols.from_values.update(facts.symbols.made[mark:])
+                state.symbols.from_values.update(state.symbols.made[mark:])
 
 
-def _is_cause(node: ir.Node, facts: Facts) -> bool:
+def _is_cause(node: ir.Node, state: InferenceState) -> bool:
     """Whether the node's sizes are open for more reason than that its inputs' are."""
     name = op(node)
-    if not all(_is_settled(operand(node, place), facts) for place in SIZED_BY.get(name, ())):
+    if not all(_is_settled(operand(node, place), state) for place in SIZED_BY.get(name, ())):
         return True
     if name == "Loop" or name in UNPACKING:
         return True
-    if not (facts.symbols.kept or facts.blockers):
+    if not (state.symbols.kept or state.blockers):
         return True
     return all(
-        is_static(facts.shape(value)) and (facts.is_known(value) or not _is_settled(value, facts))
+        is_static(state.shape(value)) and (state.is_known(value) or not _is_settled(value, state))
         for value in operands(node)
     )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from shapebench.deploy.tally import MOST_SHAPES, Tally
 from shapebench.errors import Error
 from shapebench.inputs.records import Records, open_text, read_records
 from shapebench.inputs.signature import Signature
+from shapebench.tally import MOST_SHAPES, Tally
 
 COUNT = "count"
 

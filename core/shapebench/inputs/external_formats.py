@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
+from shapebench.arrays import Array, Arrays
 from shapebench.errors import Error
-from shapebench.workers.protocol import Array, Arrays
 
 TENSOR_FILE = re.compile(r"(input|output)_(\d+)\.pb", re.IGNORECASE)
 BY_PLACE = re.compile(r"\0(input|output) (\d+) (.*)", re.DOTALL)

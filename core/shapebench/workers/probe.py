@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from shapebench import registry
 from shapebench.backend import Feature, Probe
+from shapebench.backends import registry
+from shapebench.backends.registry import BackendSpec
 from shapebench.errors import Error
-from shapebench.registry import Choice
-from shapebench.workers.crew import Crew
-from shapebench.workers.handle import WorkerError
+from shapebench.workers.client import WorkerError
+from shapebench.workers.pool import WorkerPool
 
 
 @dataclass(frozen=True)
-class Runtime:
-    choice: Choice
+class BackendInfo:
+    choice: BackendSpec
     probe: Probe
     features: frozenset[Feature] = frozenset()
     opsets: range = range(0)
@@ -28,13 +28,13 @@ class Runtime:
 class Survey:
     """Asks several backends about themselves at once, while the caller goes on."""
 
-    def __init__(self, crew: Crew, choices: Sequence[Choice]) -> None:
-        self._crew = crew
-        self._asked = [(choice, crew.start(choice)) for choice in choices]
+    def __init__(self, pool: WorkerPool, choices: Sequence[BackendSpec]) -> None:
+        self._crew = pool
+        self._asked = [(choice, pool.start(choice)) for choice in choices]
         for _, worker in self._asked:
             worker.send("describe")
 
-    def answers(self) -> list[Runtime]:
+    def answers(self) -> list[BackendInfo]:
         """A backend that cannot even answer is unavailable. Bad options are the user's error."""
         runtimes = []
         for choice, worker in self._asked:
@@ -43,20 +43,20 @@ class Survey:
             except WorkerError as error:
                 if error.kind == "usage":
                     raise Error(str(error)) from None
-                runtimes.append(Runtime(choice, _broken(choice, error)))
+                runtimes.append(BackendInfo(choice, _broken(choice, error)))
             else:
                 told["probe"] = Probe(
                     **{**told["probe"], "remarks": tuple(told["probe"]["remarks"])}
                 )
                 told["features"] = frozenset(map(Feature, told["features"]))
                 told["opsets"] = range(*told["opsets"])
-                runtimes.append(Runtime(choice, **told))
+                runtimes.append(BackendInfo(choice, **told))
             finally:
-                self._crew.dismiss(worker)
+                self._crew.stop(worker)
         return runtimes
 
 
-def _broken(choice: Choice, error: WorkerError) -> Probe:
+def _broken(choice: BackendSpec, error: WorkerError) -> Probe:
     if choice.python:
         cause = error.log.rpartition("\n")[2] or str(error)
         remedy = "That environment needs Python 3.11 or later, NumPy and the runtime."
@@ -65,7 +65,7 @@ def _broken(choice: Choice, error: WorkerError) -> Probe:
     return Probe.unavailable(f"broken: {error}", remedy)
 
 
-def choices_from(backend: str | Sequence[str] | None) -> list[Choice]:
+def choices_from(backend: str | Sequence[str] | None) -> list[BackendSpec]:
     """The backends that were asked for, or else all that are installed."""
     texts = [backend] if isinstance(backend, str) else list(backend or ())
     names = [name for text in texts for name in ([text] if ":" in text else text.split(","))]

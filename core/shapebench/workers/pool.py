@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TypeVar
 
-from shapebench.registry import Choice
-from shapebench.workers.handle import Worker, WorkerError
-from shapebench.workers.protocol import Arrays, load_sets, save_sets
+from shapebench.arrays import Arrays, load_sets, save_sets
+from shapebench.backends.registry import BackendSpec
+from shapebench.workers.client import Worker, WorkerError
 
 DEFAULT_TIMEOUT_S = 600.0
 
@@ -20,7 +20,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
-class Crew:
+class WorkerPool:
     """Leaving the `with` block, in any way, ends every worker and removes every scratch file."""
 
     def __init__(self, timeout: float = DEFAULT_TIMEOUT_S) -> None:
@@ -53,7 +53,7 @@ class Crew:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def start(self, choice: Choice, threads: int = 1) -> Worker:
+    def start(self, choice: BackendSpec, threads: int = 1) -> Worker:
         with self._lock:
             if self.closed:
                 raise WorkerError("failed", "interrupted")
@@ -62,18 +62,18 @@ class Crew:
             self._workers.add(worker)
             return worker
 
-    def dismiss(self, worker: Worker) -> None:
+    def stop(self, worker: Worker) -> None:
         worker.end()
         with self._lock:
             self._workers.discard(worker)
 
     @contextmanager
-    def worker(self, choice: Choice, threads: int = 1) -> Iterator[Worker]:
+    def worker(self, choice: BackendSpec, threads: int = 1) -> Iterator[Worker]:
         worker = self.start(choice, threads)
         try:
             yield worker
         finally:
-            self.dismiss(worker)
+            self.stop(worker)
 
     def map(
         self, function: Callable[[Item], Outcome], items: Sequence[Item], at_once: int

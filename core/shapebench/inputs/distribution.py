@@ -9,13 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from shapebench.deploy.tally import spread
 from shapebench.errors import Error, listing
-from shapebench.inputs.log import Cells, read_log
 from shapebench.inputs.options import Given
 from shapebench.inputs.samples import Sample, Samples
-from shapebench.inputs.signature import Point, Signature, Term, by_x, size_at
+from shapebench.inputs.signature import InputShapes, Signature, Term, by_x, size_at
 from shapebench.inputs.syntax import Size, Span
+from shapebench.inputs.workload_log import Cells, read_log
+from shapebench.tally import spread
 
 Kind = Literal["shape", "samples", "range", "log"]
 Dims = Mapping[str, int | Span]
@@ -23,14 +23,14 @@ Shapes = Mapping[str, tuple[Size, ...]]
 
 
 @dataclass(frozen=True)
-class Traffic:
+class ShapeDistribution:
     """The shapes of one workload."""
 
     id: str
     kind: Kind
-    points: Sequence[Point]
+    points: Sequence[InputShapes]
     """One for each request of a replay, or the one shape that is timed over and over."""
-    extremes: Sequence[Point]
+    extremes: Sequence[InputShapes]
     """The smallest and the largest, even if the replay has not drawn them."""
     samples: Sequence[Sample] = ()
     """The user's data for each point; at one shape, for each set that is checked."""
@@ -43,21 +43,21 @@ class Traffic:
     """In a mix, by each point's key, its true share of all requests."""
 
     @property
-    def fixed(self) -> Point | None:
+    def fixed(self) -> InputShapes | None:
         """The shape of every request, if they share one."""
         shapes = {point.key for point in [*self.points, *self.extremes]}
         return self.points[0] if len(shapes) == 1 else None
 
 
 @dataclass(frozen=True)
-class TrafficMaker:
+class DistributionMaker:
     signature: Signature
     given: Given
     fallback: Mapping[str, int]
     """Sizes for the symbols that nothing else settles."""
     requests: int
 
-    def all(self, samples: Samples | None) -> list[Traffic]:
+    def all(self, samples: Samples | None) -> list[ShapeDistribution]:
         grid = list(self._grid())
         mixes = {
             "--inputs": samples is not None,
@@ -88,7 +88,7 @@ class TrafficMaker:
                 stepped = {name: sweep[step % len(sweep)] for name, sweep in shapes.items()}
                 yield dict(zip(dims, sizes, strict=True)), stepped
 
-    def _make(self, dims: Dims, shapes: Shapes, samples: Samples | None) -> Traffic:
+    def _make(self, dims: Dims, shapes: Shapes, samples: Samples | None) -> ShapeDistribution:
         if samples:
             return self._from_samples(dims, shapes, samples)
         if self.given.log:
@@ -96,9 +96,9 @@ class TrafficMaker:
         if self._spans(dims, shapes):
             return self._from_ranges(dims, shapes)
         point = self._settle(dims, shapes)
-        return Traffic(self.signature.label(point), "shape", [point], [point, point])
+        return ShapeDistribution(self.signature.label(point), "shape", [point], [point, point])
 
-    def _settle(self, dims: Dims, shapes: Shapes, drawn: Mapping[object, int] = {}) -> Point:
+    def _settle(self, dims: Dims, shapes: Shapes, drawn: Mapping[object, int] = {}) -> InputShapes:
         def term(key: object, size: Size) -> Term:
             return drawn[key] if isinstance(size, Span) else size
 
@@ -131,7 +131,7 @@ class TrafficMaker:
             spans |= {self._tie(name, a, size): size for a, size in sizes if isinstance(size, Span)}
         return spans
 
-    def _from_ranges(self, dims: Dims, shapes: Shapes) -> Traffic:
+    def _from_ranges(self, dims: Dims, shapes: Shapes) -> ShapeDistribution:
         spans, random = self._spans(dims, shapes), np.random.default_rng(self.given.seed)
         # Even steps through each range, paired at random, cover it better than free draws.
         steps = (np.arange(self.requests) + 0.5) / self.requests
@@ -144,23 +144,25 @@ class TrafficMaker:
         points = [self._settle(dims, shapes, drawn) for drawn in [*ends, *draws]]
         share = 1 / math.prod(span.high - span.low + 1 for span in spans.values())
         shares: dict[object, float] = {point.key: share for point in points}
-        return Traffic(_typed(dims, shapes), "range", points[2:], points[:2], shares=shares)
+        return ShapeDistribution(
+            _typed(dims, shapes), "range", points[2:], points[:2], shares=shares
+        )
 
-    def _from_log(self, dims: Dims, shapes: Shapes) -> Traffic:
+    def _from_log(self, dims: Dims, shapes: Shapes) -> ShapeDistribution:
         path = self.given.log
         assert path is not None
         log = read_log(path, self.signature)
         if twice := [name for name in log.columns if name in dims or name in shapes]:
             raise Error(f"{twice[0]} is given by a flag and by {path}", "Leave out the flag.")
 
-        def settle(cells: Cells) -> Point:
+        def settle(cells: Cells) -> InputShapes:
             named = dict(zip(log.columns, cells, strict=True))
             sizes = {name: named.pop(name)[0] for name in self.signature.symbols if name in named}
             return self._settle({**dims, **sizes}, {**shapes, **named})
 
         tally, drawn = log.tally, spread(log.tally.weights, self.requests)
         points = {cells: settle(cells) for cells in drawn}
-        return Traffic(
+        return ShapeDistribution(
             id=f"{path.stem} {_typed(dims, shapes)}".strip(),
             kind="log",
             points=[points[cells] for cells in drawn],
@@ -171,17 +173,19 @@ class TrafficMaker:
             notices=[f"Ignored in {path.name}: {listing(log.ignored)}."] if log.ignored else [],
         )
 
-    def _from_samples(self, dims: Dims, shapes: Shapes, samples: Samples) -> Traffic:
+    def _from_samples(self, dims: Dims, shapes: Shapes, samples: Samples) -> ShapeDistribution:
         points = [self._settle_sample(dims, shapes, sample) for sample in samples.read]
         ends = [extreme(points, key=lambda point: point.elements) for extreme in (min, max)]
         distinct = len({point.key for point in points})
         if distinct == 1 and (not samples.folder or samples.total == 1):
-            return Traffic(self.signature.label(points[0]), "shape", points[:1], ends, samples.read)
+            return ShapeDistribution(
+                self.signature.label(points[0]), "shape", points[:1], ends, samples.read
+            )
         source = samples.folder or self.given.data[0]
         # Among some of a folder, a shape's first appearance says only that it exists.
         luck, counts = len(points) < samples.total, Counter(point.key for point in points)
         turns = [number % len(points) for number in range(self.requests)]
-        return Traffic(
+        return ShapeDistribution(
             id=f"{source.resolve().stem} {_typed(dims, shapes)}".strip(),
             kind="samples",
             points=[points[turn] for turn in turns],
@@ -192,7 +196,7 @@ class TrafficMaker:
             distinct=distinct if len(points) == samples.total else None,
         )
 
-    def _settle_sample(self, dims: Dims, shapes: Shapes, sample: Sample) -> Point:
+    def _settle_sample(self, dims: Dims, shapes: Shapes, sample: Sample) -> InputShapes:
         real = {name: array.shape for name, array in sample.inputs.items()}
         point = self._settle(dims, {**shapes, **real})
         for name, shape in real.items():

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shapebench.errors import Error
-from shapebench.inputs.signature import Point, Signature, Term, axis_symbol, size_at
+from shapebench.inputs.signature import InputShapes, Signature, Term, axis_symbol, size_at
 from shapebench.inputs.syntax import Span
 
 BATCH_RANGE = Span(1, 32)
@@ -17,7 +17,7 @@ WIDENING = 16
 Terms = Mapping[str, tuple[Term, ...]]
 
 
-def true_terms(signature: Signature, points: Sequence[Point], typed: Terms) -> Terms:
+def true_terms(signature: Signature, points: Sequence[InputShapes], typed: Terms) -> Terms:
     """Each input's shape in symbols, believing only the labels that hold at every point."""
 
     def term(name: str, axis: int) -> Term:
@@ -38,7 +38,7 @@ def true_terms(signature: Signature, points: Sequence[Point], typed: Terms) -> T
 
 
 @dataclass(frozen=True)
-class Kept:
+class DynamicDims:
     """Shapes in which the chosen symbols are open, and all else is a number."""
 
     signature: Signature
@@ -46,7 +46,9 @@ class Kept:
     symbols: tuple[str, ...]
 
     @staticmethod
-    def of(signature: Signature, terms: Terms, keep: Collection[str], at: Point) -> "Kept":
+    def of(
+        signature: Signature, terms: Terms, keep: Collection[str], at: InputShapes
+    ) -> "DynamicDims":
         plain = {term for shape in terms.values() for term in shape}
 
         def narrowed(name: str, axis: int, term: Term) -> Term:
@@ -62,7 +64,7 @@ class Kept:
 
         shapes = {n: tuple(narrowed(n, a, t) for a, t in enumerate(s)) for n, s in terms.items()}
         used = [p for shape in shapes.values() for term in shape for p in signature.parts(term)]
-        return Kept(signature, shapes, tuple(dict.fromkeys(used)))
+        return DynamicDims(signature, shapes, tuple(dict.fromkeys(used)))
 
     def for_graph(self) -> Terms:
         """The same with identifiers for symbols, as graphs and runtimes need them."""
@@ -74,11 +76,11 @@ class Kept:
             names.setdefault(symbol, name)
         return {n: tuple(names.get(t, t) for t in shape) for n, shape in self.terms.items()}
 
-    def at(self, sizes: Mapping[str, int]) -> Point:
+    def at(self, sizes: Mapping[str, int]) -> InputShapes:
         shapes = {n: tuple(size_at(t, sizes) or 0 for t in s) for n, s in self.terms.items()}
         return self.signature.settle({s: sizes[s] for s in self.symbols}, shapes)
 
-    def spans(self, given: Mapping[str, Span], points: Sequence[Point]) -> dict[str, Span]:
+    def spans(self, given: Mapping[str, Span], points: Sequence[InputShapes]) -> dict[str, Span]:
         """Each symbol's range: the user's, or a wide one that does not give away the points."""
         spans = {}
         for symbol in self.symbols:
@@ -90,7 +92,7 @@ class Kept:
             spans[symbol] = span
         return spans
 
-    def nearby(self, point: Point, spans: Mapping[str, Span]) -> Iterator[Point]:
+    def nearby(self, point: InputShapes, spans: Mapping[str, Span]) -> Iterator[InputShapes]:
         """Shapes close to a point, the likeliest to run first. Equal sizes move together."""
         groups: dict[tuple[bool, int], list[str]] = {}
         for symbol in reversed(self.symbols):

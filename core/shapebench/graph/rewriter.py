@@ -1,4 +1,4 @@
-"""One walk through a graph: learn about each node, then let the first rewrite that applies act."""
+"""One walk through a graph: infer the shapes of each node, then apply the first rewrite to fit."""
 
 from collections import ChainMap, Counter
 from collections.abc import Collection, Hashable, Iterable
@@ -10,7 +10,7 @@ from shapebench.graph.nodes import label, op
 from shapebench.graph.passes.editor import Editor, Replacement, Rewrite, discard
 from shapebench.graph.passes.merge_duplicates import merge_duplicates
 from shapebench.graph.passes.pin_outputs import is_pin
-from shapebench.graph.shapes.learn import NodeCannotRun, learn
+from shapebench.graph.shapes.infer import NodeCannotRun, infer
 from shapebench.graph.shapes.sizes import CannotRun
 
 
@@ -23,10 +23,10 @@ class Pass:
     """It acts before the node is learned about, so that subgraphs which never run are spared."""
 
 
-class Sweeper:
+class Rewriter:
     def __init__(self, passes: Iterable[Pass], editor: Editor, counts: Counter[str]) -> None:
         self._passes = list(passes)
-        self._facts = editor.facts
+        self._facts = editor.state
         self._counts = counts
         self._by_operator: dict[tuple[str, bool], list[Rewrite]] = {}
         self.editor = editor
@@ -35,9 +35,9 @@ class Sweeper:
         seen = ChainMap[Hashable, ir.Node]() if outer is None else outer.new_child()
         for node in graph:
             if is_pin(node):
-                learn(node, self._facts)
+                infer(node, self._facts)
             elif not self._rewrite(node, early=True):
-                learn(node, self._facts, lambda body: self.sweep(body, seen))
+                infer(node, self._facts, lambda body: self.sweep(body, seen))
                 if not self._rewrite(node, early=False):
                     self._replace(node, merge_duplicates(node, self._facts, seen), merge_duplicates)
 

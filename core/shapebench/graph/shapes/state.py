@@ -16,7 +16,7 @@ SHAPE_LIKE = 64
 """Integer tensors of up to this many elements may hold symbolic sizes."""
 
 
-class Facts:
+class InferenceState:
     """Shapes and values, learned node by node. Types are kept on the values themselves."""
 
     def __init__(self, opsets: Mapping[str, int], fold_limit: int) -> None:
@@ -39,7 +39,7 @@ class Facts:
         """Values that are computed from shapes and constants alone."""
         self.blockers: dict[ir.Node, None] = {}
         """The nodes at which sizes stop following from the inputs' shapes."""
-        self.doomed: dict[ir.Node, tuple[bool, str]] = {}
+        self.failing_branches: dict[ir.Node, tuple[bool, str]] = {}
         """For an If, the condition under which it is certain to fail, and why."""
         self.memo: dict[Hashable, Any] = {}
         self._constants: dict[Hashable, ir.Value] = {}
@@ -133,7 +133,7 @@ class Facts:
         return self._constants[key]
 
     def start_afresh(self) -> None:
-        """Before a sweep: forget what it will learn again, and weights that lost their users."""
+        """Before a sweep: forget what it will infer again, and weights that lost their users."""
         self.symbols.forget_made()
         self.blockers.clear()
         for key, value in list(self._constants.items()):

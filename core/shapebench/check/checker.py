@@ -7,31 +7,31 @@ from typing import Literal
 
 import numpy as np
 
+from shapebench.arithmetic import symbols_in
+from shapebench.arrays import Array, Arrays
 from shapebench.backend import TensorSpec
-from shapebench.check.equivalence import Difference, Rule, compare, difference, worst
+from shapebench.check.equivalence import Difference, Tolerance, compare, difference, worst
 from shapebench.check.reference import Reference
-from shapebench.deploy.arithmetic import symbols_in
 from shapebench.errors import listing
-from shapebench.workers.protocol import Array, Arrays
 
 MOST_DETECTIONS = 2000
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     status: Literal["ok", "mismatch", "unverified"]
     error: float
     reason: str = ""
 
 
 @dataclass(frozen=True)
-class Judge:
+class OutputChecker:
     reference: Reference
-    rule: Rule
+    rule: Tolerance
     detections: Mapping[str, int] = field(default_factory=dict)
     """For the outputs that non-maximum suppression selects, the axis that lists them."""
 
-    def __call__(self, outputs: Sequence[Arrays]) -> Finding:
+    def __call__(self, outputs: Sequence[Arrays]) -> CheckResult:
         pairs = [
             (got, self._steady(want))
             for got, want in zip(outputs, self.reference.outputs, strict=True)
@@ -39,13 +39,15 @@ class Judge:
         found = worst(compare(got, want, self.rule) for got, want in pairs)
         if found.error <= self.rule.limit:
             doubt = self.doubt()
-            return Finding("unverified" if doubt else "ok", found.error, doubt)
+            return CheckResult("unverified" if doubt else "ok", found.error, doubt)
         reordered = worst(self._in_any_order(got, want) for got, want in pairs)
         if reordered.error <= self.rule.limit:
-            return Finding("unverified", reordered.error, "its detections come in another order")
-        return Finding("mismatch", found.error, found.explain(self.rule))
+            return CheckResult(
+                "unverified", reordered.error, "its detections come in another order"
+            )
+        return CheckResult("mismatch", found.error, found.explain(self.rule))
 
-    def by_set(self) -> list["Judge"]:
+    def by_set(self) -> list["OutputChecker"]:
         """A judge for each input set."""
         whole = self.reference
         return [

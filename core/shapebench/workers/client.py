@@ -12,8 +12,8 @@ import threading
 from pathlib import Path
 from typing import Any, Literal
 
-from shapebench.registry import Choice
-from shapebench.workers.process import Process
+from shapebench.backends.registry import BackendSpec
+from shapebench.hosts.process import Process
 from shapebench.workers.protocol import encode
 
 NO_TELEMETRY = {
@@ -40,7 +40,7 @@ class WorkerError(Exception):
 class Worker:
     """A fresh interpreter that serves one backend. `workers.service` has the requests."""
 
-    def __init__(self, choice: Choice, threads: int, timeout: float, log: Path) -> None:
+    def __init__(self, choice: BackendSpec, threads: int, timeout: float, log: Path) -> None:
         self._timeout, self._log = timeout, log
         environment = os.environ | NO_TELEMETRY | dict.fromkeys(NUMPY_THREADS, str(threads))
         self._process = Process(_command(choice), environment, log)
@@ -121,7 +121,7 @@ class Worker:
             return log.read().decode(errors="replace").strip()
 
 
-def _command(choice: Choice) -> list[str]:
+def _command(choice: BackendSpec) -> list[str]:
     if choice.python is None:
         # Without -P, a numpy.py in the user's folder would replace NumPy.
         return [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]

@@ -1,0 +1,1 @@
+"""Finding backends, and what the core knows of the reference runtime."""
