@@ -1,13 +1,16 @@
 """The `shapebench` command. Commands import the core in their bodies, so help is quick."""
 
+import logging
 import os
 import signal
 import sys
+import traceback
 from typing import Annotated, Any
 
 import typer
 
 from shapebench.errors import Error
+from shapebench_cli import logs
 from shapebench_cli.commands import (
     backends,
     build,
@@ -25,6 +28,19 @@ from shapebench_cli.commands import (
 from shapebench_cli.foreign_flags import refuse_foreign_flags
 
 EXIT_INTERRUPTED = 130
+EVERYWHERE = (
+    "Any command also takes --log-file FILE, which keeps our log and what the runtimes print, "
+    "and --debug, which shows an error's traceback."
+)
+
+
+class InternalError(Error):
+    exit_code = 3
+
+    def __init__(self, error: Exception) -> None:
+        remedy = "This is a fault in shapebench. Please report it, with what --log-file FILE keeps."
+        super().__init__(f"{type(error).__name__}: {error}", remedy)
+
 
 # Rich's markup would eat the brackets in help, and double the time to start.
 app = typer.Typer(
@@ -48,7 +64,7 @@ for command in (
     backends.backends,
     cache.cache,
 ):
-    app.command()(command)
+    app.command(epilog=EVERYWHERE)(command)
 
 
 def show_version(asked: bool) -> None:
@@ -59,7 +75,7 @@ def show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog=EVERYWHERE)
 def shapebench(
     version: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=show_version)
@@ -69,8 +85,6 @@ def shapebench(
     still right?
 
     Try: shapebench run sample:encoder
-
-    Add --debug to any command to see an error's traceback.
     """
 
 
@@ -91,7 +105,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    logs.logger.addHandler(logging.NullHandler())
     try:
+        arguments, log_file = logs.without_log_file(arguments)
+        if log_file:
+            logs.log_to(log_file, arguments)
         group: Any = typer.main.get_command(app)
         if arguments and (typed := group.commands.get(arguments[0])):
             own = [flag for parameter in typed.params for flag in parameter.opts]
@@ -100,10 +118,10 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
     except Exception as error:
+        logs.logger.exception("The command ended in an error")
         if debug:
-            raise
+            traceback.print_exc()
         from shapebench_cli.views.console import show_error
 
-        unforeseen = Error(f"{type(error).__name__}: {error}", "--debug shows where it happened.")
-        show_error(shown := error if isinstance(error, Error) else unforeseen)
+        show_error(shown := error if isinstance(error, Error) else InternalError(error))
         sys.exit(shown.exit_code)

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     # Functions
-    "build": "tasks.build",
-    "compare": "tasks.compare",
-    "diagnose": "tasks.diagnose",
-    "fix": "tasks.fix",
-    "inspect": "tasks.inspect",
+    "build": "commands.build",
+    "compare": "commands.compare",
+    "diagnose": "commands.diagnose",
+    "fix": "commands.fix",
+    "inspect": "commands.inspect",
     "load": "deploy.artifact",
-    "run": "tasks.run",
-    "specialize": "tasks.specialize",
-    "suite": "tasks.suite",
+    "run": "commands.run",
+    "specialize": "commands.specialize",
+    "suite": "suites.suite",
     # What they return
-    "Built": "tasks.build",
+    "Built": "commands.build",
     "Changes": "results.document",
     "Diagnosis": "results.diagnosis",
-    "FixResult": "tasks.fix",
-    "Inspection": "tasks.inspect",
+    "FixResult": "commands.fix",
+    "Inspection": "commands.inspect",
     "Model": "deploy.model",
     "Result": "results.document",
     # The parts of a result that programs loop over
@@ -33,7 +33,7 @@ _MODULES = {
     # What they raise
     "Error": "errors",
     "Interrupted": "results.document",
-    "NotBuilt": "measure.rows",
+    "NotBuilt": "experiment.problems",
     "NotEquivalent": "check.verify",
     "NotStatic": "graph.canonical",
 }
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from shapebench.deploy.model import Model as Model
     from shapebench.errors import Error as Error
     from shapebench.graph.canonical import NotStatic as NotStatic
-    from shapebench.measure.rows import NotBuilt as NotBuilt
+    from shapebench.experiment.problems import NotBuilt as NotBuilt
     from shapebench.results.diagnosis import Diagnosis as Diagnosis
     from shapebench.results.document import Change as Change
     from shapebench.results.document import Changes as Changes
@@ -54,17 +54,17 @@ if TYPE_CHECKING:
     from shapebench.results.document import Recommendation as Recommendation
     from shapebench.results.document import Result as Result
     from shapebench.results.document import Row as Row
-    from shapebench.tasks.build import Built as Built
-    from shapebench.tasks.build import build as build
-    from shapebench.tasks.compare import compare as compare
-    from shapebench.tasks.diagnose import diagnose as diagnose
-    from shapebench.tasks.fix import FixResult as FixResult
-    from shapebench.tasks.fix import fix as fix
-    from shapebench.tasks.inspect import Inspection as Inspection
-    from shapebench.tasks.inspect import inspect as inspect
-    from shapebench.tasks.run import run as run
-    from shapebench.tasks.specialize import specialize as specialize
-    from shapebench.tasks.suite import suite as suite
+    from shapebench.commands.build import Built as Built
+    from shapebench.commands.build import build as build
+    from shapebench.commands.compare import compare as compare
+    from shapebench.commands.diagnose import diagnose as diagnose
+    from shapebench.commands.fix import FixResult as FixResult
+    from shapebench.commands.fix import fix as fix
+    from shapebench.commands.inspect import Inspection as Inspection
+    from shapebench.commands.inspect import inspect as inspect
+    from shapebench.commands.run import run as run
+    from shapebench.commands.specialize import specialize as specialize
+    from shapebench.suites.suite import suite as suite
 else:
     __all__ = sorted(_MODULES)
 

@@ -1,11 +1,9 @@
 """Bounds on input, far above real needs: a slip of the finger is refused, and not tried."""
 
-import dataclasses
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shapebench.errors import Error, suggest
+from shapebench.errors import Error
 
 UNITS = {None: 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
@@ -23,23 +21,6 @@ class Limits:
     """The shapes of one sweep."""
     requests: int = 100_000
     """In one replay."""
-
-    @staticmethod
-    def of(typed: str | Sequence[str] | Mapping[str, object] | None) -> "Limits":
-        if isinstance(typed, Mapping):
-            pairs = [(name, str(value)) for name, value in typed.items()]
-        else:
-            texts = [typed] if isinstance(typed, str) else typed or ()
-            pairs = [pair.partition("=")[::2] for text in texts for pair in text.split(",")]
-        names = [field.name for field in dataclasses.fields(Limits)]
-        changed = {}
-        for name, text in ((name.strip().lower(), text.strip()) for name, text in pairs):
-            if name not in names:
-                raise Error(f"there is no limit '{name}'", suggest(name, names))
-            if name != "tensor" and not re.fullmatch(r"[0-9]{1,18}", text):
-                raise Error(f"cannot read --limit {name}={text}", "Give a whole number.")
-            changed[name] = parse_bytes(text, f"--limit {name}")
-        return Limits(**changed)
 
     def check(self, name: str, amount: int, what: str) -> None:
         """`what` says what comes to `amount`, as in "the sweep has 100 shapes"."""

@@ -14,7 +14,7 @@ def backends(
     verbose: options.Verbose = False,
 ) -> None:
     """List the backends, their options, and what each lacks."""
-    from shapebench.tasks.backends import survey_backends
+    from shapebench.commands.backends import backends as probe
     from shapebench_cli.views.backends import show_backends
 
-    show_backends(*survey_backends(names or []), with_options=verbose or bool(names))
+    show_backends(*probe(names or []), with_options=verbose or bool(names))

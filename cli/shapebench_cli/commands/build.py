@@ -30,8 +30,8 @@ def build(
 ) -> None:
     """Keep one checked artifact, which runs without shapebench."""
     import shapebench
+    from shapebench.commands.build import EXAMPLE
     from shapebench.files import MB, size_of
-    from shapebench.tasks.build import EXAMPLE
     from shapebench_cli.views import console
 
     with console.steps() as progress:

@@ -15,7 +15,7 @@ from shapebench.backend import TensorSpec
 from shapebench_cli.views.console import console, say, text
 
 if TYPE_CHECKING:
-    from shapebench.tasks.fix import FixResult
+    from shapebench.commands.fix import FixResult
 
 MOST_TENSORS = MOST_BLOCKERS = 10
 STATUSES = {

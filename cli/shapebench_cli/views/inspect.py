@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from shapebench.commands.inspect import AtShapes, Inspection
 from shapebench.errors import Error, listing
 from shapebench.graph.memory import MemoryPlan
-from shapebench.tasks.inspect import AtShapes, Inspection
 from shapebench_cli.views.console import say, show_error
 from shapebench_cli.views.fix import (
     STATUSES,

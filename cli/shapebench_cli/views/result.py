@@ -89,7 +89,7 @@ def _show_section(section: Section, verbose: bool) -> None:
     def style(row: Row) -> str:
         return STYLES.get(row.status, "bold" if row.id in section.chosen else "")
 
-    say(section.title, "bold")
+    say("   ".join(section.title), "bold")
     for line in section.about:
         say(line)
     print()
@@ -107,7 +107,8 @@ def _show_section(section: Section, verbose: bool) -> None:
     for listing in section.listings:
         print()
         _show_listing(listing)
-    for lines, style_of_first in ((section.advice, "bold"), (section.footnotes, "dim")):
+    footnotes = [*section.keys, *section.footnotes]
+    for lines, style_of_first in ((section.advice, "bold"), (footnotes, "dim")):
         if lines:
             print()
         for number, line in enumerate(lines):

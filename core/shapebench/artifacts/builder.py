@@ -7,12 +7,14 @@ from pathlib import Path
 
 from shapebench.artifacts.cache import Cache
 from shapebench.backend import BuildJob
-from shapebench.deploy import cpu, manifest
+from shapebench.backends.info import BackendInfo
+from shapebench.deploy import manifest
 from shapebench.deploy.manifest import FILES, Manifest
 from shapebench.files import size_of
+from shapebench.hosts.host import HostInfo
+from shapebench.serialization import to_json
+from shapebench.workers.messages import Build
 from shapebench.workers.pool import WorkerPool
-from shapebench.workers.probe import BackendInfo
-from shapebench.workers.protocol import encode
 
 
 @dataclass(frozen=True)
@@ -24,33 +26,35 @@ class Artifact:
     cached: bool = False
 
 
-def cache_key(runtime: BackendInfo, job: BuildJob, graph_hash: str) -> str:
+def cache_key(backend: BackendInfo, job: BuildJob, graph_hash: str, host: HostInfo) -> str:
     """Everything that can change what a build writes."""
     facts = {
         "manifest": manifest.VERSION,
         "graph": graph_hash,
         "job": dataclasses.replace(job, model=Path(), cache=None),
-        "backend": [runtime.choice.name, runtime.choice.target, runtime.source],
-        "options": {name: option["value"] for name, option in runtime.options.items()},
-        "probe": [runtime.probe.version, runtime.probe.device],
-        "cpu": [cpu.architecture(), cpu.cpuinfo("model name"), cpu.instruction_sets()],
+        "backend": [backend.spec.name, backend.spec.target, backend.source],
+        "options": {name: option["value"] for name, option in backend.options.items()},
+        "probe": [backend.probe.version, backend.probe.device],
+        "cpu": [host.system, host.cpu, host.instruction_sets],
     }
-    return hashlib.sha256(encode(facts)).hexdigest()[:32]
+    return hashlib.sha256(to_json(facts).encode()).hexdigest()[:32]
 
 
 def build_artifact(
-    pool: WorkerPool, cache: Cache, runtime: BackendInfo, job: BuildJob, graph_hash: str
+    pool: WorkerPool, cache: Cache, backend: BackendInfo, job: BuildJob, graph_hash: str
 ) -> Artifact:
     """Raises `WorkerError` if the backend declines or fails."""
-    job = dataclasses.replace(job, cache=cache.backend_folder(runtime.choice.name))
+    job = dataclasses.replace(job, cache=cache.backend_folder(backend.spec.name))
+    threads = job.resources.threads
 
     def build(out: Path) -> None:
-        with pool.worker(runtime.choice, job.resources.threads) as worker:
-            worker.call("build", job=job, out=out)
+        there = dataclasses.replace(job, model=pool.host.put(job.model))
+        with pool.host.receive(out) as folder, pool.worker(backend.spec, threads) as worker:
+            worker.call(Build(there, folder))
 
-    if not runtime.ahead_of_time:
+    if not backend.ahead_of_time:
         build(folder := pool.folder("artifact"))
         return Artifact(folder, Manifest.read(folder), job.model.stat().st_size)
-    key = cache_key(runtime, job, graph_hash)
+    key = cache_key(backend, job, graph_hash, pool.host.describe())
     folder, cached = cache.fetch(key, build)
     return Artifact(folder, Manifest.read(folder), size_of(folder / FILES), key, cached)

@@ -15,16 +15,19 @@ import onnx_ir as ir
 
 from shapebench.arrays import Array, Arrays
 from shapebench.check.equivalence import Tolerance, compare, is_float
-from shapebench.check.reference import ModelRunner, run_reference
+from shapebench.check.reference import run_reference
+from shapebench.check.runner import ModelRunner
 from shapebench.errors import Error
 from shapebench.graph import interface, properties
 from shapebench.graph.save import save
 from shapebench.graph.subgraphs import Cutter, Nodes
+from shapebench.inputs.model import ModelFile
 from shapebench.progress import Progress
 from shapebench.workers.client import WorkerError
+from shapebench.workers.messages import Build, Compute, Load
 
 Kind = Literal["operator", "fusion", "rounding", "failure"]
-STAGES = {"build": "build", "load": "load", "compute": "run"}
+STAGES: dict[type, str] = {Build: "build", Load: "load", Compute: "run"}
 
 ROUNDING = {"16-bit": 4e-3}
 """The relative error of honest arithmetic, where it is not `FP32_ROUNDING`."""
@@ -127,22 +130,19 @@ class Bisection:
         self.builds += 1
         self._progress(f"Build {self.builds}: {len(nodes)} of {len(self.cutter.nodes)} nodes")
         piece = self.cutter.piece(nodes)
-        feeds, path = self._feeds(piece), self._save(piece)
+        file = self._save(piece, feeds := self._feeds(piece))
         try:
-            self._open(self._suspect, piece, path, feeds)
-            self._open(self._reference, piece, path, feeds)
-            right = run_reference(
-                self._reference, [feeds], (), bool(properties.random_outputs(piece))
-            )
+            may_be_random = bool(properties.random_outputs(piece))
+            right = run_reference(self._reference, file, [feeds], (), may_be_random)
             want = {n: array for n, array in right.outputs[0].items() if n not in right.random}
             self._known |= right.outputs[0]
             try:
-                (got,) = self._suspect.run([feeds])
+                (got,) = self._suspect.run(file, [feeds])
             except WorkerError as error:
-                symptom = f"{error.kind} at {STAGES.get(error.op, error.op)}"
+                symptom = f"{error.status} at {STAGES.get(type(error.request), 'start')}"
                 return PieceRun(nodes, feeds, want, None, symptom, str(error))
         finally:
-            shutil.rmtree(path.parent, ignore_errors=True)
+            shutil.rmtree(file.path.parent, ignore_errors=True)
         found = compare(got, want, self._rule)
         if found.error <= self._rule.limit:
             return PieceRun(nodes, feeds, want, got)
@@ -156,24 +156,21 @@ class Bisection:
         return {name: self._known[name] for name in names}
 
     def _run(self, runner: ModelRunner, piece: ir.Model, sets: list[Arrays]) -> list[Arrays]:
-        self._open(runner, piece, path := self._save(piece), sets[0])
+        file = self._save(piece, sets[0])
         try:
-            return runner.run(sets)
+            return runner.run(file, sets)
         except WorkerError as error:
-            cause = f"{runner.choice.name} cannot run a piece of the model: {error}"
+            cause = f"{runner.backend.name} cannot run a piece of the model: {error}"
             raise Error(cause, "--reference names another backend.") from error
         finally:
-            shutil.rmtree(path.parent, ignore_errors=True)
+            shutil.rmtree(file.path.parent, ignore_errors=True)
 
-    def _save(self, piece: ir.Model) -> Path:
+    def _save(self, piece: ir.Model, feeds: Arrays) -> ModelFile:
         save(piece, path := self._reference.pool.folder("piece") / "model.onnx")
-        return path
-
-    def _open(self, runner: ModelRunner, piece: ir.Model, path: Path, feeds: Arrays) -> None:
         inputs = interface.input_specs(piece)
         shapes = {s.name: feeds[s.name].shape for s in inputs if s.shape != feeds[s.name].shape}
         ranges = {name: (shape, shape) for name, shape in shapes.items()}
-        runner.open(path, inputs, interface.output_specs(piece), ranges)
+        return ModelFile(path, inputs, interface.output_specs(piece), ranges)
 
 
 def _rescaled(got: Arrays, want: Arrays) -> tuple[Arrays, Arrays]:

@@ -1,7 +1,7 @@
 """A row's status, from its outputs and the reference's."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -24,6 +24,19 @@ class CheckResult:
     reason: str = ""
 
 
+def overall(
+    results: Iterable[CheckResult], elsewhere: Mapping[str, CheckResult] = {}
+) -> CheckResult:
+    """The worst of a row's checks. At other shapes, which are named, only a mismatch counts."""
+    wrong = (
+        replace(found, reason=f"at {shape}, {found.reason}")
+        for shape, found in elsewhere.items()
+        if found.status == "mismatch"
+    )
+    order = ["ok", "unverified", "mismatch"]
+    return max([*results, *wrong], key=lambda each: (order.index(each.status), each.error))
+
+
 @dataclass(frozen=True)
 class OutputChecker:
     reference: Reference
@@ -38,7 +51,7 @@ class OutputChecker:
         ]
         found = worst(compare(got, want, self.rule) for got, want in pairs)
         if found.error <= self.rule.limit:
-            doubt = self.doubt()
+            doubt = self.unverified_reason()
             return CheckResult("unverified" if doubt else "ok", found.error, doubt)
         reordered = worst(self._in_any_order(got, want) for got, want in pairs)
         if reordered.error <= self.rule.limit:
@@ -48,7 +61,7 @@ class OutputChecker:
         return CheckResult("mismatch", found.error, found.explain(self.rule))
 
     def by_set(self) -> list["OutputChecker"]:
-        """A judge for each input set."""
+        """A checker for each input set."""
         whole = self.reference
         return [
             replace(self, reference=Reference([feeds], [outputs], whole.random))
@@ -58,7 +71,7 @@ class OutputChecker:
     def _steady(self, outputs: Arrays) -> Arrays:
         return {name: a for name, a in outputs.items() if name not in self.reference.random}
 
-    def doubt(self) -> str:
+    def unverified_reason(self) -> str:
         """Why agreeing with the reference proves nothing, if it does not."""
         inputs, sets = self.reference.inputs, self.reference.outputs
         if self.reference.random:
@@ -108,10 +121,10 @@ class OutputChecker:
 
 
 def detection_axes(
-    blockers: Sequence[str], inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
+    blocking: Collection[str], inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
 ) -> dict[str, int]:
     """In a graph with non-maximum suppression, each output's one axis that no input settles."""
-    if not any(blocker.startswith("NonMaxSuppression") for blocker in blockers):
+    if "NonMaxSuppression" not in blocking:
         return {}
     known = {dim for spec in inputs for dim in spec.shape or ()}
 

@@ -3,19 +3,20 @@
 import contextlib
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
 from shapebench.arrays import Array, Arrays
-from shapebench.check.reference import ModelRunner, Reference, run_reference
-from shapebench.errors import Error
+from shapebench.check.reference import ReferenceFailed, ReferenceRun, run_reference
+from shapebench.check.runner import ModelRunner
 from shapebench.graph import properties
 from shapebench.graph.load import load
 from shapebench.graph.nodes import graphs_of
 from shapebench.graph.save import save
-from shapebench.inputs.plan import LoadedModel
+from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.workload import WorkloadData
 
 _SIZES = re.compile("shape|dimension", re.IGNORECASE)
@@ -30,37 +31,33 @@ _PLAIN_INTEGERS: tuple[Callable[[Array], Array], ...] = (
 
 
 def run_original(
-    runner: ModelRunner, subject: LoadedModel, workload: WorkloadData, made_up: Collection[str] = ()
-) -> Reference:
+    runner: ModelRunner, model: LoadedModel, workload: WorkloadData, made_up: Collection[str] = ()
+) -> ReferenceRun:
     """Run the user's file. If that fails on sizes, run a copy that declares none.
 
     A runtime holds a model to a fixed size that the user has changed, and it shares buffers
     between tensors whose stale annotations agree. As a last resort, the inputs among `made_up`
     that may be sizes, counts or scales get plainer values, as noise does not suit those.
     """
-    required = [sample.inputs for sample in workload.checks]
-    may_be_random = bool(properties.random_outputs(subject.model))
-
-    def run(path: Path) -> Reference:
-        runner.open(path, subject.inputs, subject.outputs)
-        return run_reference(runner, required, workload.spare_checks, may_be_random)
-
+    required, spare = [sample.inputs for sample in workload.checks], workload.spare_checks
+    file, may_be_random = model.file, bool(properties.random_outputs(model.ir))
     try:
         try:
-            return run(subject.source.path)
-        except Error as error:
-            if runner.pool.closed or not _SIZES.search(str(error.__cause__)):
+            return run_reference(runner, file, required, spare, may_be_random)
+        except ReferenceFailed as error:
+            if runner.pool.closed or not _SIZES.search(error.reason):
                 raise
-        return run(_without_sizes(subject.source.path, runner.pool.folder("undeclared")))
-    except Error:
+        file = replace(file, path=_without_sizes(file.path, runner.pool.folder("undeclared")))
+        return run_reference(runner, file, required, spare, may_be_random)
+    except ReferenceFailed as error:
         integers = [n for n in made_up if required[0][n].dtype.kind in "iu"]
         short = [n for n in made_up if n not in integers and _may_be_scales(required[0][n])]
         tries = [(integers, plain) for plain in _PLAIN_INTEGERS if integers]
-        for names, plain in tries + [(integers + short, _PLAIN_INTEGERS[0])] * bool(short):
-            sets = [_with(feeds, names, plain) for feeds in (*required, *workload.spare_checks)]
-            with contextlib.suppress(Error):
-                count = len(required)
-                return run_reference(runner, sets[:count], sets[count:], may_be_random)
+        tries += [(integers + short, _PLAIN_INTEGERS[0])] * bool(short)
+        for names, plain in tries if error.in_running else ():
+            sets, count = [_with(f, names, plain) for f in (*required, *spare)], len(required)
+            with contextlib.suppress(ReferenceFailed):
+                return run_reference(runner, file, sets[:count], sets[count:], may_be_random)
         raise
 
 

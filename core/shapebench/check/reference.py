@@ -1,70 +1,17 @@
 """The reference: what the user's own model computes, unoptimized."""
 
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from shapebench.arrays import Arrays
-from shapebench.backend import BuildJob, Resources, TensorSpec
-from shapebench.backends import registry
 from shapebench.check.equivalence import FP32, difference
+from shapebench.check.runner import ModelRunner
 from shapebench.errors import Error
+from shapebench.inputs.model import ModelFile
 from shapebench.inputs.signature import InputShapes
 from shapebench.inputs.workload import WorkloadData
 from shapebench.workers.client import WorkerError
-from shapebench.workers.pool import WorkerPool
-
-UNOPTIMIZED = "onnxruntime:aot=false,optimize=none"
-
-
-class ModelRunner:
-    """Runs ONNX files as they are, one after another, in one worker.
-
-    Make it early: the worker imports its runtime while the caller goes on.
-    """
-
-    def __init__(self, pool: WorkerPool, backend: str = UNOPTIMIZED, threads: int = 1) -> None:
-        self.choice = registry.choose(backend)
-        self.pool, self._threads = pool, threads
-        self._worker = pool.start(self.choice, threads)
-        self._worker.send("describe")
-        self._job: BuildJob | None = None
-        self._builds: list[Path] = []
-
-    def open(
-        self,
-        model: Path,
-        inputs: Sequence[TensorSpec],
-        outputs: Sequence[TensorSpec],
-        ranges: Mapping[str, tuple[tuple[int, ...], tuple[int, ...]]] = {},
-    ) -> None:
-        """Start loading a model in place of the last one. `run` reports a failure to."""
-        resources = Resources(self._threads)
-        self._job = BuildJob(model.absolute(), tuple(inputs), tuple(outputs), resources, ranges)
-        self._load()
-
-    def run(self, sets: Sequence[Arrays]) -> list[Arrays]:
-        """The outputs for each input set. Raises `WorkerError`."""
-        if self._worker.ended:
-            self._load()
-        try:
-            return self.pool.compute(self._worker, sets)
-        finally:
-            while len(self._builds) > 1:  # Only now is the worker surely done with them.
-                shutil.rmtree(self._builds.pop(0), ignore_errors=True)
-
-    def close(self) -> None:
-        """Free its memory. It starts again if it is needed after all."""
-        self.pool.stop(self._worker)
-
-    def _load(self) -> None:
-        if self._worker.ended:
-            self._worker = self.pool.start(self.choice, self._threads)
-        self._builds.append(folder := self.pool.folder("reference"))
-        self._worker.send("unload")
-        self._worker.send("build", job=self._job, out=folder)
-        self._worker.send("load", artifact=folder)
+from shapebench.workers.messages import Compute
 
 
 @dataclass(frozen=True)
@@ -73,38 +20,65 @@ class Reference:
 
     inputs: Sequence[Arrays]
     outputs: Sequence[Arrays]
-    random: frozenset[str] = field(default_factory=frozenset)
+    random: frozenset[str] = frozenset()
     """Outputs on which the model disagrees with itself."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceRun(Reference):
+    file: ModelFile
+    """What gave them, and can give more."""
+    numbers: Sequence[int]
+    """Of each set, among those that were offered."""
+
+
+class ReferenceFailed(Error):
+    def __init__(self, backend: str, error: WorkerError) -> None:
+        self.reason, self.in_running = str(error), isinstance(error.request, Compute)
+        if error.kind == "usage":
+            super().__init__(self.reason)
+        elif self.in_running:
+            cause = f"the model does not run on these inputs ({backend})"
+            remedy = "Check the sizes, or give valid inputs with --value or --inputs."
+            super().__init__(cause, self.reason, remedy)
+        else:
+            cause = f"{backend} cannot load the model"
+            remedy = (
+                "Without a reference no output can be checked. --reference names another backend."
+            )
+            super().__init__(cause, self.reason, remedy)
 
 
 def run_reference(
     runner: ModelRunner,
+    file: ModelFile,
     required: Sequence[Arrays],
-    optional: Iterable[Arrays] = (),
+    optional: Sequence[Arrays] = (),
     may_be_random: bool = False,
-) -> Reference:
-    """Run the open model. An `optional` set that it cannot take is left out."""
+) -> ReferenceRun:
+    """An `optional` set that the model cannot take is left out."""
     try:
-        inputs, outputs = list(required), runner.run(required)
-        again = runner.run(required[:1])[0] if may_be_random else {}
+        outputs = dict(enumerate(runner.run(file, required)))
+        again = runner.run(file, required[:1])[0] if may_be_random else {}
     except WorkerError as error:
-        raise _refusal(runner, error) from error
-    for feeds in optional:
+        raise ReferenceFailed(runner.backend.name, error) from error
+    for number, feeds in enumerate(optional, len(required)):
         try:
-            outputs += runner.run([feeds])
+            (outputs[number],) = runner.run(file, [feeds])
         except WorkerError:
             continue
-        inputs.append(feeds)
-    return Reference(inputs, outputs, _disagreeing(again, outputs[0]))
+    offered = [*required, *optional]
+    inputs, random = [offered[number] for number in outputs], _disagreeing(again, outputs[0])
+    return ReferenceRun(inputs, list(outputs.values()), random, file=file, numbers=list(outputs))
 
 
 def first_that_runs(
-    runner: ModelRunner, requests: Iterable[tuple[InputShapes, Arrays]], beside: Reference
+    runner: ModelRunner, requests: Iterable[tuple[InputShapes, Arrays]], beside: ReferenceRun
 ) -> tuple[InputShapes, Reference] | None:
-    """The first request that the open model takes, with its answer."""
+    """The first request that the same model takes, with its answer."""
     for point, feeds in requests:
         try:
-            return point, Reference([feeds], runner.run([feeds]), beside.random)
+            return point, Reference([feeds], runner.run(beside.file, [feeds]), beside.random)
         except WorkerError:
             continue
     return None
@@ -124,14 +98,3 @@ def _disagreeing(first: Arrays, second: Arrays) -> frozenset[str]:
         for name, array in first.items()
         if difference(name, array, second[name], FP32).error > 0
     )
-
-
-def _refusal(runner: ModelRunner, error: WorkerError) -> Error:
-    if error.kind == "usage":
-        return Error(str(error))
-    name = runner.choice.name
-    if error.op == "compute":
-        remedy = "Check the sizes, or give valid inputs with --value or --inputs."
-        return Error(f"the model does not run on these inputs ({name})", str(error), remedy)
-    remedy = "Without a reference no output can be checked. --reference names another backend."
-    return Error(f"{name} cannot load the model", str(error), remedy)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,18 @@ from pathlib import Path
 from shapebench.arrays import Arrays
 from shapebench.backend import Feature, TensorSpec
 from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, rule_for, worst
-from shapebench.check.reference import ModelRunner, Reference
-from shapebench.errors import Error, listing
+from shapebench.check.reference import Reference
+from shapebench.check.runner import ModelRunner
+from shapebench.errors import Error
+from shapebench.findings.finding import Finding
+from shapebench.findings.graph import RandomOutputs, RoundingDropped, RoundingUnchecked
 from shapebench.graph import interface, probes, properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Report, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.save import data_file, save
+from shapebench.graph.shapes.state import RunNode
+from shapebench.inputs.model import ModelFile
 from shapebench.workers.client import WorkerError
 
 ROUNDING_LIMIT = 1e-4
@@ -26,8 +31,9 @@ _REDRAWS = 8
 class NotEquivalent(Error):
     """The fixed graph failed verification, and was not written."""
 
-    def __init__(self, fault: str) -> None:
-        remedy = "This is a fault in shapebench; please report it. --no-verify skips the check."
+    def __init__(self, fault: str, way_out: str = "--no-verify skips the check.") -> None:
+        self.fault = fault
+        remedy = f"This is a fault in shapebench; please report it. {way_out}".strip()
         super().__init__("the fixed model failed its check against the original", fault, remedy)
 
 
@@ -51,8 +57,15 @@ class Fixed:
     features: frozenset[Feature]
     opset: int
     precision: str
-    notices: tuple[str, ...] = ()
+    findings: tuple[Finding, ...]
     verification: Verification | None = None
+
+
+@dataclass(frozen=True)
+class Verifier:
+    runner: ModelRunner
+    reference: Callable[[], Reference]
+    """Called once the graph is written, so it may be at work, with the runner, until then."""
 
 
 def write_fixed(
@@ -60,31 +73,25 @@ def write_fixed(
     binding: Binding,
     settings: FixSettings,
     out: Path,
-    reference: Callable[[], Reference] | None = None,
-    runner: ModelRunner | None = None,
+    run_node: RunNode,
+    verifier: Verifier | None,
 ) -> Fixed:
-    """Fix the model in `source`. Nothing reaches `out` unless all goes well.
-
-    `reference` is called once the graph is written, so it may still be at work until then. From
-    its return on, `runner` is this function's alone, and is left with another model open.
-    """
+    """Fix the model in `source`. Nothing reaches `out` unless all goes well."""
     with _drafting(out) as draft:
-        fixed, drawn = _write(source, binding, settings, draft)
-        if reference is not None:
-            assert runner is not None
-            checker = _Checker(reference(), runner, drawn)
+        fixed, drawn = _write(source, binding, settings, draft, run_node)
+        if verifier is not None:
+            checker = _Checker(verifier.reference(), verifier.runner, drawn)
             doubt = ""
             if fixed.report.changed_rounding:
                 fixed, doubt = checker.judge_rounding(fixed)
             if doubt:
-                fixed, _ = _write(
-                    source, binding, dataclasses.replace(settings, rounding=False), draft
-                )
-                fixed = _noting(fixed, f"Dropped the rewrites that change rounding, as {doubt}.")
+                exact = dataclasses.replace(settings, rounding=False)
+                fixed, _ = _write(source, binding, exact, draft, run_node)
+                fixed = _noting(fixed, RoundingDropped(doubt))
             if fixed.verification is None:
                 fixed = checker.verify(fixed, rule_for(fixed.precision))
         elif fixed.report.changed_rounding:
-            fixed = _noting(fixed, "Kept the rewrites that change rounding, without a check.")
+            fixed = _noting(fixed, RoundingUnchecked())
     return dataclasses.replace(fixed, path=out)
 
 
@@ -106,11 +113,11 @@ def _drafting(out: Path) -> Iterator[Path]:
 
 
 def _write(
-    source: Path, binding: Binding, settings: FixSettings, out: Path
+    source: Path, binding: Binding, settings: FixSettings, out: Path, run_node: RunNode
 ) -> tuple[Fixed, set[str]]:
     """Also returns the outputs that a random operator reaches."""
     model = load(source)
-    report = canonicalize(model, binding, settings)
+    report = canonicalize(model, binding, run_node, settings)
     save(model, out)
     specs = interface.input_specs(model), interface.output_specs(model)
     fixed = Fixed(
@@ -120,12 +127,13 @@ def _write(
         properties.features(model),
         properties.opset(model),
         properties.precision(model),
+        report.warnings,
     )
     return fixed, properties.random_outputs(model)
 
 
-def _noting(fixed: Fixed, notice: str) -> Fixed:
-    return dataclasses.replace(fixed, notices=(*fixed.notices, notice))
+def _noting(fixed: Fixed, finding: Finding) -> Fixed:
+    return dataclasses.replace(fixed, findings=(*fixed.findings, finding))
 
 
 @dataclass(frozen=True)
@@ -151,15 +159,13 @@ class _Checker:
         if not found.error <= rule.limit:
             raise NotEquivalent(f"The output {found.explain(rule)}.")
         if random := verification.random_outputs:
-            fixed = _noting(
-                fixed, f"Only shapes were checked of what is random: {listing(random)}."
-            )
+            fixed = _noting(fixed, RandomOutputs(random))
         return dataclasses.replace(fixed, verification=verification)
 
     def _check(self, fixed: Fixed, rule: Tolerance) -> tuple[Difference, Verification]:
         probed, wanted = probes.write_probed(fixed.path), self.reference.outputs
-        self.runner.open(probed.path, fixed.inputs, (*fixed.outputs, probes.SHAPES))
-        results = self._run(self.reference.inputs)
+        file = ModelFile(probed.path, fixed.inputs, (*fixed.outputs, probes.SHAPES))
+        results = self._run(file)
         for outputs in results:
             if claim := probed.false_claim(outputs):
                 raise NotEquivalent(f"{claim}.")
@@ -178,7 +184,7 @@ class _Checker:
         suspects = {name for name in steady & self.drawn if worst_of({name}).error > 0}
         for _ in range(_REDRAWS):
             if suspects & steady:
-                for first, again in zip(results, self._run(self.reference.inputs), strict=True):
+                for first, again in zip(results, self._run(file), strict=True):
                     steady -= {n for n in suspects if compare(again, {n: first[n]}, rule).error}
         random = tuple(spec.name for spec in fixed.outputs if spec.name not in steady)
         # A random output may have a random size too. One that is declared must be the original's.
@@ -188,9 +194,9 @@ class _Checker:
         found = worst_of(steady)
         return found, Verification(len(results), found.error, len(probed.claims), random)
 
-    def _run(self, sets: Sequence[Arrays]) -> list[Arrays]:
+    def _run(self, file: ModelFile) -> list[Arrays]:
         try:
-            return self.runner.run(sets)
+            return self.runner.run(file, self.reference.inputs)
         except WorkerError as error:
             raise NotEquivalent(f"It does not run: {error}") from error
 

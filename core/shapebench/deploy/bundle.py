@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from shapebench.deploy.routing import CloneShapes, Padding
 from shapebench.errors import Error
+from shapebench.serialization import fields_of, from_json, to_json
 
 VERSION = 1
 BUNDLE = "bundle.json"
@@ -30,8 +28,8 @@ class Bundle:
         return [FALLBACK, *map(clone_folder, range(len(self.clones)))]
 
     def write(self, folder: Path) -> None:
-        document = {"bundle_version": VERSION, **dataclasses.asdict(self)}
-        (folder / BUNDLE).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+        document = {"bundle_version": VERSION, **fields_of(self)}
+        (folder / BUNDLE).write_text(to_json(document, indent=2) + "\n", encoding="utf-8")
 
     @staticmethod
     def read(folder: Path) -> Bundle:
@@ -39,13 +37,7 @@ class Bundle:
             fields = json.loads((folder / BUNDLE).read_text(encoding="utf-8-sig"))
             if fields["bundle_version"] > VERSION:
                 raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
-            clones = [
-                CloneShapes(_tuples(c["shapes"]), int(c["most_padding"])) for c in fields["clones"]
-            ]
-            if padding := fields["padding"]:
-                axes = {key: _tuples(padding[key]) for key in ("input_axes", "output_axes")}
-                padding = Padding(**padding | axes)
-            return Bundle(tuple(clones), padding)
+            return from_json(Bundle, {key: fields[key] for key in ("clones", "padding")})
         except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise damaged(folder, "cannot be read") from error
 
@@ -53,7 +45,3 @@ class Bundle:
 def damaged(folder: Path, fault: str) -> Error:
     remedy = "Make it again with `shapebench specialize`."
     return Error(f"the bundle is damaged: {folder / BUNDLE} {fault}", remedy)
-
-
-def _tuples(lists: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(map(int, items)) for name, items in lists.items()}

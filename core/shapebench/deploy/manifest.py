@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from shapebench.backend import Notes, Resources, TensorSpec
 from shapebench.errors import Error
 from shapebench.files import files_in, sha256
+from shapebench.serialization import fields_of, from_json, to_json
 
 VERSION = 1
+"""A field may be added without a new version, if it has a default and a reader may ignore it."""
 MANIFEST = "manifest.json"
 FILES = "files"
 REBUILD = "Build it again with `shapebench build`."
@@ -37,8 +37,8 @@ class Manifest:
     """The SHA-256 of each of the backend's files."""
 
     def write(self, folder: Path) -> None:
-        document = {"manifest_version": VERSION, **dataclasses.asdict(self)}
-        (folder / MANIFEST).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+        document = {"manifest_version": VERSION, **fields_of(self)}
+        (folder / MANIFEST).write_text(to_json(document, indent=2) + "\n", encoding="utf-8")
 
     @staticmethod
     def read(folder: Path) -> Manifest:
@@ -50,12 +50,7 @@ class Manifest:
             fields = json.loads(path.read_text(encoding="utf-8-sig"))
             if fields.pop("manifest_version") > VERSION:
                 raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
-            fields["instruction_sets"] = tuple(fields["instruction_sets"])
-            fields["resources"] = Resources(**fields["resources"])
-            fields["inputs"] = specs_from(fields["inputs"])
-            fields["outputs"] = specs_from(fields["outputs"])
-            fields["notes"] = notes_from(fields["notes"])
-            return Manifest(**fields)
+            return from_json(Manifest, fields)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise Error(f"the artifact is damaged: {path} cannot be read", REBUILD) from error
 
@@ -71,14 +66,3 @@ class Manifest:
 def checksums_of(folder: Path) -> dict[str, str]:
     files = folder / FILES
     return {path.relative_to(files).as_posix(): sha256(path) for path in files_in(files)}
-
-
-def specs_from(documents: Iterable[Mapping[str, Any]]) -> tuple[TensorSpec, ...]:
-    return tuple(
-        TensorSpec(d["name"], d["dtype"], None if d["shape"] is None else tuple(d["shape"]))
-        for d in documents
-    )
-
-
-def notes_from(document: Mapping[str, Any]) -> Notes:
-    return Notes(**{**document, "remarks": tuple(document["remarks"])})

@@ -11,6 +11,8 @@ import onnx_ir as ir
 from shapebench.backend import Feature
 from shapebench.errors import Error, listing
 from shapebench.files import MB
+from shapebench.findings.finding import Finding
+from shapebench.findings.graph import LoopsKept, NoShapeRule
 from shapebench.graph import properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.nodes import collector_paused, label, op
@@ -39,7 +41,7 @@ from shapebench.graph.passes.remove_dead_code import remove_dead_code
 from shapebench.graph.passes.sort_nodes import sort_nodes
 from shapebench.graph.rewriter import Pass, Rewriter
 from shapebench.graph.shapes.sizes import CannotRun
-from shapebench.graph.shapes.state import InferenceState
+from shapebench.graph.shapes.state import InferenceState, RunNode
 
 Status = Literal["static", "symbolic", "partial"]
 """Every size is a number; or follows from kept dimensions; or some depend on values."""
@@ -73,7 +75,8 @@ class Report:
     """How often each pass acted, for those that did."""
     blockers: tuple[str, ...]
     """The nodes whose output sizes do not follow from the inputs' shapes, as `Op 'name'`."""
-    warnings: tuple[str, ...] = ()
+    blocking_operators: frozenset[str]
+    warnings: tuple[Finding, ...]
 
     @property
     def changed_rounding(self) -> bool:
@@ -81,16 +84,17 @@ class Report:
 
 
 def canonicalize(
-    model: ir.Model, binding: Binding, settings: FixSettings = FixSettings()
+    model: ir.Model, binding: Binding, run_node: RunNode, settings: FixSettings = FixSettings()
 ) -> Report:
     """Rewrite the model in place. After an `Error` it is in no state to be used."""
     before, counts = properties.count_nodes(model), Counter[str]()
     with collector_paused():
-        blockers, warnings = _simplify(model, binding, settings, counts)
+        nodes, warnings = _simplify(model, binding, run_node, settings, counts)
         if settings.opset is not None and settings.opset != properties.opset(model):
             convert_opset(model, settings.opset)
             counts["convert_opset"] += 1
-            blockers, _ = _simplify(model, Binding(binding.shapes), settings, counts)
+            nodes, _ = _simplify(model, Binding(binding.shapes), run_node, settings, counts)
+    blockers = tuple(map(label, nodes))
     model.metadata_props.pop(properties.BLOCKERS, None)
     if blockers and settings.strict:
         raise NotStatic(
@@ -101,7 +105,8 @@ def canonicalize(
         model.metadata_props[properties.BLOCKERS] = listing(blockers)
     is_open = Feature.DYNAMIC_SHAPES in properties.features(model)
     status: Status = "partial" if blockers else "symbolic" if is_open else "static"
-    return Report(status, before, properties.count_nodes(model), dict(+counts), blockers, warnings)
+    after, operators = properties.count_nodes(model), frozenset(map(op, nodes))
+    return Report(status, before, after, dict(+counts), blockers, operators, warnings)
 
 
 def describe(binding: Binding) -> str:
@@ -132,9 +137,13 @@ def _passes(settings: FixSettings) -> list[Pass]:
 
 
 def _simplify(
-    model: ir.Model, binding: Binding, settings: FixSettings, counts: Counter[str]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    graph, state = model.graph, InferenceState(model.opset_imports, settings.fold_limit)
+    model: ir.Model,
+    binding: Binding,
+    run_node: RunNode,
+    settings: FixSettings,
+    counts: Counter[str],
+) -> tuple[list[ir.Node], tuple[Finding, ...]]:
+    graph, state = model.graph, InferenceState(model.opset_imports, settings.fold_limit, run_node)
     pin_outputs(graph)
     counts["sort_nodes"] += sort_nodes(graph)
     counts["inline_functions"] += inline_functions(model)
@@ -164,19 +173,16 @@ def _simplify(
     alive = set(graph.all_nodes()) if state.blockers else set()
     blockers = [node for node in state.blockers if node in alive]
     warnings = (*rewriter.editor.warnings, *_left_undone(graph, blockers, settings))
-    return tuple(map(label, blockers)), warnings
+    return blockers, warnings
 
 
 def _left_undone(
     graph: ir.Graph, blockers: Sequence[ir.Node], settings: FixSettings
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     foreign = {op(node) for node in blockers if not onnx.defs.has(node.op_type, node.domain)}
     if foreign := foreign - set(SIZED_BY):
-        yield f"No rule gives the sizes of {listing(sorted(foreign), 4)}, so they stay open."
+        yield NoShapeRule(tuple(sorted(foreign)))
     if settings.unroll_loops and (
         loops := [label(node) for node in graph.all_nodes() if op(node) in unroll_loops.OPERATORS]
     ):
-        yield (
-            f"{listing(loops, 4)} stays a loop: its trip count is not certain, it draws from a "
-            f"seed, or it would make over {unroll_loops.MOST_NODES:,} nodes."
-        )
+        yield LoopsKept(tuple(loops), unroll_loops.MOST_NODES)

@@ -14,6 +14,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
+from shapebench.hosts.host import Process
+
 WINDOWS_KEEPER = """
 import sys, psutil
 child = psutil.Process(int(sys.argv[1]))
@@ -23,11 +25,11 @@ for process in [*child.children(recursive=True), child]:
 """
 
 
-class Process:
+class LocalProcess(Process):
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
         # In a session of its own, Ctrl-C does not reach it and `fg` does not wake it.
         with log.open("ab") as errors:
-            self.child = subprocess.Popen(
+            self._child = subprocess.Popen(
                 command,
                 stdin=PIPE,
                 stdout=PIPE,
@@ -36,13 +38,18 @@ class Process:
                 start_new_session=True,
             )
         if sys.platform == "win32":
-            keeper = [sys.executable, "-P", "-c", WINDOWS_KEEPER, str(self.child.pid)]
+            keeper = [sys.executable, "-P", "-c", WINDOWS_KEEPER, str(self._child.pid)]
         else:
-            keeper = ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self.child.pid}"]
+            keeper = ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self._child.pid}"]
         self._keeper = subprocess.Popen(
             keeper, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
         )
-        self.ended = False
+        assert self._child.stdin and self._child.stdout
+        self.pid, self.stdin, self.stdout = self._child.pid, self._child.stdin, self._child.stdout
+        self._ended = False
+
+    def exit_status(self) -> int | None:
+        return self._child.poll()
 
     def suspend(self) -> None:
         self._signal("SIGSTOP", on_windows="suspend")
@@ -52,23 +59,23 @@ class Process:
 
     def end(self) -> None:
         self._signal("SIGKILL", on_windows="kill")
-        self.ended = True  # The process's number may now be given to another.
+        self._ended = True  # The process's number may now be given to another.
         self._keeper.kill()
-        for process in (self._keeper, self.child):
+        for process in (self._keeper, self._child):
             process.wait()
             with contextlib.suppress(OSError):
                 process.stdin.close()  # type: ignore[union-attr]
 
     def _signal(self, name: str, on_windows: str) -> None:
-        if self.ended:
+        if self._ended:
             return
         if sys.platform == "win32":
             import psutil
 
             with contextlib.suppress(psutil.Error):
-                child = psutil.Process(self.child.pid)
+                child = psutil.Process(self._child.pid)
                 for process in [*child.children(recursive=True), child]:
                     getattr(process, on_windows)()
         else:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.child.pid, getattr(signal, name))
+                os.killpg(self._child.pid, getattr(signal, name))

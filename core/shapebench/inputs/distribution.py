@@ -9,11 +9,14 @@ from typing import Literal
 
 import numpy as np
 
+from shapebench.config.inputs import InputConfig
+from shapebench.config.syntax import Size, Span
 from shapebench.errors import Error, listing
-from shapebench.inputs.options import Given
+from shapebench.findings.finding import Finding
+from shapebench.findings.inputs import IgnoredColumns
+from shapebench.inputs.options import InputOptions
 from shapebench.inputs.samples import Sample, Samples
 from shapebench.inputs.signature import InputShapes, Signature, Term, by_x, size_at
-from shapebench.inputs.syntax import Size, Span
 from shapebench.inputs.workload_log import Cells, read_log
 from shapebench.tally import spread
 
@@ -38,7 +41,7 @@ class ShapeDistribution:
     """The requests in the log or folder."""
     distinct: int | None = None
     """The different shapes in it, if that is known."""
-    notices: Sequence[str] = ()
+    notices: Sequence[Finding] = ()
     shares: Mapping[object, float] = field(default_factory=dict)
     """In a mix, by each point's key, its true share of all requests."""
 
@@ -52,16 +55,16 @@ class ShapeDistribution:
 @dataclass(frozen=True)
 class DistributionMaker:
     signature: Signature
-    given: Given
+    config: InputConfig
+    given: InputOptions
     fallback: Mapping[str, int]
     """Sizes for the symbols that nothing else settles."""
-    requests: int
 
     def all(self, samples: Samples | None) -> list[ShapeDistribution]:
         grid = list(self._grid())
         mixes = {
             "--inputs": samples is not None,
-            "--workload": self.given.log is not None,
+            "--workload": self.config.log is not None,
             "a range": any(self._spans(*cell) for cell in grid),
         }
         if sum(mixes.values()) > 1:
@@ -72,7 +75,7 @@ class DistributionMaker:
 
     def _grid(self) -> Iterator[tuple[Dims, Shapes]]:
         """Dimensions multiply. Inputs with several shapes step through them together."""
-        dims, shapes = self.given.dims, self.given.shapes
+        dims, shapes = self.config.dims, self.given.shapes
         counts = {name: len(sweep) for name, sweep in shapes.items() if len(sweep) > 1}
         if len(set(counts.values())) > 1:
             told = listing(f"{name} {count}" for name, count in counts.items())
@@ -82,7 +85,7 @@ class DistributionMaker:
         ]
         steps = max(counts.values(), default=1)
         total = math.prod(map(len, choices)) * steps
-        self.given.limits.check("sweep", total, f"the sweep has {total:,} shapes")
+        self.config.limits.check("sweep", total, f"the sweep has {total:,} shapes")
         for sizes in itertools.product(*choices):
             for step in range(steps):
                 stepped = {name: sweep[step % len(sweep)] for name, sweep in shapes.items()}
@@ -91,7 +94,7 @@ class DistributionMaker:
     def _make(self, dims: Dims, shapes: Shapes, samples: Samples | None) -> ShapeDistribution:
         if samples:
             return self._from_samples(dims, shapes, samples)
-        if self.given.log:
+        if self.config.log:
             return self._from_log(dims, shapes)
         if self._spans(dims, shapes):
             return self._from_ranges(dims, shapes)
@@ -132,14 +135,16 @@ class DistributionMaker:
         return spans
 
     def _from_ranges(self, dims: Dims, shapes: Shapes) -> ShapeDistribution:
-        spans, random = self._spans(dims, shapes), np.random.default_rng(self.given.seed)
+        spans, random = self._spans(dims, shapes), np.random.default_rng(self.config.seed)
         # Even steps through each range, paired at random, cover it better than free draws.
-        steps = (np.arange(self.requests) + 0.5) / self.requests
+        steps = (np.arange(self.config.requests) + 0.5) / self.config.requests
         columns = {
             key: [span.low + int(s * (span.high - span.low + 1)) for s in random.permutation(steps)]
             for key, span in spans.items()
         }
-        draws = [{key: sizes[n] for key, sizes in columns.items()} for n in range(self.requests)]
+        draws = [
+            {key: sizes[n] for key, sizes in columns.items()} for n in range(self.config.requests)
+        ]
         ends = [{k: getattr(span, end) for k, span in spans.items()} for end in ("low", "high")]
         points = [self._settle(dims, shapes, drawn) for drawn in [*ends, *draws]]
         share = 1 / math.prod(span.high - span.low + 1 for span in spans.values())
@@ -149,7 +154,7 @@ class DistributionMaker:
         )
 
     def _from_log(self, dims: Dims, shapes: Shapes) -> ShapeDistribution:
-        path = self.given.log
+        path = self.config.log
         assert path is not None
         log = read_log(path, self.signature)
         if twice := [name for name in log.columns if name in dims or name in shapes]:
@@ -160,7 +165,7 @@ class DistributionMaker:
             sizes = {name: named.pop(name)[0] for name in self.signature.symbols if name in named}
             return self._settle({**dims, **sizes}, {**shapes, **named})
 
-        tally, drawn = log.tally, spread(log.tally.weights, self.requests)
+        tally, drawn = log.tally, spread(log.tally.weights, self.config.requests)
         points = {cells: settle(cells) for cells in drawn}
         return ShapeDistribution(
             id=f"{path.stem} {_typed(dims, shapes)}".strip(),
@@ -170,7 +175,7 @@ class DistributionMaker:
             total=tally.total,
             shares={p.key: tally.weights[cells] / tally.total for cells, p in points.items()},
             distinct=len(tally.weights) if tally.exact else None,
-            notices=[f"Ignored in {path.name}: {listing(log.ignored)}."] if log.ignored else [],
+            notices=[IgnoredColumns(path.name, tuple(log.ignored))] if log.ignored else [],
         )
 
     def _from_samples(self, dims: Dims, shapes: Shapes, samples: Samples) -> ShapeDistribution:
@@ -181,10 +186,10 @@ class DistributionMaker:
             return ShapeDistribution(
                 self.signature.label(points[0]), "shape", points[:1], ends, samples.read
             )
-        source = samples.folder or self.given.data[0]
+        source = samples.folder or self.config.data[0]
         # Among some of a folder, a shape's first appearance says only that it exists.
         luck, counts = len(points) < samples.total, Counter(point.key for point in points)
-        turns = [number % len(points) for number in range(self.requests)]
+        turns = [number % len(points) for number in range(self.config.requests)]
         return ShapeDistribution(
             id=f"{source.resolve().stem} {_typed(dims, shapes)}".strip(),
             kind="samples",

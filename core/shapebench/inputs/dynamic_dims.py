@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from shapebench.config.syntax import Span
 from shapebench.errors import Error
 from shapebench.inputs.signature import InputShapes, Signature, Term, axis_symbol, size_at
-from shapebench.inputs.syntax import Span
 
 BATCH_RANGE = Span(1, 32)
 SIZE_RANGE = Span(1, 1024)

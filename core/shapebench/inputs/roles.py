@@ -2,7 +2,8 @@
 
 import re
 
-from shapebench.inputs.signature import InputShapes, Signature, by_x
+from shapebench.findings.inputs import MaskLength
+from shapebench.inputs.signature import InputShapes, Signature
 
 
 def named(pattern: str, name: str) -> bool:
@@ -35,7 +36,7 @@ def past_length(signature: Signature, point: InputShapes) -> int:
     return point.shapes[found[0]][found[1]] if found else 0
 
 
-def mask_warning(signature: Signature, point: InputShapes) -> str | None:
+def mask_warning(signature: Signature, point: InputShapes) -> MaskLength | None:
     """Exporters mislabel a decoder's mask, and the model then runs with wrong logits."""
     tokens = [
         shape[1]
@@ -47,9 +48,5 @@ def mask_warning(signature: Signature, point: InputShapes) -> str | None:
     past, current = past_length(signature, point), tokens[0]
     for name, shape in point.shapes.items():
         if is_mask(name) and not named("encoder", name) and shape and shape[-1] != past + current:
-            return (
-                f"the mask {name} is {shape[-1]} long, but there are {past} past and {current} "
-                f"current tokens. The outputs may be wrong: add --shape "
-                f"{name}:{by_x([*shape[:-1], past + current])}"
-            )
+            return MaskLength(name, shape, past, current)
     return None

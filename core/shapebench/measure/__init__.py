@@ -1,1 +1,1 @@
-"""Timing rows side by side, and what may be concluded from the times."""
+"""The engine: built rows in, samples out."""

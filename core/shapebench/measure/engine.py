@@ -1,14 +1,14 @@
 """The one engine that every measuring command hands its rows to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from shapebench.arrays import save_sets
+from shapebench.config.timing import TimingConfig
 from shapebench.files import MB
-from shapebench.hosts.machine import free_memory
-from shapebench.measure.launch import Launch
-from shapebench.measure.rows import Entry, Heat, Method
-from shapebench.progress import Progress
+from shapebench.measure.launch import LaunchOutcome, run_launch
+from shapebench.measure.samples import ComparisonGroup, GroupSamples, RowSamples
+from shapebench.progress import Progress, silent
 from shapebench.workers.pool import WorkerPool
 
 WORKER_BYTES = 250 * MB
@@ -17,45 +17,96 @@ COPIES_OF_WEIGHTS = 3
 MEMORY_SHARE = 0.8
 
 
-def measure(pool: WorkerPool, heats: Sequence[Heat], method: Method, progress: Progress) -> None:
-    """Fill in each row's visits, or its problem. After an interrupt, whole launches remain."""
-    plans = [(heat, _save_requests(pool, heat)) for heat in heats]
-    for number in range(method.launches):
-        for heat, requests in plans:
-            where = f" at {heat.workload.traffic.id}" if len(heats) > 1 else ""
-            progress(f"Measuring{where}: launch {number + 1} of {method.launches}")
-            for group, entries in enumerate(groups(heat, free_memory() * MEMORY_SHARE)):
-                Launch(pool, method, heat, entries, requests, number, group).run()
+def measure(
+    groups: Sequence[ComparisonGroup],
+    timing: TimingConfig,
+    pool: WorkerPool,
+    progress: Progress = silent,
+) -> list[GroupSamples]:
+    *_, samples = launches(groups, timing, pool, progress)
+    return samples
 
 
-def groups(heat: Heat, memory: float) -> list[list[Entry]]:
-    """All rows together if they fit, else groups that each have the baseline too."""
-    arrays = sum(array.nbytes for feeds in heat.workload.requests for array in feeds.values())
+def measure_until_interrupted(
+    groups: Sequence[ComparisonGroup], timing: TimingConfig, pool: WorkerPool, progress: Progress
+) -> tuple[list[GroupSamples], bool]:
+    """Also returns whether it is complete. Ctrl-C keeps the whole launches, if there are any."""
+    samples: list[GroupSamples] = []
+    try:
+        for so_far in launches(groups, timing, pool, progress):
+            samples = so_far
+    except KeyboardInterrupt:
+        if not any(row.launches for group in samples for row in group.rows.values()):
+            raise
+        return samples, False
+    return samples, True
 
-    def need(entries: Sequence[Entry]) -> float:
-        return sum(WORKER_BYTES + arrays + _expected_peak(entry) for entry in entries)
 
-    step = 2 if heat.paired else 1
-    runs = [heat.entries[n : n + step] for n in range(0, len(heat.entries), step)]
-    units = list(filter(None, ([entry for entry in unit if entry.runs] for unit in runs)))
+def launches(
+    groups: Sequence[ComparisonGroup], timing: TimingConfig, pool: WorkerPool, progress: Progress
+) -> Iterator[list[GroupSamples]]:
+    """Yields all that has been measured: at first nothing, and then again after each launch."""
+    host, requests = pool.host.describe().id, [_put_requests(group, pool) for group in groups]
+    samples = [
+        GroupSamples(g.workload, g.driver, host, {r.id: RowSamples(r, r.problem) for r in g.rows})
+        for g in groups
+    ]
+    yield list(samples)
+    for number in range(timing.launches):
+        for place, group in enumerate(groups):
+            where = f" at {group.workload.traffic.id}" if len(groups) > 1 else ""
+            progress(f"Measuring{where}: launch {number + 1} of {timing.launches}")
+            memory = pool.host.free_memory() * MEMORY_SHARE
+            for part, ids in enumerate(parts(samples[place], memory)):
+                so_far = samples[place]
+                outcome = run_launch(so_far, ids, requests[place], number, part, timing, pool)
+                samples[place] = _with_launch(so_far, outcome)
+                yield list(samples)
+
+
+def parts(group: GroupSamples, memory: float) -> list[list[str]]:
+    """The rows that run together: all of them if they fit. Otherwise twins stay together; or, if
+    there are none, each part has one anchor row, through which the others are compared.
+    """
+    arrays = sum(array.nbytes for feeds in group.workload.requests for array in feeds.values())
+    running = {key: row for key, row in group.rows.items() if row.problem is None}
+
+    def need(ids: Sequence[str]) -> float:
+        return sum(WORKER_BYTES + arrays + _expected_peak(running[key]) for key in ids)
+
+    twins = {key: row.row.spec.twin for key, row in group.rows.items() if row.row.spec.twin}
+    units: dict[str, list[str]] = {}
+    for key in running:
+        units.setdefault(twins.get(key, key), []).append(key)
     if not units:
         return []
-    common = [] if heat.paired else units.pop(0)
-    made = [list(common)]
-    for unit in units:
-        if len(made[-1]) > len(common) and need(made[-1] + unit) > memory:
-            made.append(list(common))
+    originals = (key for key, row in running.items() if row.row.spec.build == "original")
+    anchor = [] if twins else units.pop(next(originals, next(iter(running))))
+    made = [list(anchor)]
+    for unit in units.values():
+        if len(made[-1]) > len(anchor) and need(made[-1] + unit) > memory:
+            made.append(list(anchor))
         made[-1] += unit
     return made
 
 
-def _expected_peak(entry: Entry) -> float:
-    if entry.visits:
-        return float(entry.visits[0].memory["peak_bytes"])
-    return COPIES_OF_WEIGHTS * entry.artifact.size if entry.artifact else 0
+def _with_launch(group: GroupSamples, outcome: LaunchOutcome) -> GroupSamples:
+    rows = dict(group.rows)
+    for key, samples in outcome.samples.items():
+        rows[key] = replace(rows[key], launches=[*rows[key].launches, samples])
+    for key, problem in outcome.problems.items():
+        rows[key] = replace(rows[key], problem=problem)
+    other_load = [*group.other_load, outcome.other_load]
+    return replace(group, driver=outcome.driver, rows=rows, other_load=other_load)
 
 
-def _save_requests(pool: WorkerPool, heat: Heat) -> Path:
-    """The workload's requests, then the one at the second shape."""
-    second = [entry.second.judge.reference.inputs[0] for entry in heat.entries if entry.second]
-    return save_sets(pool.folder("requests"), [*heat.workload.requests, *second[:1]])
+def _expected_peak(row: RowSamples) -> float:
+    if row.launches:
+        return row.launches[0].usage.peak_bytes
+    return COPIES_OF_WEIGHTS * row.row.require_artifact().size
+
+
+def _put_requests(group: ComparisonGroup, pool: WorkerPool) -> Path:
+    """The workload's requests, then the one at the second shape, which all its rows share."""
+    seconds = [row.spec.second.reference.inputs[0] for row in group.rows if row.spec.second]
+    return pool.put_sets([*group.workload.requests, *seconds[:1]])

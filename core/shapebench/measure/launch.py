@@ -1,188 +1,178 @@
 """One launch: a fresh worker for each row, taking turns while the others are suspended."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from shapebench.check.checker import CheckResult, OutputChecker
-from shapebench.deploy.manifest import notes_from
+from shapebench.config.timing import TimingConfig
+from shapebench.experiment.problems import Problem
 from shapebench.files import MB
-from shapebench.hosts.machine import usable_cores
-from shapebench.hosts.page_cache import cache_in_small_pages
-from shapebench.measure.noise import LoadMeter
-from shapebench.measure.rows import Entry, Heat, Method, Problem, Visit
+from shapebench.measure.samples import GroupSamples, LaunchSamples, RowSamples, TimedBlock
 from shapebench.results.document import Block
 from shapebench.workers.client import Worker, WorkerError
+from shapebench.workers.drivers.closed_loop import TimeCalls
+from shapebench.workers.drivers.driver import Driver, Turn
+from shapebench.workers.messages import Load, Loaded, LoadRequests, ReadUsage, WarmUp
 from shapebench.workers.pool import WorkerPool
+from shapebench.workers.protocol import Request
 
-ROW_S = 1.5
-"""A row whose calls are long gets as many blocks as fit in this time."""
-REPLAY_S = 20.0
-"""A mix is cut to what the slowest row could replay in this time, if all were the largest."""
-FEWEST_REQUESTS = 20
+Found = TypeVar("Found")
 
 
-class Launch:
-    def __init__(
-        self,
-        pool: WorkerPool,
-        method: Method,
-        heat: Heat,
-        entries: Sequence[Entry],
-        requests: Path,
-        number: int,
-        group: int,
-    ) -> None:
-        self._crew, self._method, self._heat, self._requests = pool, method, heat, requests
-        self._number = number
-        self._random = random.Random(f"{method.seed} {number} {group}")
-        self._workers: dict[Entry, Worker] = {}
-        self._visits = {entry: Visit(number, group) for entry in entries if entry.runs}
+@dataclass(frozen=True)
+class LaunchOutcome:
+    driver: Driver
+    samples: Mapping[str, LaunchSamples]
+    problems: Mapping[str, Problem]
+    other_load: float
 
-    def run(self) -> None:
-        """Add a visit to each row. If this is interrupted, none gets one."""
-        try:
-            self._load()
-            self._each("warm-up", self._warm_up)
-            meter = LoadMeter([worker.pid for worker in self._workers.values()])
-            if self._heat.workload.replay is None:
-                self._time_one_request()
-            else:
-                self._replay(self._heat.workload.replay)
-            self._heat.other_load.append(meter.busy_cores())
-            self._each("timing", self._read_memory)
-            # After the timing, so that a check uses up no shape's first sight.
-            if self._number in (0, self._method.launches - 1):
-                self._each("check", self._check)
-            self._each("second shape", self._try_second_shape, lambda e: e.second is not None)
-        finally:
-            for worker in self._workers.values():
-                self._crew.stop(worker)
-        for entry in self._workers:
-            entry.visits.append(self._visits[entry])
+
+def run_launch(
+    group: GroupSamples,
+    ids: Sequence[str],
+    requests: Path,
+    number: int,
+    part: int,
+    timing: TimingConfig,
+    pool: WorkerPool,
+) -> LaunchOutcome:
+    rows = {key: group.rows[key] for key in ids if group.rows[key].problem is None}
+    specs = {key: row.row.spec for key, row in rows.items()}
+    turns = _Turns(pool, random.Random(f"{timing.seed} {number} {part}"))
+    try:
+        # The first launch's load times are the ones reported, so there each row loads alone.
+        loaded = turns.load(rows, requests, at_once=pool.host.cores() if number else 1)
+        warm = turns.call("warm-up", WarmUp(timing.warm_up_s))
+        call_s = {key: each.call_ns / 1e9 for key, each in warm.items()}
+        driver = group.driver.fitted(max(call_s.values())) if call_s else group.driver
+        other_load = pool.host.watch_load([worker.process for worker in turns.workers.values()])
+        turns.rounds("warm-up", dict.fromkeys(call_s, driver.untimed_turns()))
+        blocks = turns.rounds("timing", {key: driver.turns(s) for key, s in call_s.items()})
+        busy_cores, usage = other_load(), turns.call("timing", ReadUsage())
+
+        # After the timing, so that a check uses up no shape's first sight.
+        checked = specs if number in (0, timing.launches - 1) else {}
+        checks = turns.check("check", {key: spec.checker for key, spec in checked.items()})
+        # On the session that has so far seen one shape, so that specializing on it shows.
+        seconds = {key: c for key, spec in specs.items() if (c := spec.second_checker)}
+        place = len(group.workload.requests)
+        other = turns.call("second shape", TimeCalls(place, (place,), timing.block_s), seconds)
+        second_checks = turns.check("second shape", {} if number else seconds)
+    finally:
+        turns.stop()
+    samples = {
+        key: LaunchSamples(
+            number,
+            part,
+            loaded[key],
+            warm[key],
+            blocks[key],
+            usage[key],
+            checks.get(key),
+            float(np.median(other[key].calls.times_ns)) if key in other else None,
+            second_checks.get(key),
+        )
+        for key in turns.workers
+    }
+    return LaunchOutcome(driver, samples, turns.problems, busy_cores)
+
+
+class _Turns:
+    """The workers of one launch. A row that fails leaves it, with its problem."""
+
+    def __init__(self, pool: WorkerPool, order: random.Random) -> None:
+        self._pool, self._order = pool, order
+        self.workers: dict[str, Worker] = {}
+        self.problems: dict[str, Problem] = {}
+
+    def load(
+        self, rows: Mapping[str, RowSamples], requests: Path, at_once: int
+    ) -> dict[str, Loaded]:
+        host, folders = self._pool.host, {}
+        for key, row in rows.items():
+            threads = row.row.require_artifact().manifest.resources.threads
+            self.workers[key] = self._pool.start(row.row.spec.backend.spec, threads)
+            self.workers[key].send(LoadRequests(requests))
+        for key, row in rows.items():
+            folders[key] = host.put(row.row.require_artifact().folder)
+            host.cache_pages(folders[key], afresh=not row.launches)
+        self._each("start", lambda _, worker: worker.wait())
+        return self._each("load", lambda key, w: w.call(Load(folders[key])), at_once=at_once)
+
+    def call(
+        self, stage: str, request: Request[Found], among: Collection[str] | None = None
+    ) -> dict[str, Found]:
+        return self._each(stage, lambda _, worker: worker.call(request), among)
+
+    def rounds(
+        self, stage: str, turns: Mapping[str, Sequence[Request[Turn]]]
+    ) -> dict[str, list[TimedBlock]]:
+        blocks: dict[str, list[TimedBlock]] = {key: [] for key in turns}
+
+        def take(key: str, worker: Worker) -> None:
+            number = len(blocks[key])
+            blocks[key].append(_block(number, worker.call(turns[key][number])))
+
+        for number in range(max(map(len, turns.values()), default=0)):
+            self._each(stage, take, [key for key in turns if number < len(turns[key])])
+        return blocks
+
+    def check(self, stage: str, checkers: Mapping[str, OutputChecker]) -> dict[str, CheckResult]:
+        def check(key: str, worker: Worker) -> CheckResult:
+            return checkers[key](self._pool.compute(worker, checkers[key].reference.inputs))
+
+        return self._each(stage, check, checkers)
+
+    def stop(self) -> None:
+        for worker in self.workers.values():
+            self._pool.stop(worker)
 
     def _each(
         self,
         stage: str,
-        step: Callable[[Entry, Worker], None],
-        takes_part: Callable[[Entry], bool] = lambda _: True,
+        step: Callable[[str, Worker], Found],
+        among: Collection[str] | None = None,
         at_once: int = 1,
-    ) -> None:
-        """Give each row a turn, in a new order. A row that fails leaves the run."""
+    ) -> dict[str, Found]:
+        """Give each row a turn, in a new order."""
+        found: dict[str, Found] = {}
 
-        def turn(entry: Entry) -> None:
-            worker = self._workers[entry]
-            worker.resume()
+        def turn(key: str) -> None:
+            worker = self.workers[key]
+            worker.process.resume()
             try:
-                step(entry, worker)
-                worker.suspend()
+                found[key] = step(key, worker)
+                worker.process.suspend()
             except WorkerError as error:
-                if self._crew.closed:  # By an interrupt, which is not the row's fault.
+                if self._pool.closed:  # By an interrupt, which is not the row's fault.
                     raise
-                entry.problem = Problem.of(error, stage)
-                self._crew.stop(self._workers.pop(entry))
+                self.problems[key] = Problem.of(error, stage)
+                self._pool.stop(self.workers.pop(key))
 
-        entries = [entry for entry in self._workers if takes_part(entry)]
-        self._random.shuffle(entries)
+        keys = [key for key in self.workers if among is None or key in among]
+        self._order.shuffle(keys)
         if at_once > 1:
-            self._crew.map(turn, entries, at_once)
+            self._pool.map(turn, keys, at_once)
         else:
-            for entry in entries:
-                turn(entry)
+            for key in keys:
+                turn(key)
+        return found
 
-    def _load(self) -> None:
-        def load(entry: Entry, worker: Worker) -> None:
-            assert entry.artifact is not None
-            loaded, visit = worker.call("load", artifact=entry.artifact.folder), self._visits[entry]
-            visit.load_s, visit.notes = loaded["load_s"], notes_from(loaded["notes"])
 
-        for entry in self._visits:
-            self._workers[entry] = self._crew.start(entry.runtime.choice, self._method.threads)
-            self._workers[entry].send("hold", requests=self._requests)
-        for entry in self._visits:
-            assert entry.artifact is not None
-            cache_in_small_pages(entry.artifact.folder, afresh=not entry.visits)
-        self._each("start", lambda _, worker: worker.wait())
-        # The first launch's load times are the ones reported, so there each row loads alone.
-        self._each("load", load, at_once=usable_cores() if self._number else 1)
-
-    def _warm_up(self, entry: Entry, worker: Worker) -> None:
-        warmed = worker.call("warm_up", request=0, most_seconds=self._method.warm_up_s)
-        self._visits[entry].warm_up = warmed
-
-    def _call_s(self, entry: Entry) -> float:
-        return float(self._visits[entry].warm_up["call_ns"]) / 1e9
-
-    def _time_one_request(self) -> None:
-        def has_time_left(entry: Entry) -> bool:
-            call_s = self._call_s(entry)
-            fit = int(ROW_S / call_s / 2)  # A block also has one call that is not timed.
-            return len(self._visits[entry].blocks) < max(fit, 2 if call_s < ROW_S else 1)
-
-        for number in range(self._method.blocks):
-            self._round(number, 0, [0], self._method.block_s, has_time_left)
-
-    def _replay(self, replay: Sequence[int]) -> None:
-        if not self._workers:
-            return
-        if self._heat.replayed is None:
-            affordable = int(REPLAY_S / max(map(self._call_s, self._workers)))
-            limit = len(replay) if self._method.whole_replay else max(FEWEST_REQUESTS, affordable)
-            self._heat.replayed = min(len(replay), limit)
-        count = self._heat.replayed
-        rounds = max(1, min(self._method.blocks, count // self._method.concurrency))
-        previous = 0
-        if self._heat.prewarmed:
-            each_once = {"previous": 0, "requests": sorted(set(replay[:count])), "seconds": None}
-            self._each("warm-up", lambda _, worker: worker.call("block", **each_once))
-        for number, part in enumerate(np.array_split(replay[:count], rounds)):
-            self._round(number, previous, part.tolist(), None)
-            previous = int(part[-1])
-
-    def _round(
-        self,
-        number: int,
-        previous: int,
-        requests: list[int],
-        seconds: float | None,
-        takes_part: Callable[[Entry], bool] = lambda _: True,
-    ) -> None:
-        def block(entry: Entry, worker: Worker) -> None:
-            calls = worker.call("block", previous=previous, requests=requests, seconds=seconds)
-            times, visit = np.array(calls["times_ns"], np.int64), self._visits[entry]
-            visit.times_ns.append(times)
-            visit.blocks.append(
-                Block(
-                    round=number,
-                    count=len(times),
-                    total_ns=int(times.sum()),
-                    median_ns=float(np.median(times)),
-                    wall_ns=calls["wall_ns"],
-                    cpu_ns=calls["cpu_ns"],
-                    peak_mb=round(calls["peak_bytes"] / MB, 2),
-                )
-            )
-            if calls["device_ms"] is not None:
-                visit.device_ms.append(calls["device_ms"])
-
-        self._each("timing", block, takes_part)
-
-    def _read_memory(self, entry: Entry, worker: Worker) -> None:
-        self._visits[entry].memory = worker.call("memory")
-
-    def _check(self, entry: Entry, worker: Worker) -> None:
-        self._visits[entry].finding = self._judged(worker, entry.judge)
-
-    def _try_second_shape(self, entry: Entry, worker: Worker) -> None:
-        """On the session that has so far seen one shape, so that specializing on it shows."""
-        assert entry.second is not None
-        visit, place = self._visits[entry], len(self._heat.workload.requests)
-        calls = worker.call("block", previous=place, requests=[place], seconds=self._method.block_s)
-        visit.second_ns = float(np.median(calls["times_ns"]))
-        if self._number == 0:
-            visit.second_finding = self._judged(worker, entry.second.judge)
-
-    def _judged(self, worker: Worker, judge: OutputChecker) -> CheckResult:
-        return judge(self._crew.compute(worker, judge.reference.inputs))
+def _block(number: int, turn: Turn) -> TimedBlock:
+    times = np.array(turn.calls.times_ns, np.int64)
+    figures = Block(
+        round=number,
+        count=len(times),
+        total_ns=int(times.sum()),
+        median_ns=float(np.median(times)),
+        wall_ns=turn.calls.wall_ns,
+        cpu_ns=turn.calls.cpu_ns,
+        peak_mb=round(turn.peak_bytes / MB, 2),
+    )
+    return TimedBlock(figures, times, turn.calls.device_ms)

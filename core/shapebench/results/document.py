@@ -5,26 +5,28 @@ Times are in the unit that their name ends with, and MB are 2**20 bytes.
 
 import json
 import os
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from shapebench.backends.registry import format_spec
 from shapebench.errors import Error
+from shapebench.findings.finding import FindingRecord, Level, sentences
+from shapebench.metrics import METRICS, MetricName, closed_loop_metric
 
 SCHEMA_VERSION = 1
 NAME_A_RESULT = "Name a file that `shapebench run --json` wrote."
 
 Status = Literal["ok", "mismatch", "unverified", "built", "unsupported", "unavailable", "failed"]
 Build = Literal["static", "dynamic", "original", "bundle"]
-Precision = Literal["fp32", "fp16", "int8"]
-"""What `--precision` converts to."""
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 Purpose = Literal["baseline", "genericity", "leaders", "tuning", "gate"]
 Aspect = Literal["latency", "memory", "size", "outputs", "status", "precision", "inconclusive"]
 
 USABLE: tuple[Status, ...] = ("ok", "unverified", "built")
+SENTENCES: dict[Level, str] = {"failure": "failures", "warning": "warnings", "note": "notes"}
 
 
 class Part(BaseModel):
@@ -141,8 +143,7 @@ class Launch(Part):
     group: int = 0
     """Rows took turns with one another if they share a launch's number and group."""
     time_ms: float
-    """The figure that is compared: the median; in a mix the mean; under concurrency, wall time
-    for each request."""
+    """The figure that is compared, which the row's `metric` names."""
     warm_up_calls: int
     blocks: list[Block]
 
@@ -225,6 +226,9 @@ class Row(Part):
     rule: str | None = None
     tolerance: float | None = None
     quality: Quality | None = None
+    metric: MetricName = "median"
+    """What rows are compared by: the median of the calls; in a mix their mean; under concurrency,
+    wall time for each request."""
     latency_ms: Latency | None = None
     memory_mb: Memory | None = None
     memory_grows: bool = False
@@ -257,9 +261,8 @@ class Row(Part):
     @property
     def time_ms(self) -> float | None:
         """The one figure that stands for its latency: the median, or in a mix the mean."""
-        if self.latency_ms is None:
-            return None
-        return self.latency_ms.mean if self.sights else self.latency_ms.median
+        time: float | None = getattr(self.latency_ms, METRICS[self.metric].latency, None)
+        return time
 
     @property
     def name(self) -> str:
@@ -347,6 +350,7 @@ class Job(Part):
     notes: list[str]
     warnings: list[str]
     failures: list[str]
+    findings: list[FindingRecord] = []
 
 
 class Change(Part):
@@ -374,6 +378,8 @@ class Document(Saved):
     warnings: list[str] = []
     failures: list[str] = []
     """Why the command exits with 1. Empty if every check passed."""
+    findings: list[FindingRecord] = []
+    """Each failure, warning and note again, as data."""
 
 
 class Changes(Document):
@@ -400,6 +406,23 @@ class Result(Document):
     jobs: list[Job] = []
     """If this is a suite's."""
 
+    @model_validator(mode="after")
+    def _upgrade(self) -> Self:
+        """Fill in what the first release did not write."""
+        concurrency = {m: job.settings.concurrency for job in self.jobs for m in job.models}
+        for row in (row for row in self.rows if "metric" not in row.model_fields_set):
+            at_once = concurrency.get(row.model, self.settings.concurrency)
+            row.metric = closed_loop_metric(row.sights is not None, at_once)
+        subjects = [
+            *(row.id for row in self.rows),
+            *(c.subject for c in self.changes),
+            *concurrency,
+        ]
+        holders: list[Document | Job] = [self, *self.jobs]
+        for holder in (each for each in holders if "findings" not in each.model_fields_set):
+            holder.findings = list(_untyped_findings(holder, subjects))
+        return self
+
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
         try:
@@ -408,6 +431,19 @@ class Result(Document):
             first = error.errors()[0]
             fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
             raise Error(f"{path} is not a valid result ({fault})", NAME_A_RESULT) from error
+
+
+def finding_fields(found: Sequence[FindingRecord]) -> dict[str, Any]:
+    """Of a document or a job."""
+    told = {name: list(sentences(found, level)) for level, name in SENTENCES.items()}
+    return {**told, "findings": list(found)}
+
+
+def _untyped_findings(holder: Document | Job, subjects: Collection[str]) -> Iterator[FindingRecord]:
+    for level, name in SENTENCES.items():
+        for text in getattr(holder, name):
+            subject = next((each for each in subjects if text.startswith(f"{each}: ")), None)
+            yield FindingRecord(level, "unknown", text, subject)
 
 
 def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:

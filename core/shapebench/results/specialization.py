@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shapebench.results.document import Clone, Result, Specialization
+from shapebench.results.document import Clone, Comparison, Specialization
 from shapebench.results.wording import Listing, counted, speed
 
 SHOWN_RANKS = (1, 2, 3, 4, 8, 16, 32, 64)
@@ -28,10 +28,8 @@ def specialization_listings(found: Specialization) -> Iterator[Listing]:
         )
 
 
-def outcome_text(result: Result) -> list[str]:
+def outcome_text(found: Specialization, replay: Comparison, written: bool) -> list[str]:
     """The verdict on the bundle, then its details."""
-    found, replay = result.specialization, result.comparisons[0]
-    assert found is not None
     said = []
     if taken := sum(not clone.refusal for clone in found.clones):
         span = (
@@ -53,7 +51,7 @@ def outcome_text(result: Result) -> list[str]:
         said.append(f"The first clones put the gain of exact shapes at {found.estimated_gain:.1%}.")
     if found.padding_drift is not None:
         said.append(f"Padding moves the outputs by {found.padding_drift:.2g}.")
-    if not result.failures:
+    if written:
         said.append(f"Wrote {found.path}, with its fallback on {found.fallback}.")
     return said
 

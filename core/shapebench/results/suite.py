@@ -1,8 +1,10 @@
 """Several results as one document, and back."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from shapebench.results.document import Job, Result
+from shapebench.findings.finding import FindingRecord
+from shapebench.results.document import Job, Result, finding_fields
 from shapebench.results.wording import Listing, figure, shortened, speed
 
 
@@ -12,7 +14,8 @@ def as_job(result: Result, digest: str) -> Result:
         models=[model.id for model in result.models] or [result.rows[0].model],
         digest=digest,
         host=result.hosts[0].id,
-        **{name: getattr(result, name) for name in ("settings", "notes", "warnings", "failures")},
+        settings=result.settings,
+        **finding_fields(result.findings),
     )
     return result.model_copy(update={"jobs": [job]})
 
@@ -23,20 +26,16 @@ def merge(parts: Sequence[Result], complete: bool) -> Result:
     def joined(name: str) -> list[object]:
         return [item for part in parts for item in getattr(part, name)]
 
-    def labelled(name: str) -> list[str]:
-        return [
-            said
-            if said.startswith((f"{job.models[0]}/", f"{job.models[0]}:"))
-            else f"{job.models[0]}: {said}"
-            for part in parts
-            for job in part.jobs
-            for said in getattr(job, name)
-        ]
+    def labelled(found: FindingRecord, model: str) -> FindingRecord:
+        if found.subject:  # Which begins with the model's label already.
+            return found
+        return replace(found, subject=model, text=f"{model}: {found.text}")
 
     lists = ("models", "workloads", "rows", "comparisons", "changes", "recommendations", "jobs")
     fields = {name: joined(name) for name in lists}
     hosts = {host.id: host for part in parts for host in part.hosts}
-    said = {name: labelled(name) for name in ("notes", "warnings", "failures")}
+    jobs = [job for part in parts for job in part.jobs]
+    said = finding_fields([labelled(each, job.models[0]) for job in jobs for each in job.findings])
     created = max(part.created for part in parts)
     others = {"hosts": list(hosts.values()), "complete": complete, "created": created}
     return parts[0].model_copy(update={**fields, **said, **others})
@@ -58,6 +57,7 @@ def summary(result: Result) -> Listing:
 def _part(result: Result, job: Job) -> Result:
     rows = [row for row in result.rows if row.model in job.models]
     ids, subject = {row.id for row in rows}, job.models[0]
+    of_outputs = {f"{subject}/{row.workload}" for row in rows}
     own = {
         "hosts": [host for host in result.hosts if host.id == job.host],
         "models": [model for model in result.models if model.id in job.models],
@@ -65,11 +65,11 @@ def _part(result: Result, job: Job) -> Result:
         "recommendations": [each for each in result.recommendations if each.model == subject],
         "rows": rows,
         "comparisons": [each for each in result.comparisons if each.row in ids],
-        "changes": [each for each in result.changes if each.subject.startswith(f"{subject}/")],
+        "changes": [each for each in result.changes if each.subject in ids | of_outputs],
         "jobs": [job],
         "complete": True,
     }
-    kept = {name: getattr(job, name) for name in ("settings", "notes", "warnings", "failures")}
+    kept = {"settings": job.settings, **finding_fields(job.findings)}
     return result.model_copy(update=own | kept)
 
 

@@ -29,12 +29,15 @@ class Column:
 class Section:
     """One workload."""
 
-    title: str
+    title: list[str]
+    """The model's label, then what it ran on."""
     about: list[str]
     columns: list[Column]
     rows: list[Row]
     """Those that were timed, in the order in which they are shown."""
     absent: list[Row]
+    keys: list[str]
+    """What the numbers in its cells stand for."""
     footnotes: list[str]
     advice: list[str] = field(default_factory=list)
     """The first is the recommendation."""
@@ -54,7 +57,7 @@ def sections(result: Result, verbose: bool = False) -> list[Section]:
         section = _Layout(result, workload, verbose).section()
         section.about[:] = filter(is_new, section.about)
         section.absent[:] = (row for row in section.absent if is_new(why_absent(row)))
-        section.footnotes[:] = (n for n in section.footnotes if n.startswith("[") or is_new(n))
+        section.footnotes[:] = filter(is_new, section.footnotes)
         made.append(section)
     return made
 
@@ -94,6 +97,7 @@ class _Layout:
             list(self._columns()),
             self._rows,
             self._absent,
+            [f"[{number}] -b {text}" for number, text in enumerate(self._long, 1)],
             list(dict.fromkeys(self._footnotes())),
             [advice.text, *advice.details] if advice else [],
             advice.use if advice else (),
@@ -104,12 +108,12 @@ class _Layout:
         against = self._against.get(row.id)
         return row.status == "mismatch", against.ratio if against else 1
 
-    def _title(self) -> str:
+    def _title(self) -> list[str]:
         settings = self._result.settings
         parts = [self._result.models[0].id, self._workload.id, counted(settings.threads, "thread")]
         if settings.concurrency > 1:
             parts.append(f"{settings.concurrency} requests at once")
-        return "   ".join(parts)
+        return parts
 
     def _about(self) -> Iterator[str]:
         model, workload = self._result.models[0], self._workload
@@ -194,7 +198,6 @@ class _Layout:
         return f"{first}{row.memory_mb.peak:.0f}"
 
     def _footnotes(self) -> Iterator[str]:
-        yield from (f"[{number}] -b {text}" for number, text in enumerate(self._long, 1))
         verdicts = {comparison.verdict for comparison in self._against.values()}
         if legend := [words for verdict, words in LEGEND.items() if verdict in verdicts]:
             yield "   ".join(legend)

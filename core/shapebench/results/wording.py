@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from shapebench.results.document import Comparison, Quality, Row
+from shapebench.results.document import Change, Comparison, Quality, Row
 
 MARKS = {"same": " =", "inconclusive": " ?"}
 
@@ -18,6 +18,11 @@ class Listing:
     lines: Sequence[Sequence[str]]
     numeric: Collection[int] = ()
     notes: Sequence[str] = ()
+
+
+def changes_listing(changes: Sequence[Change]) -> Listing:
+    lines = [[c.subject, c.aspect, c.text, "FAILS" * c.fails] for c in changes]
+    return Listing("The gate", ["row", "aspect", "change", "gate"], lines)
 
 
 def figure(value: float | None) -> str:

@@ -23,6 +23,7 @@ from shapebench.testing.harness import (
     may_decline,
     parse,
 )
+from shapebench.workers.messages import ListCandidates, RunProfiler
 
 BATCHES = (1, 4, 8, 16, 1)
 
@@ -140,8 +141,8 @@ class Conformance(Suite):
             raise AssertionError("it built an operator that does not exist")
 
     def test_tuning_candidates_are_valid_and_not_lossy(self, harness: Harness) -> None:
-        choice: registry.BackendSpec = harness.runtime.choice
-        for change in harness.call("builder", "candidates"):
+        choice: registry.BackendSpec = harness.runtime.spec
+        for change in harness.call("builder", ListCandidates()):
             precision = choice.changed(change).create().precision
             assert precision == harness.runtime.precision, f"the candidate {change} is lossy"
 
@@ -150,11 +151,11 @@ class Conformance(Suite):
         model.graph.node[0].name = "the product"
         artifact = harness.build(model)
         harness.load(artifact, [{"x": x}])
-        kernels = harness.call("runner", "profile", artifact=artifact, calls=3)
+        kernels = harness.call("runner", RunProfiler(artifact, calls=3))
         if kernels is None:
             pytest.skip("it has no profiler")
-        assert sum(kernel["ms"] for kernel in kernels) > 0, "its kernels take no time"
-        names = {name for kernel in kernels for name in kernel["nodes"]}
+        assert sum(kernel.ms for kernel in kernels) > 0, "its kernels take no time"
+        names = {name for kernel in kernels for name in kernel.nodes}
         assert names <= {"the product"}, f"the job has no such nodes: {names}"
 
     @pytest.mark.parametrize("threads", [1, 2])
@@ -165,7 +166,7 @@ class Conformance(Suite):
         artifact = harness.build(model)
         harness.check(artifact, [({"x": x}, {"y": want})])
         notes = harness.load(artifact, [{"x": x}])
-        assert (notes["threads"] or 1) <= threads, f"it reports {notes['threads']} threads"
+        assert (notes.threads or 1) <= threads, f"it reports {notes.threads} threads"
         busy = harness.busy_threads()
         assert busy <= threads, f"{busy} threads were at work at once, with a limit of {threads}"
 
@@ -193,9 +194,9 @@ class Conformance(Suite):
         self._check_program(harness, programs.DEPLOYED, kept)
 
     def test_the_example_runs_without_shapebench(self, harness: Harness, kept: Path) -> None:
-        if type(harness.runtime.choice.create()).example is Backend.example:
+        if type(harness.runtime.spec.create()).example is Backend.example:
             pytest.skip("it writes no example")
-        adapter = harness.runtime.choice.target.partition(":")[0].partition(".")[0]
+        adapter = harness.runtime.spec.target.partition(":")[0].partition(".")[0]
         self._check_program(harness, programs.STANDALONE, kept, adapter)
 
     def _check_program(self, harness: Harness, program: str, *arguments: Any) -> None:

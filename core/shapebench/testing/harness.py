@@ -1,9 +1,12 @@
 """Small graphs on one backend, built in one worker and run in another, as a table's rows are."""
 
+import atexit
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,19 +15,28 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from shapebench.arrays import Array, Arrays, save_sets
-from shapebench.backend import BuildJob, Feature, Resources, Unsupported
+from shapebench.arrays import Array, Arrays
+from shapebench.backend import BuildJob, Feature, Notes, Resources, Unsupported
 from shapebench.backends import registry
+from shapebench.backends.info import BackendInfo
 from shapebench.check.equivalence import Tolerance, compare, peak_error
+from shapebench.check.runner import NodeRunner
 from shapebench.deploy.manifest import Manifest, checksums_of
+from shapebench.experiment.graphs import adapt_graph
 from shapebench.graph import properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, canonicalize
 from shapebench.graph.interface import input_specs, output_specs
 from shapebench.graph.save import save
+from shapebench.hosts.local import LocalHost
 from shapebench.workers.client import Worker, WorkerError
+from shapebench.workers.drivers.closed_loop import TimeCalls
+from shapebench.workers.messages import Build, Load, LoadRequests
 from shapebench.workers.pool import WorkerPool
-from shapebench.workers.probe import BackendInfo, Survey
+from shapebench.workers.probe import probe_backends
+from shapebench.workers.protocol import Reply, Request
+
+TIMEOUT_S = 120
 
 Example = tuple[Mapping[str, Array], Mapping[str, Array]]
 """Inputs, and the outputs that they must give."""
@@ -41,14 +53,33 @@ def parse(text: str, opset: int = 18) -> onnx.ModelProto:
     return onnx.parser.parse_model(header + text)
 
 
+@dataclass(frozen=True)
+class _Graph:
+    model: ir.Model
+    opset: int
+    features: frozenset[Feature]
+
+
 def suited(
-    model: onnx.ModelProto, frozen: Mapping[str, Array], opsets: range, unroll_loops: bool = True
+    model: onnx.ModelProto,
+    frozen: Mapping[str, Array],
+    opsets: range,
+    features: frozenset[Feature] = frozenset(),
 ) -> ir.Model:
     """The graph as the core would hand it to a backend."""
-    graph = ir.from_proto(model)
-    opset = min(max(properties.opset(graph), opsets[0]), opsets[-1])
-    canonicalize(graph, Binding({}, frozen), FixSettings(unroll_loops=unroll_loops, opset=opset))
-    return graph
+
+    def fix(settings: FixSettings) -> _Graph:
+        canonicalize(graph := ir.from_proto(model), Binding({}, frozen), _node_runner(), settings)
+        return _Graph(graph, properties.opset(graph), properties.features(graph))
+
+    return adapt_graph(fix, features, opsets).model
+
+
+@cache
+def _node_runner() -> NodeRunner:
+    pool = WorkerPool(LocalHost(), TIMEOUT_S)
+    atexit.register(pool.__exit__)
+    return NodeRunner(pool)
 
 
 class Harness:
@@ -64,36 +95,36 @@ class Harness:
     def worker(self, role: str) -> Worker:
         """Workers serve many graphs, since some runtimes take seconds to import."""
         if role not in self._workers or self._workers[role].ended:
-            self._workers[role] = self.pool.start(self.runtime.choice, self.resources.threads)
+            self._workers[role] = self.pool.start(self.runtime.spec, self.resources.threads)
         return self._workers[role]
 
-    def call(self, role: str, op: str, **arguments: object) -> Any:
+    def call(self, role: str, request: Request[Reply]) -> Reply:
         with _plain_failures():
-            return self.worker(role).call(op, **arguments)
+            return self.worker(role).call(request)
 
     def build(
         self, model: str | onnx.ModelProto, frozen: Mapping[str, Array] | None = None, **job: Any
     ) -> Path:
         proto = parse(model) if isinstance(model, str) else model
-        unroll = Feature.LOOPS not in self.runtime.features
-        return self.build_suited(suited(proto, frozen or {}, self.runtime.opsets, unroll), **job)
+        graph = suited(proto, frozen or {}, self.runtime.opsets, self.runtime.features)
+        return self.build_suited(graph, **job)
 
     def build_suited(self, graph: ir.Model, **job: Any) -> Path:
         """The artifact, moved away from where it was built, and with its source deleted."""
         runtime, folder = self.runtime, self.pool.folder("build")
         save(graph, source := folder / "source.onnx")
         work = BuildJob(source, input_specs(graph), output_specs(graph), self.resources, **job)
-        self.call("builder", "build", job=work, out=folder / "built")
+        self.call("builder", Build(work, folder / "built"))
         if runtime.ahead_of_time:
             source.unlink()
         return (folder / "built").rename(folder / "moved")
 
-    def load(self, artifact: Path, requests: Sequence[Mapping[str, Array]] = ()) -> Any:
+    def load(self, artifact: Path, requests: Sequence[Mapping[str, Array]] = ()) -> Notes:
         """The session's notes. For a backend that only builds here, the test ends at this point."""
         if not self.runs:
             pytest.skip(f"built, but not run: {self.runtime.probe.problem}")
-        self.call("runner", "hold", requests=save_sets(self.pool.folder("requests"), requests))
-        return self.call("runner", "load", artifact=artifact)["notes"]
+        self.call("runner", LoadRequests(self.pool.put_sets([dict(each) for each in requests])))
+        return self.call("runner", Load(artifact)).notes
 
     def run(self, artifact: Path, inputs: Sequence[Mapping[str, Array]]) -> list[Arrays]:
         """Give one session each input set in turn."""
@@ -118,13 +149,13 @@ class Harness:
         one's CPU time would do. Linux shows which are ready to run, however few cores there are.
         """
         worker, counts = self.worker("runner"), []
-        worker.send("block", previous=0, requests=[0], seconds=1)
+        turn = worker.send(TimeCalls(0, (0,), seconds=1))
         for _ in range(150):
-            counts.append(_ready_threads(worker.pid))
+            counts.append(_ready_threads(worker.process.pid))
             time.sleep(0.005)
         with _plain_failures():
-            calls = worker.wait()
-        cores: int = round(calls["cpu_ns"] / calls["wall_ns"])
+            calls = turn.result().calls
+        cores = round(calls.cpu_ns / calls.wall_ns)
         return max(cores, statistics.median_low(counts))
 
 
@@ -153,7 +184,9 @@ def _plain_failures() -> Iterator[None]:
     except WorkerError as error:
         if error.kind == "unsupported":
             raise Unsupported(str(error)) from None
-        raise AssertionError(f"{error.op} failed: {error}\n{error.log}") from None
+        raise AssertionError(
+            f"{type(error.request).__name__} failed: {error}\n{error.log}"
+        ) from None
 
 
 @contextmanager
@@ -175,8 +208,8 @@ class Suite:
     @pytest.fixture(scope="class")
     @classmethod
     def harness(cls) -> Iterator[Harness]:
-        with WorkerPool(timeout=120) as pool:
-            (runtime,) = Survey(pool, [registry.choose(cls.backend)]).answers()
+        with WorkerPool(LocalHost(), TIMEOUT_S) as pool:
+            (runtime,) = probe_backends(pool, [registry.choose(cls.backend)])
             probe = runtime.probe
             if not probe.can_build or (cls.runs and not probe.can_run):
                 pytest.fail(f"{cls.backend} is unavailable: {probe.problem}. {probe.remedy}", False)

@@ -1,136 +1,137 @@
 """The parent's side of one worker."""
 
 import contextlib
-import importlib.util
-import json
-import os
+import logging
 import queue
-import re
 import signal
-import sys
 import threading
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
-from shapebench.backends.registry import BackendSpec
-from shapebench.hosts.process import Process
-from shapebench.workers.protocol import encode
+from shapebench.hosts.host import Process
+from shapebench.workers.protocol import (
+    Fault,
+    FaultKind,
+    Reply,
+    Request,
+    decode_reply,
+    encode_request,
+)
 
-NO_TELEMETRY = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "OPENVINO_TELEMETRY_OPTOUT": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-}
-# A worker imports NumPy before any adapter can limit its threads.
-NUMPY_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 POLL_S = 0.1
 LOG_TAIL_BYTES = 4000
 
-Kind = Literal["usage", "unsupported", "failed"]
+logger = logging.getLogger(__name__)
 
 
 class WorkerError(Exception):
     """A request was declined, raised, crashed its worker or ran out of time."""
 
-    def __init__(self, kind: Kind, message: str, op: str = "", log: str = "") -> None:
-        super().__init__(message)
-        self.kind, self.op, self.log = kind, op, log
+    def __init__(self, fault: Fault, request: Request[Any] | None = None, log: str = "") -> None:
+        super().__init__(fault.message)
+        self.kind: FaultKind = fault.kind
+        self.request, self.log = request, log
+
+    @property
+    def status(self) -> Literal["unsupported", "failed"]:
+        """Of the row that it costs."""
+        return "unsupported" if self.kind == "unsupported" else "failed"
+
+
+class Pending(Generic[Reply]):
+    """A request that has been sent."""
+
+    def __init__(self, worker: "Worker", request: Request[Reply]) -> None:
+        self.request, self._worker = request, worker
+        self.answer: tuple[Reply] | WorkerError | None = None
+
+    def result(self) -> Reply:
+        """Wait for it. Raises the first error among the requests that were not yet waited for."""
+        self._worker.wait()
+        assert self.answer is not None
+        if isinstance(self.answer, WorkerError):
+            raise self.answer
+        return self.answer[0]
 
 
 class Worker:
-    """A fresh interpreter that serves one backend. `workers.service` has the requests."""
+    """A fresh interpreter that serves requests in the order in which they are sent."""
 
-    def __init__(self, choice: BackendSpec, threads: int, timeout: float, log: Path) -> None:
-        self._timeout, self._log = timeout, log
-        environment = os.environ | NO_TELEMETRY | dict.fromkeys(NUMPY_THREADS, str(threads))
-        self._process = Process(_command(choice), environment, log)
+    def __init__(self, name: str, process: Process, timeout: float, log: Path) -> None:
+        self.name, self.process, self.ended = name, process, False
+        self._timeout, self._log, self._logged = timeout, log, 0
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._pending: list[str] = []
+        self._pending: list[Pending[Any]] = []
         threading.Thread(target=self._read_replies, daemon=True).start()
-        self.send("use", choice=choice)
 
-    @property
-    def pid(self) -> int:
-        return self._process.child.pid
+    def call(self, request: Request[Reply]) -> Reply:
+        return self.send(request).result()
 
-    @property
-    def ended(self) -> bool:
-        return self._process.ended
-
-    def call(self, op: str, **arguments: object) -> Any:
-        self.send(op, **arguments)
-        return self.wait()
-
-    def send(self, op: str, **arguments: object) -> None:
+    def send(self, request: Request[Reply]) -> Pending[Reply]:
         """Start a request without waiting for it."""
-        self._pending.append(op)
-        stream = self._process.child.stdin
-        assert stream is not None
+        logger.debug("%s: %.200r", self.name, request)
+        self._pending.append(pending := Pending(self, request))
         with contextlib.suppress(OSError, ValueError):  # `wait` reports a worker that has died.
-            stream.write(encode({"op": op, "arguments": arguments}))
-            stream.flush()
+            self.process.stdin.write(encode_request(request))
+            self.process.stdin.flush()
+        return pending
 
-    def wait(self) -> Any:
-        """The result of the last request, or the first error among those not yet waited for."""
-        replies = []
+    def wait(self) -> None:
+        """Until all that was sent has been served. What follows an error shares it."""
+        error = None
         while self._pending:
-            op = self._pending.pop(0)
-            replies.append((op, self._next_reply(op)))
-        for op, reply in replies:
-            if "error" in reply:
-                raise WorkerError(reply["kind"], reply["error"], op, self._log_tail())
-        return replies[-1][1]["result"] if replies else None
-
-    def suspend(self) -> None:
-        self._process.suspend()
-
-    def resume(self) -> None:
-        self._process.resume()
+            pending = self._pending.pop(0)
+            reply = self._next_reply(pending.request)
+            self._forward_log()
+            if error is None and isinstance(reply, Fault):
+                logger.info("%s: %s: %s", self.name, reply.kind, reply.message)
+                error = WorkerError(reply, pending.request, self._log_tail())
+            pending.answer = error or (reply,)
+        if error:
+            raise error
 
     def end(self) -> None:
-        self._process.end()
+        self.process.end()
+        self.ended = True
+        self._forward_log()
 
     def _read_replies(self) -> None:
-        stream = self._process.child.stdout
-        assert stream is not None
-        with stream:
+        with self.process.stdout as stream:
             for line in stream:
                 self._replies.put(line)
 
-    def _next_reply(self, op: str) -> Any:
+    def _next_reply(self, request: Request[Reply]) -> Reply | Fault:
         # Counting short waits, not reading a clock, leaves a Ctrl-Z pause out of the deadline.
         waited = 0.0
         while waited < self._timeout:
-            status = self._process.child.poll()
-            try:
-                return json.loads(self._replies.get(timeout=POLL_S))
-            except queue.Empty:
-                waited += POLL_S
+            status = self.process.exit_status()
+            with contextlib.suppress(queue.Empty):
+                line = self._replies.get(timeout=POLL_S)
+                if line.endswith(b"\n"):  # Else it died in writing it.
+                    return decode_reply(request, line)
             if status is not None:
-                message = _death(status)
-                break
-        else:
-            message = f"no answer in {self._timeout:g} s (--timeout allows more)"
+                self.end()
+                return Fault("failed", _death(status))
+            waited += POLL_S
         self.end()
-        self._pending.clear()
-        raise WorkerError("failed", message, op, self._log_tail())
+        return Fault("timeout", f"no answer in {self._timeout:g} s (--timeout allows more)")
+
+    def _log_from(self, start: int) -> bytes:
+        with self._log.open("rb") as log:
+            log.seek(start)
+            return log.read()
 
     def _log_tail(self) -> str:
-        with self._log.open("rb") as log:
-            log.seek(max(0, self._log.stat().st_size - LOG_TAIL_BYTES))
-            return log.read().decode(errors="replace").strip()
+        start = max(0, self._log.stat().st_size - LOG_TAIL_BYTES)
+        return self._log_from(start).decode(errors="replace").strip()
 
-
-def _command(choice: BackendSpec) -> list[str]:
-    if choice.python is None:
-        # Without -P, a numpy.py in the user's folder would replace NumPy.
-        return [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
-    roots = {}
-    for package in ("shapebench", re.split("[.:]", choice.target)[0]):
-        if (spec := importlib.util.find_spec(package)) and spec.origin:
-            depth = 1 if spec.submodule_search_locations else 0
-            roots[package] = str(Path(spec.origin).parents[depth])
-    return [choice.python, "-I", "-u", str(Path(__file__).with_name("boot.py")), json.dumps(roots)]
+    def _forward_log(self) -> None:
+        """Between requests only, so that a runtime's prints never wake the parent in a timing."""
+        if logger.isEnabledFor(logging.DEBUG):
+            printed = self._log_from(self._logged)
+            self._logged += len(printed)
+            for line in printed.decode(errors="replace").splitlines():
+                logger.debug("%s printed: %s", self.name, line)
 
 
 def _death(status: int) -> str:

@@ -1,10 +1,9 @@
 """A worker's main program. It needs only the standard library and NumPy."""
 
 import faulthandler
-import json
 import os
 import traceback
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 
 def private_streams() -> tuple[BinaryIO, BinaryIO]:
@@ -21,23 +20,21 @@ def main() -> None:
 
     from shapebench.backend import Unsupported
     from shapebench.errors import Error
-    from shapebench.workers.protocol import encode
-    from shapebench.workers.service import Service
+    from shapebench.workers.protocol import Fault, decode_request, encode_reply
+    from shapebench.workers.state import WorkerState
 
-    service = Service()
+    state = WorkerState()
     for line in requests:
-        request = json.loads(line)
-        reply: dict[str, Any]
         try:
-            reply = {"result": getattr(service, request["op"])(**request["arguments"])}
+            reply = decode_request(line).serve(state)
         except Unsupported as error:
-            reply = {"kind": "unsupported", "error": str(error)}
+            reply = Fault("unsupported", str(error))
         except Error as error:
-            reply = {"kind": "usage", "error": str(error)}
+            reply = Fault("usage", str(error))
         except Exception as error:
             traceback.print_exc()
-            reply = {"kind": "failed", "error": str(error).strip() or type(error).__name__}
-        replies.write(encode(reply))
+            reply = Fault("failed", str(error).strip() or type(error).__name__)
+        replies.write(encode_reply(reply))
         replies.flush()
 
 

@@ -1,4 +1,4 @@
-"""All the workers and scratch files of one command."""
+"""All the workers and scratch files of one command on one host."""
 
 import itertools
 import shutil
@@ -12,9 +12,18 @@ from typing import Self, TypeVar
 
 from shapebench.arrays import Arrays, load_sets, save_sets
 from shapebench.backends.registry import BackendSpec
+from shapebench.hosts.host import Host
 from shapebench.workers.client import Worker, WorkerError
+from shapebench.workers.messages import Compute, Load, UseBackend
+from shapebench.workers.protocol import Fault, Request
 
-DEFAULT_TIMEOUT_S = 600.0
+NO_TELEMETRY = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+# A worker imports NumPy before any adapter can limit its threads.
+NUMPY_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -23,8 +32,8 @@ Outcome = TypeVar("Outcome")
 class WorkerPool:
     """Leaving the `with` block, in any way, ends every worker and removes every scratch file."""
 
-    def __init__(self, timeout: float = DEFAULT_TIMEOUT_S) -> None:
-        self.timeout = timeout
+    def __init__(self, host: Host, timeout: float) -> None:
+        self.host, self.timeout = host, timeout
         self._scratch = Path(tempfile.mkdtemp(prefix="shapebench-"))
         self._numbers = itertools.count()
         self._workers: set[Worker] = set()
@@ -44,23 +53,44 @@ class WorkerPool:
         path.mkdir()
         return path
 
-    def compute(self, worker: Worker, sets: Sequence[Arrays]) -> list[Arrays]:
+    def put_sets(self, sets: Sequence[Arrays]) -> Path:
+        return self.host.put(save_sets(self.folder("sets"), sets))
+
+    def compute(
+        self,
+        worker: Worker,
+        sets: Sequence[Arrays],
+        request: Callable[[Path, Path], Request[None]] = Compute,
+    ) -> list[Arrays]:
         """The outputs of the artifact that a worker has loaded, for each input set."""
         folder = self.folder("compute")
         try:
-            worker.call("compute", inputs=save_sets(folder / "in", sets), out=folder / "out")
+            with self.host.receive(folder / "out") as out:
+                worker.call(request(self.host.put(save_sets(folder / "in", sets)), out))
             return load_sets(folder / "out")
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def start(self, choice: BackendSpec, threads: int = 1) -> Worker:
+    def run_artifact(
+        self, backend: BackendSpec, artifact: Path, threads: int, sets: Sequence[Arrays]
+    ) -> list[Arrays]:
+        """The same, in a fresh worker."""
+        with self.worker(backend, threads) as worker:
+            worker.send(Load(self.host.put(artifact)))
+            return self.compute(worker, sets)
+
+    def start(self, backend: BackendSpec, threads: int = 1) -> Worker:
+        variables = NO_TELEMETRY | dict.fromkeys(NUMPY_THREADS, str(threads))
         with self._lock:
             if self.closed:
-                raise WorkerError("failed", "interrupted")
-            log = self._scratch / f"{next(self._numbers)}.log"
-            worker = Worker(choice, threads, self.timeout, log)
+                raise WorkerError(Fault("failed", "interrupted"))
+            number = next(self._numbers)
+            log = self._scratch / f"{number}.log"
+            process = self.host.spawn(backend, variables, log)
+            worker = Worker(f"worker {number} ({backend})", process, self.timeout, log)
             self._workers.add(worker)
-            return worker
+        worker.send(UseBackend(backend))
+        return worker
 
     def stop(self, worker: Worker) -> None:
         worker.end()
@@ -68,8 +98,8 @@ class WorkerPool:
             self._workers.discard(worker)
 
     @contextmanager
-    def worker(self, choice: BackendSpec, threads: int = 1) -> Iterator[Worker]:
-        worker = self.start(choice, threads)
+    def worker(self, backend: BackendSpec, threads: int = 1) -> Iterator[Worker]:
+        worker = self.start(backend, threads)
         try:
             yield worker
         finally:

@@ -1,39 +1,59 @@
 """What passes between the parent and a worker: lines of JSON, and arrays as `.npy` files.
 
-A request is `{"op": name, "arguments": {...}}`, for a method of `workers.service.Service`.
-A reply is `{"result": ...}`, or `{"error": message, "kind": "usage" | "unsupported" | "failed"}`.
+A request is `{"type": "module:Class", "fields": {...}}`. A reply is `{"result": ...}`, or
+`{"fault": {...}}`. The parent builds a reply only as the type that its request declares.
 """
 
-import dataclasses
+import importlib
 import json
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+import typing
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
 
-import numpy as np
+from shapebench.serialization import from_json, to_json
+from shapebench.workers.state import WorkerState
 
-from shapebench.backend import BuildJob, Resources
-from shapebench.deploy.manifest import specs_from
-
-
-def encode(message: Mapping[str, Any]) -> bytes:
-    def plain(value: Any) -> Any:
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return dataclasses.asdict(value)
-        if isinstance(value, Mapping):
-            return dict(value)
-        return value.item() if isinstance(value, np.generic) else str(value)
-
-    return json.dumps(message, default=plain).encode() + b"\n"
+Reply = TypeVar("Reply")
+FaultKind = Literal["usage", "unsupported", "failed", "timeout"]
 
 
-def job_from(document: Mapping[str, Any]) -> BuildJob:
-    return BuildJob(
-        model=Path(document["model"]),
-        inputs=specs_from(document["inputs"]),
-        outputs=specs_from(document["outputs"]),
-        resources=Resources(**document["resources"]),
-        ranges={n: (tuple(low), tuple(high)) for n, (low, high) in document["ranges"].items()},
-        value_ranges={n: (low, high) for n, (low, high) in document["value_ranges"].items()},
-        cache=Path(document["cache"]) if document["cache"] else None,
-    )
+class Request(ABC, Generic[Reply]):
+    """A frozen dataclass. The parent makes it, and the worker serves it."""
+
+    @abstractmethod
+    def serve(self, state: WorkerState) -> Reply: ...
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: FaultKind
+    message: str
+
+
+def encode_request(request: Request[Any]) -> bytes:
+    kind = type(request)
+    return _line({"type": f"{kind.__module__}:{kind.__name__}", "fields": request})
+
+
+def decode_request(line: bytes) -> Request[Any]:
+    message = json.loads(line)
+    module, _, name = message["type"].partition(":")
+    kind: type[Request[Any]] = getattr(importlib.import_module(module), name)
+    return from_json(kind, message["fields"])
+
+
+def encode_reply(reply: object) -> bytes:
+    return _line({"fault" if isinstance(reply, Fault) else "result": reply})
+
+
+def decode_reply(request: Request[Reply], line: bytes) -> Reply | Fault:
+    message = json.loads(line)
+    if "fault" in message:
+        return from_json(Fault, message["fault"])
+    kind: type[Reply] = typing.get_args(request.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+    return from_json(kind, message["result"])
+
+
+def _line(message: object) -> bytes:
+    return to_json(message).encode() + b"\n"

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import tiny
 from shapebench import Error
+from shapebench.config.syntax import parse_assignments, parse_dims, parse_shapes
 from shapebench.inputs.plan import InputPlan, LoadedModel
 from shapebench.inputs.source import find
-from shapebench.inputs.syntax import parse_assignments, parse_dims, parse_shapes
 
 ONE_INPUT = "g (float[?, 3, ?] x) => (float[?, 3, ?] y) { y = Relu(x) }"
 DECODER = """g (int64[batch, seq] input_ids, int64[batch, seq] attention_mask,

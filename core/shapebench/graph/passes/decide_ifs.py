@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from shapebench.findings.graph import FailingBranch
 from shapebench.graph.nodes import label, required
 from shapebench.graph.passes.editor import Editor, Replacement
 from shapebench.graph.shapes.control import branch_of, decision
@@ -21,10 +22,7 @@ def drop_doomed_branches(node: ir.Node, edit: Editor) -> Replacement:
     if node not in edit.state.failing_branches:
         return None
     fails_if, reason = edit.state.failing_branches[node]
-    edit.warnings.append(
-        f"One branch of {label(node)} cannot run at these shapes, so inputs that take it fail, as "
-        f"they do in the original. {reason} If an input picks the branch, --freeze it."
-    )
+    edit.warnings.append(FailingBranch(label(node), reason))
     failing = required(node) if fails_if else edit.add("Not", required(node))
     index = edit.add("Reshape", edit.add("Cast", failing, to=int(ir.DataType.INT64)), edit.ints([]))
     guarded = []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from shapebench.findings.finding import Finding
 from shapebench.graph.nodes import bodies
 from shapebench.graph.shapes.state import InferenceState
 
@@ -20,7 +21,7 @@ class Editor:
     def __init__(self, main: ir.Graph, state: InferenceState) -> None:
         self.main, self.state = main, state
         self.added: list[ir.Node] = []
-        self.warnings: list[str] = []
+        self.warnings: list[Finding] = []
 
     def add(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
         return self.add_many(op_type, 1, *inputs, **attributes)[0]

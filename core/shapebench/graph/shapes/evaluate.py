@@ -122,9 +122,7 @@ def _compute(node: ir.Node, arrays: list[Array], state: InferenceState) -> list[
     if kernel is None or dims is None or not is_static(dims) or "broadcast" in node.attributes:
         if ("declined", node) in state.memo:
             return None
-        if (found := run_alone(node, arrays, state.opsets)) is None or _is_disputed(
-            name, arrays, found
-        ):
+        if (found := run_alone(node, arrays, state)) is None or _is_disputed(name, arrays, found):
             state.memo["declined", node] = True
             return None
         return found

@@ -40,7 +40,7 @@ def try_out(node: ir.Node, state: InferenceState) -> list[Typed] | None:
     if key not in state.memo:
         pairs = zip(operands(node), known, strict=True)
         arrays = [_zeros(value, state) if array is None else array for value, array in pairs]
-        found = run_alone(node, arrays, state.opsets)
+        found = run_alone(node, arrays, state)
         state.memo[key] = found and [
             Typed(ir.TensorType(ir.DataType.from_numpy(array.dtype)), array.shape)
             for array in found

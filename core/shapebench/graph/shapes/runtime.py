@@ -1,7 +1,6 @@
 """Running one node alone on ONNX Runtime. `onnx.reference` is wrong too often to stand in."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -9,17 +8,14 @@ import onnx_ir as ir
 
 from shapebench.graph.nodes import Array, is_native, operands
 from shapebench.graph.shapes.schemas import schema
+from shapebench.graph.shapes.state import InferenceState
 
 _IR_VERSION = 10  # Enough for every type that a session can return to NumPy.
 
 
-def run_alone(
-    node: ir.Node, arrays: Sequence[Array], opsets: Mapping[str, int]
-) -> list[Array] | None:
+def run_alone(node: ir.Node, arrays: Sequence[Array], state: InferenceState) -> list[Array] | None:
     """The node's results. None if there is no such kernel, or if the node is at fault."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
+    opsets = state.opsets
     proto = ir.serde.serialize_node(node)
     proto.input[:] = [f"in{place}" if value else "" for place, value in enumerate(node.inputs)]
     proto.output[:] = [name and f"out{place}" for place, name in enumerate(proto.output)]
@@ -38,16 +34,4 @@ def run_alone(
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in proto.output if name)
     imports = [onnx.helper.make_opsetid(d, v) for d, v in opsets.items() if d in ("", node.domain)]
     model = onnx.ModelProto(ir_version=_IR_VERSION, graph=graph, opset_import=imports)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    options.log_severity_level = 4
-    try:
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-        )
-        found = session.run(None, feeds)
-    except Exception:  # Its errors share no base class.
-        return None
-    return list(map(np.array, found)) if all(isinstance(a, np.ndarray) for a in found) else None
+    return state.run_node(model.SerializeToString(), feeds)

@@ -1,7 +1,7 @@
 """What is known about each value of a graph."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,17 @@ SMALL = 1024
 SHAPE_LIKE = 64
 """Integer tensors of up to this many elements may hold symbolic sizes."""
 
+RunNode = Callable[[bytes, dict[str, Array]], list[Array] | None]
+"""Computes a model of one node on the reference runtime. None if that cannot be done."""
+
 
 class InferenceState:
     """Shapes and values, learned node by node. Types are kept on the values themselves."""
 
-    def __init__(self, opsets: Mapping[str, int], fold_limit: int) -> None:
+    def __init__(self, opsets: Mapping[str, int], fold_limit: int, run_node: RunNode) -> None:
         self.opsets = opsets
         self.fold_limit = fold_limit
+        self.run_node = run_node
         self.symbols = Symbols()
         self.shapes: dict[ir.Value, Dims | None] = {}
         """Of a sequence, the shape that all its tensors have, if that is static."""

@@ -18,12 +18,12 @@ def junit(results: Sequence[Result]) -> str:
         name = ", ".join(model.id for model in result.models if model.role == "subject")
         name = name or result.rows[0].model
         suite = SubElement(root, "testsuite", name=name, timestamp=result.created)
-        left = list(result.failures)
+        left = [each for each in result.findings if each.level == "failure"]
         for row in result.rows:
-            own = [failure for failure in left if failure.startswith(f"{row.id}: ")]
-            left = [failure for failure in left if failure not in own]
-            _row_case(suite, row, own)
-        _case(suite, name, "the run as a whole", left + ["interrupted"] * (not result.complete))
+            _row_case(suite, row, [each.text for each in left if each.subject == row.id])
+            left = [each for each in left if each.subject != row.id]
+        others = [each.text for each in left]
+        _case(suite, name, "the run as a whole", others + ["interrupted"] * (not result.complete))
         _count(suite)
     _count(root)
     ElementTree.indent(root)

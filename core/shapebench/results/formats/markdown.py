@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from shapebench.results.document import Document, Result
 from shapebench.results.suite import parts_of, summary
 from shapebench.results.table import Section, sections, why_absent
-from shapebench.results.wording import Listing
+from shapebench.results.wording import Listing, changes_listing
 
 # Not only markup: GitHub also makes links of `@name`, `#12`, `www.` and `://`, and emoji of `:x:`.
 SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$!#@:]|(?<=www)\.|^[-+=]|(?<=^\d)[.)]", re.IGNORECASE)
@@ -50,13 +50,13 @@ def _bullets(lines: Sequence[str], lead: str = "") -> str:
 
 def _section(section: Section) -> Iterator[str]:
     columns = section.columns
-    yield f"### {plain(section.title.replace('   ', ' · '))}"
+    yield f"### {plain(' · '.join(section.title))}"
     yield plain(" ".join(section.about))
     cells = [[column.cell(row) for column in columns] for row in section.rows]
     yield _table([[c.title for c in columns], *cells], [c.numeric for c in columns])
     if section.advice:
         yield f"**{plain(section.advice[0])}** {plain(' '.join(section.advice[1:]))}".strip()
-    yield _bullets([*map(why_absent, section.absent), *section.footnotes])
+    yield _bullets([*map(why_absent, section.absent), *section.keys, *section.footnotes])
     for listing in section.listings:
         yield from _listing(listing)
 
@@ -69,8 +69,8 @@ def _listing(listing: Listing) -> Iterator[str]:
 
 
 def _closing(document: Document) -> Iterator[str]:
-    changes = [[c.subject, c.aspect, c.text, "FAILS" * c.fails] for c in document.changes]
-    yield _table([["row", "aspect", "change", "gate"], *changes], [False] * 4)
+    changes = changes_listing(document.changes)
+    yield _table([changes.headers, *changes.lines], [False] * len(changes.headers))
     yield _bullets(document.notes)
     yield _bullets(document.warnings, "**Warning:** ")
     yield _bullets(document.failures, "**Failed:** ")

@@ -14,7 +14,7 @@ from shapebench.results.formats.html import figures
 from shapebench.results.formats.html.markup import document, tag
 from shapebench.results.suite import parts_of, summary
 from shapebench.results.table import Section, sections, why_absent
-from shapebench.results.wording import Listing
+from shapebench.results.wording import Listing, changes_listing
 
 ASSETS = ("style.css", "sort.js")
 
@@ -63,15 +63,14 @@ def _result(result: Result) -> Iterator[Element | None]:
     yield figures.sweep_figure(result)
     for section in sections(result):
         yield tag("section", _section(result, section))
-    changes = [[c.subject, c.aspect, c.text, "FAILS" * c.fails] for c in result.changes]
-    if changes:
-        yield from _listing(Listing("The gate", ["row", "aspect", "change", "gate"], changes))
+    if result.changes:
+        yield from _listing(changes_listing(result.changes))
     yield _list(result.warnings, "warning")
     yield _list(result.notes, "quiet")
 
 
 def _section(result: Result, section: Section) -> Iterator[Element | None]:
-    yield tag("h2", " · ".join(section.title.split("   ")[1:]))
+    yield tag("h2", " · ".join(section.title[1:]))
     if section.advice:
         text, *details = section.advice
         yield tag("div", tag("strong", text), (tag("p", each) for each in details), class_="advice")
@@ -84,7 +83,7 @@ def _section(result: Result, section: Section) -> Iterator[Element | None]:
             [place for place, column in enumerate(columns) if column.numeric],
             [row.status + " chosen" * (row.id in section.chosen) for row in section.rows],
         )
-    yield _list([*map(why_absent, section.absent), *section.footnotes], "quiet")
+    yield _list([*map(why_absent, section.absent), *section.keys, *section.footnotes], "quiet")
     yield from figures.workload_figures(result, section.rows)
     for each in section.listings:
         yield from _listing(each)

@@ -1,0 +1,102 @@
+"""The gate between two saved results."""
+
+from collections.abc import Callable, Iterator
+
+from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.gate import change, over_limits, regressions, row_changes
+from shapebench.analysis.noise import sensitivity
+from shapebench.analysis.ratios import apply_holm, unpaired
+from shapebench.config.gate import GateConfig
+from shapebench.errors import listing
+from shapebench.findings.finding import Caveat, Finding
+from shapebench.findings.gate import (
+    DriftAllowed,
+    HardwareChanged,
+    IncompleteRun,
+    NoRowInCommon,
+    SettingChanged,
+    VersionChanged,
+)
+from shapebench.results.document import USABLE, Aspect, Result, Row
+
+Key = Callable[[Row], object]
+
+# From strict to loose: the precision may have changed, and a new export may have a new name.
+MATCHES: tuple[Key, ...] = (
+    lambda row: (row.id, row.host),
+    lambda row: row.id,
+    lambda row: (row.model, row.name, row.workload),
+    lambda row: (row.name, row.workload),
+)
+
+
+def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -> Analysis:
+    pairs, vanished, added = _match(before, after)
+    timed = [unpaired(new, old, drift) for new, old in pairs if new.launches and old.launches]
+    comparisons = apply_holm(timed)
+    timings = {(t.row.id, t.row.host): found for t, found in zip(timed, comparisons, strict=True)}
+    changes = [
+        each
+        for new, old in pairs
+        for each in row_changes(new, old, timings.get((new.id, new.host)), gate)
+    ]
+    for row in vanished:
+        was_usable = row.status in USABLE
+        changes.append(change(row.id, "status", row.status, None, "vanished", was_usable, gate))
+    for row in added:
+        aspect: Aspect = "outputs" if row.status == "mismatch" else "status"
+        text = f"a new row: {row.status}"
+        changes.append(change(row.id, aspect, None, row.status, text, aspect == "outputs", gate))
+    findings: list[Finding] = [
+        *regressions(changes),
+        *(excess for row in _own_rows(after) for excess in over_limits(row, gate)),
+        *([] if pairs else [NoRowInCommon()]),
+        *sensitivity(comparisons),
+        DriftAllowed(drift),
+        *_differences(before, after, pairs),
+    ]
+    return Analysis(comparisons, changes=changes, findings=findings)
+
+
+def _own_rows(result: Result) -> list[Row]:
+    baselines = {model.id for model in result.models if model.role == "baseline"}
+    return [row for row in result.rows if row.model not in baselines]
+
+
+def _match(before: Result, after: Result) -> tuple[list[tuple[Row, Row]], list[Row], list[Row]]:
+    """New rows with their old ones; then the old and the new rows that are left over."""
+    olds, news, pairs = _own_rows(before), _own_rows(after), []
+    one_model_each = all(len({row.model for row in rows}) == 1 for rows in (olds, news))
+    for key in MATCHES if one_model_each else MATCHES[:-1]:
+        for ours in list(news):
+            found = [place for place, theirs in enumerate(olds) if key(theirs) == key(ours)]
+            if len(found) == 1 and sum(key(other) == key(ours) for other in news) == 1:
+                pairs.append((ours, olds.pop(found[0])))
+                news.remove(ours)
+    return pairs, olds, news
+
+
+def _differences(before: Result, after: Result, pairs: list[tuple[Row, Row]]) -> Iterator[Caveat]:
+    """What else changed, and may explain a change that would be blamed on the model."""
+
+    def hardware(result: Result) -> str:
+        return listing(sorted({f"{host.cpu} ({host.cores} cores)" for host in result.hosts}))
+
+    def instructions(result: Result) -> set[tuple[str, ...]]:
+        return {tuple(host.instruction_sets) for host in result.hosts}
+
+    if hardware(before) != hardware(after) or instructions(before) != instructions(after):
+        yield HardwareChanged(hardware(before), hardware(after))
+    for name in ("threads", "concurrency"):
+        if (was := getattr(before.settings, name)) != (now := getattr(after.settings, name)):
+            yield SettingChanged(name, was, now)
+    for ours, theirs in pairs:
+        for was, now in ((theirs.version, ours.version), (theirs.device, ours.device)):
+            if was and now and was != now:
+                yield VersionChanged(ours.backend, was, now)
+    for name, was in before.hosts[0].packages.items():
+        if (now := after.hosts[0].packages.get(name, was)) != was:
+            yield VersionChanged(name, was, now)
+    for word, result in (("old", before), ("new", after)):
+        if not result.complete:
+            yield IncompleteRun(word)

@@ -1,0 +1,15 @@
+"""What a run's rows amount to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shapebench.findings.finding import Finding
+from shapebench.results.document import Change, Comparison, Recommendation
+
+
+@dataclass(frozen=True)
+class Analysis:
+    comparisons: Sequence[Comparison] = ()
+    recommendations: Sequence[Recommendation] = ()
+    changes: Sequence[Change] = ()
+    findings: Sequence[Finding] = ()

@@ -1,0 +1,188 @@
+"""Putting the result document together."""
+
+import datetime
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.noise import noise_warnings
+from shapebench.analysis.summary import first_sights
+from shapebench.backends import reference
+from shapebench.config.timing import TimingConfig
+from shapebench.experiment.build import CanonicalGraph
+from shapebench.experiment.cases import ModelWorkload, subject_cases
+from shapebench.experiment.context import RunContext
+from shapebench.experiment.graphs import GraphSpec
+from shapebench.experiment.rows import RowSpec
+from shapebench.files import MB, sha256
+from shapebench.findings.finding import Finding, records
+from shapebench.findings.inputs import NoSecondShape
+from shapebench.findings.rows import ModelFailed
+from shapebench.findings.timing import RunInterrupted
+from shapebench.graph import properties
+from shapebench.hosts.host import HostInfo
+from shapebench.inputs.model import LoadedModel
+from shapebench.inputs.signature import Signature
+from shapebench.measure.samples import GroupSamples
+from shapebench.results import document
+from shapebench.results.document import Result, Row, finding_fields
+
+DIAGNOSABLE = ("build", "load", "warm-up", "check")
+
+Graphs = Mapping[GraphSpec, CanonicalGraph]
+
+
+def assemble(
+    context: RunContext,
+    timing: TimingConfig,
+    cases: Sequence[ModelWorkload],
+    graphs: Graphs,
+    groups: Sequence[GroupSamples],
+    rows: Mapping[str, Row],
+    analysis: Analysis,
+    complete: bool = True,
+) -> Result:
+    host, config, resources = context.pool.host.describe(), context.config, context.resources
+    specs = {key: row.row.spec for group in groups for key, row in group.rows.items()}
+    findings = [
+        *([] if complete else [RunInterrupted()]),
+        *preparation_findings(context, cases, graphs),
+        *analysis.findings,
+        *noise_warnings(groups, rows.values(), resources.threads, host.cores),
+    ]
+    return Result(
+        created=_now(),
+        complete=complete,
+        settings=document.Settings(
+            threads=resources.threads,
+            concurrency=resources.concurrency,
+            launches=timing.launches,
+            blocks=timing.blocks,
+            block_ms=timing.block_s * 1e3,
+            seed=timing.seed,
+            timeout_s=config.timeout,
+            reference=str(context.reference.backend),
+            tolerance=config.tolerance,
+        ),
+        hosts=[_host(host)],
+        models=[_model(model) for model in dict.fromkeys(case.model for case in cases)],
+        workloads=[_workload(group, cases, graphs, context.plan.signature) for group in groups],
+        rows=[_with_remedy(row, specs[key], context) for key, row in rows.items()],
+        comparisons=list(analysis.comparisons),
+        recommendations=list(analysis.recommendations),
+        changes=list(analysis.changes),
+        **finding_fields(records(findings)),
+    )
+
+
+def preparation_findings(
+    context: RunContext, cases: Sequence[ModelWorkload], graphs: Graphs
+) -> Iterator[Finding]:
+    yield from context.plan.findings()
+    for case in cases:
+        made = (graphs[spec] for spec in case.graphs.values() if spec in graphs)
+        yield from (finding for graph in made for finding in graph.findings)
+        if "dynamic" in case.graphs and case.workload.traffic.fixed and not case.second:
+            yield NoSecondShape(case.model.label, case.id)
+
+
+def nothing_measured(label: str, problem: str, host: HostInfo) -> Result:
+    """For a model of a suite that could not be run: one failed row."""
+    blank = dict.fromkeys(("workload", "backend", "precision"), "")
+    row = {"id": label, "model": label, "host": host.id, "threads": 0, "build": "original"}
+    failure = {"status": "failed", "stage": "model", "problem": problem}
+    zeros = dict.fromkeys(("launches", "blocks", "block_ms", "seed", "timeout_s"), 0)
+    settings = zeros | {"threads": 1, "concurrency": 1, "reference": ""}
+    return Result(
+        created=_now(),
+        settings=document.Settings.model_validate(settings),
+        hosts=[_host(host)],
+        models=[],
+        workloads=[],
+        rows=[Row.model_validate(blank | row | failure)],
+        **finding_fields(records([ModelFailed(problem, subject=label)])),
+    )
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def _host(host: HostInfo) -> document.Host:
+    return document.Host(**vars(host))
+
+
+def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
+    at_fault = row.status == "mismatch" or (row.status == "failed" and row.stage in DIAGNOSABLE)
+    if row.remedy or not at_fault or row.build == "bundle":
+        return row
+    model, tolerance = spec.case.model, context.config.tolerance
+    flags = ["-b", str(spec.backend.spec), "--threads", str(context.resources.threads)]
+    flags += ["--dynamic"] * (spec.build == "dynamic")
+    flags += ["--precision", model.variant or ""] * model.converted
+    flags += ["--tolerance", str(tolerance)] * (tolerance is not None)
+    if context.reference.backend != reference.unoptimized():
+        flags += ["--reference", str(context.reference.backend)]
+    command = context.plan.command(model, "diagnose", *flags)
+    return row.model_copy(update={"remedy": f"To find where: {command}"})
+
+
+def _model(model: LoadedModel) -> document.Model:
+    own, *others = map(sha256, model.files)
+    return document.Model(
+        id=model.label,
+        source=model.source.text,
+        sha256=hashlib.sha256("".join([own, *others]).encode()).hexdigest() if others else own,
+        size_mb=model.size / MB,
+        precision=model.precision,
+        nodes=properties.count_nodes(model.ir),
+        role=model.role,
+    )
+
+
+def _workload(
+    group: GroupSamples, cases: Sequence[ModelWorkload], graphs: Graphs, signature: Signature
+) -> document.Workload:
+    traffic = group.workload.traffic
+    subject = subject_cases(cases)[traffic.id]
+    golden = any(sample.expected for sample in group.workload.checks)
+    specs = [spec for case in cases if case.id == traffic.id for spec in case.graphs.values()]
+    return document.Workload(
+        id=traffic.id,
+        model=subject.model.label,
+        kind=traffic.kind,
+        shapes={n: list(s) for n, s in traffic.fixed.shapes.items()} if traffic.fixed else None,
+        items=subject.items,
+        data="golden" if golden else "given" if traffic.samples else "generated",
+        checked_sets=len(subject.reference.inputs),
+        graphs=[
+            document.Graph(
+                model=spec.model.label,
+                build=spec.kind,
+                nodes=graphs[spec].report.nodes_after,
+                blockers=list(graphs[spec].report.blockers),
+                sha256=graphs[spec].sha256,
+            )
+            for spec in specs
+            if spec in graphs
+        ],
+        mix=_mix(group, signature),
+        second_shape=subject.second.label if subject.second else None,
+    )
+
+
+def _mix(group: GroupSamples, signature: Signature) -> document.Mix | None:
+    if group.driver.replayed is None:
+        return None
+    replayed = [group.workload.requests[place] for place in group.driver.replayed]
+    traffic = group.workload.traffic
+    there = traffic.distinct / traffic.total if traffic.distinct and traffic.total else None
+    return document.Mix(
+        requests=len(replayed),
+        shapes=len({tuple(array.shape for array in feeds.values()) for feeds in replayed}),
+        first_sights=float(first_sights(group).mean()),
+        smallest=signature.label(traffic.extremes[0]),
+        largest=signature.label(traffic.extremes[1]),
+        source_requests=traffic.total,
+        source_first_sights=there,
+    )

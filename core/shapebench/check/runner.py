@@ -1,0 +1,94 @@
+"""Running ONNX files as they are, and single nodes, in workers that serve many in turn."""
+
+import functools
+import logging
+import shutil
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shapebench.arrays import Array, Arrays
+from shapebench.backend import BuildJob, Resources
+from shapebench.backends import reference
+from shapebench.backends.registry import BackendSpec
+from shapebench.errors import Error
+from shapebench.inputs.model import ModelFile
+from shapebench.workers.client import Worker, WorkerError
+from shapebench.workers.messages import Build, ImportRuntime, Load, Unload
+from shapebench.workers.pool import WorkerPool
+from shapebench.workers.reference_tools import RunNode
+
+logger = logging.getLogger(__name__)
+
+
+class ModelRunner:
+    """The last file stays loaded, so that running it again goes on in the same session."""
+
+    def __init__(
+        self, pool: WorkerPool, backend: BackendSpec | None = None, threads: int = 1
+    ) -> None:
+        """The backend is by default ONNX Runtime, unoptimized."""
+        self.pool, self._backend, self._threads = pool, backend, threads
+        self._worker: Worker | None = None
+        self._loaded: tuple[ModelFile, Path] | None = None
+
+    @functools.cached_property
+    def backend(self) -> BackendSpec:
+        return self._backend or reference.unoptimized()
+
+    def start(self) -> Worker:
+        """Call it early: the worker imports its runtime while the caller goes on."""
+        if self._worker is None or self._worker.ended:
+            self._worker, self._loaded = self.pool.start(self.backend, self._threads), None
+            self._worker.send(ImportRuntime())
+        return self._worker
+
+    def run(self, model: ModelFile, sets: Sequence[Arrays]) -> list[Arrays]:
+        """The outputs for each input set. Raises `WorkerError`."""
+        worker = self.start()
+        if self._loaded is None or self._loaded[0] is not model:
+            self._load(worker, model)
+        return self.pool.compute(worker, sets)
+
+    def close(self) -> None:
+        """Free its memory. It starts again if it is needed after all."""
+        if self._worker:
+            self.pool.stop(self._worker)
+
+    def _load(self, worker: Worker, model: ModelFile) -> None:
+        earlier, self._loaded = self._loaded, None
+        worker.call(Unload())
+        if earlier:
+            shutil.rmtree(earlier[1], ignore_errors=True)
+        host, folder = self.pool.host, self.pool.folder("reference")
+        resources = Resources(self._threads)
+        job = BuildJob(host.put(model.path), model.inputs, model.outputs, resources, model.ranges)
+        with host.receive(folder) as there:
+            worker.call(Build(job, there))
+        worker.call(Load(host.put(folder)))
+        self._loaded = model, folder
+
+
+class NodeRunner:
+    """For folding and inference. `onnx.reference` is wrong too often to stand in."""
+
+    def __init__(self, pool: WorkerPool) -> None:
+        self._runner, self._lock = ModelRunner(pool), threading.Lock()
+
+    def __call__(self, model: bytes, feeds: Arrays) -> list[Array] | None:
+        """A node that crashes the runtime stays in the graph, like one that it refuses."""
+        pool, inputs = self._runner.pool, {"": np.frombuffer(model, np.uint8), **feeds}
+        try:
+            with self._lock:
+                found = pool.compute(self._runner.start(), [inputs], RunNode)
+        except WorkerError as error:
+            if error.kind == "timeout" or pool.closed:
+                raise Error(f"ONNX Runtime did not finish computing a node: {error}") from error
+            logger.info("A node could not be computed: %s", error)
+            return None
+        return list(found[0].values()) if found else None
+
+    def close(self) -> None:
+        self._runner.close()

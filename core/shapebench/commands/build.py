@@ -1,0 +1,161 @@
+"""`shapebench build`: one artifact to keep, with all that is needed to run it without us."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from shapebench.analysis.assemble import preparation_findings
+from shapebench.analysis.quality import quality_of
+from shapebench.artifacts.example import example_program
+from shapebench.backends import registry
+from shapebench.check.checker import CheckResult, overall
+from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_reference
+from shapebench.config.inputs import InputConfig
+from shapebench.config.keywords import File, InputKeywords, refuse_unknown
+from shapebench.config.models import ModelsConfig
+from shapebench.config.quality import QualityThresholds
+from shapebench.deploy.manifest import FILES, MANIFEST
+from shapebench.errors import Error
+from shapebench.experiment.build import Builder
+from shapebench.experiment.cases import ModelWorkload, prepare_cases
+from shapebench.experiment.context import RunContext, open_context
+from shapebench.experiment.precision import convert_last
+from shapebench.experiment.problems import NotBuilt, Problem
+from shapebench.experiment.rows import BuiltRow, RowSpec, build_rows
+from shapebench.files import check_replaceable, replacing_folder
+from shapebench.findings.backends import BackendRemark
+from shapebench.findings.finding import Finding, FindingRecord, records
+from shapebench.findings.precision import LossyArtifact
+from shapebench.findings.rows import NotVerified
+from shapebench.inputs.data import write_sets
+from shapebench.measure.lossy import lossy_outputs
+from shapebench.progress import Progress, silent
+from shapebench.results.document import Status
+from shapebench.results.wording import quality_text
+from shapebench.workers.client import WorkerError
+from shapebench.workers.messages import Load, WriteExample
+
+EXAMPLE, INPUTS = "example.py", "inputs.npz"
+CONTENTS = (MANIFEST, FILES, EXAMPLE, INPUTS, "model.onnx", "model.onnx.data", "__pycache__")
+
+
+@dataclass(frozen=True)
+class Built:
+    path: Path
+    status: Status
+    """`ok` or `unverified` by its check against the reference, or `built` if it cannot run here."""
+    error: float | None
+    notes: tuple[str, ...]
+    findings: tuple[FindingRecord, ...] = ()
+
+
+def build(
+    model: File,
+    *,
+    backend: str,
+    out: File,
+    precision: str | None = None,
+    threads: int | None = None,
+    reference: str | None = None,
+    tolerance: float | None = None,
+    timeout: float = DEFAULT_TIMEOUT_S,
+    progress: Progress = silent,
+    **options: Unpack[InputKeywords],
+) -> Built:
+    """Write a folder that `shapebench.load` opens. It is static, but for the dimensions in `keep`.
+
+    Raises `Error`, and writes nothing, if the backend declines, fails or gives wrong outputs.
+    """
+    refuse_unknown(options, build, InputKeywords)
+    config = Config(
+        command=("build", "-b", backend, "-o", os.fspath(out)),
+        models=ModelsConfig.parse(model, precision),
+        inputs=InputConfig.parse(options),
+        backends=(registry.choose(backend),),
+        threads=threads,
+        reference=parse_reference(reference),
+        tolerance=tolerance,
+        timeout=timeout,
+        guess_kept_sizes=True,
+    )
+    if len(config.models.precisions) > 1:
+        raise Error("`build` takes one --precision", "Build each by itself.")
+    with open_context(config, progress) as context, Builder(context) as builder:
+        return _build(Path(out), context, builder)
+
+
+def _build(out: Path, context: RunContext, builder: Builder) -> Built:
+    check_replaceable(out, MANIFEST, CONTENTS, keep=context.subject.source.path)
+    context.plan.only_shape()
+    (backend,) = context.backends
+    if not backend.ahead_of_time:
+        raise Error(f"{backend.spec} builds nothing that could be kept", "Choose other options.")
+
+    dynamic = bool(context.config.inputs.keep)
+    (original,) = prepare_cases(context, builder, static=False, dynamic=dynamic)
+    (case,), of_converting = convert_last([original], context, builder)
+    (row,) = build_rows([RowSpec.of(case, backend, case.main_graph)], builder)
+    check, loader = _try_out(row, context)
+    loss = list(_loss(row, original, context))
+    graph = builder.adapted(case.main_graph, backend)
+    _write(row, graph.path.parent, loader, out)
+
+    findings = [*preparation_findings(context, [case], {case.main_graph: graph}), *of_converting]
+    findings += [*loss, *map(BackendRemark, row.require_artifact().manifest.notes.remarks)]
+    if why := check.reason if check else backend.probe.problem:
+        findings.append(NotVerified(why))
+    told = records(findings)
+    status: Status = check.status if check else "built"
+    return Built(
+        out, status, check.error if check else None, tuple(each.text for each in told), told
+    )
+
+
+def _try_out(row: BuiltRow, context: RunContext) -> tuple[CheckResult | None, str | None]:
+    """In a fresh worker: how the artifact fares, if it can run here, and its example's code."""
+    artifact, spec, pool = row.require_artifact(), row.spec, context.pool
+    context.progress("Checking the artifact")
+    folder = pool.host.put(artifact.folder)
+    try:
+        with pool.worker(spec.backend.spec, context.resources.threads) as worker:
+            loader = worker.call(WriteExample(folder, artifact.manifest.resources))
+            if not row.runs:
+                return None, loader
+            worker.send(Load(folder))
+            first, elsewhere = spec.checker(pool.compute(worker, spec.checker.reference.inputs)), {}
+            if spec.second and (checker := spec.second_checker):
+                outputs = pool.compute(worker, checker.reference.inputs)
+                elsewhere = {spec.second.label: checker(outputs)}
+    except WorkerError as error:
+        raise NotBuilt(str(spec.backend.spec), Problem.of(error, "check")) from error
+    check = overall([first], elsewhere)
+    if check.status == "mismatch":
+        raise NotBuilt(str(spec.backend.spec), Problem("mismatch", check.reason))
+    return check, loader
+
+
+def _loss(row: BuiltRow, original: ModelWorkload, context: RunContext) -> Iterator[Finding]:
+    for run in lossy_outputs([row], original, context):
+        if isinstance(run.got, WorkerError):
+            yield LossyArtifact(str(run.got))
+        else:
+            quality = quality_of(run.got, run.want, run.inputs, QualityThresholds())
+            yield LossyArtifact(quality_text(quality))
+
+
+def _write(row: BuiltRow, graph_folder: Path, loader: str | None, out: Path) -> None:
+    artifact = row.require_artifact()
+    manifest, feeds = artifact.manifest, row.spec.case.reference.inputs[0]
+    with replacing_folder(out) as draft:
+        shutil.copytree(graph_folder, draft, dirs_exist_ok=True)
+        shutil.copytree(artifact.folder / FILES, draft / FILES)
+        # Where the workers ran is a fact about this machine, and not about the artifact.
+        typed = {k: v for k, v in row.spec.backend.spec.options.items() if k != registry.PYTHON}
+        replace(manifest, options=typed).write(draft)
+        write_sets(draft / INPUTS, [{spec.name: feeds[spec.name] for spec in manifest.inputs}])
+        if loader:
+            program = example_program(loader, [spec.name for spec in manifest.outputs])
+            (draft / EXAMPLE).write_text(program, encoding="utf-8")

@@ -1,0 +1,165 @@
+"""`shapebench run`: build a model on each backend, check it, time it, and say which to use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.assemble import assemble
+from shapebench.analysis.baseline import against_baseline
+from shapebench.analysis.failures import row_failures
+from shapebench.analysis.quality import quality_failures
+from shapebench.analysis.tuning import Tuned, recommend_tuned
+from shapebench.backends.reference import for_original
+from shapebench.backends.registry import BackendSpec
+from shapebench.commands.examine import examine
+from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_backends, parse_reference
+from shapebench.config.gate import GateConfig
+from shapebench.config.inputs import InputConfig
+from shapebench.config.keywords import (
+    File,
+    GateKeywords,
+    InputKeywords,
+    QualityKeywords,
+    Texts,
+    refuse_unknown,
+)
+from shapebench.config.models import ModelsConfig, Variants
+from shapebench.config.quality import QualityThresholds
+from shapebench.config.timing import Goal, TimingConfig, TuningConfig
+from shapebench.errors import Error
+from shapebench.experiment.build import Builder
+from shapebench.experiment.cases import ModelWorkload, prepare_cases
+from shapebench.experiment.context import RunContext, open_context
+from shapebench.experiment.golden import GoldenSet
+from shapebench.experiment.precision import convert_all
+from shapebench.experiment.rows import BuiltRow, build_rows, plan_rows
+from shapebench.measure.engine import measure_until_interrupted
+from shapebench.measure.samples import group_rows
+from shapebench.progress import Progress, silent
+from shapebench.results.document import Interrupted, Result, Row
+from shapebench.search.tuning import tune as tune_rows
+
+
+class RunKeywords(InputKeywords, GateKeywords, QualityKeywords, total=False):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Config):
+    named: tuple[BackendSpec, ...]
+    """The backends that the user asked for, each of which must give a usable row."""
+    dynamic: bool
+    quick: bool
+    timing: TimingConfig
+    tuning: TuningConfig | None
+    profile: bool
+    golden: GoldenSet
+    gate: GateConfig
+    quality: QualityThresholds
+
+
+def run(
+    model: File,
+    *,
+    backend: Texts = None,
+    baseline: File | None = None,
+    precision: Texts = None,
+    variant: Variants = None,
+    original: bool = True,
+    dynamic: bool = True,
+    quick: bool = False,
+    launches: int | None = None,
+    requests: int | None = None,
+    warm_up: float = TimingConfig.warm_up_s,
+    threads: int | None = None,
+    concurrency: int = 1,
+    tune: Goal | None = None,
+    tune_time: float = 60,
+    profile: bool = False,
+    reference: str | None = None,
+    tolerance: float | None = None,
+    save_inputs: File | None = None,
+    save_outputs: File | None = None,
+    label: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT_S,
+    progress: Progress = silent,
+    **options: Unpack[RunKeywords],
+) -> Result:
+    """Each keyword is the flag of the same name. The result's `failures` say if a check failed.
+
+    Raises `Error` for bad input. On Ctrl-C, the `KeyboardInterrupt` has a `result` if any launch
+    was completed.
+    """
+    refuse_unknown(options, run, RunKeywords)
+    if tune and baseline is not None:
+        raise Error("--tune and --baseline do not go together", "Tune first; gate with that -b.")
+    inputs, backends = InputConfig.parse(options, requests), parse_backends(backend)
+    untouched = filter(None, [for_original(backends) if original else None])
+    config = RunConfig(
+        command=("profile" if profile else "run",),
+        models=ModelsConfig.parse(model, precision, variant, baseline, label),
+        inputs=inputs,
+        backends=tuple({str(spec): spec for spec in (*untouched, *backends)}.values()),
+        named=backends if backend else (),
+        threads=threads,
+        concurrency=concurrency,
+        reference=parse_reference(reference),
+        tolerance=tolerance,
+        timeout=timeout,
+        dynamic=dynamic,
+        quick=quick,
+        timing=TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up),
+        tuning=TuningConfig.parse(tune, tune_time),
+        profile=profile,
+        golden=GoldenSet.parse(save_inputs, save_outputs),
+        gate=GateConfig.parse(options),
+        quality=QualityThresholds.parse(options),
+    )
+    with open_context(config, progress) as context, Builder(context) as builder:
+        result = _run(config, context, builder)
+    if not result.complete:
+        raise Interrupted(result)
+    return result
+
+
+def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
+    config.golden.check(context)
+    # A quick sweep keeps its dynamic builds, as one of them serves all its shapes.
+    dynamic = config.dynamic and not (config.quick and len(context.plan.traffic) == 1)
+    backends, timing = context.backends, config.timing
+
+    cases = prepare_cases(context, builder, static=True, dynamic=dynamic)
+    config.golden.save(cases)
+    converted, of_converting = convert_all(cases, context, builder)
+    cases = [*cases, *converted]
+    built = build_rows(plan_rows(cases, backends), builder)
+    built, tuned = tune_rows(built, config.tuning, timing, context, builder)
+
+    groups = group_rows(built, timing, config.concurrency)
+    samples, timed = measure_until_interrupted(groups, timing, context.pool, context.progress)
+    found = examine(samples, timed, cases, config.quality, config.profile, context, builder)
+
+    analysis = _analyse(config, context, cases, built, found.rows, tuned)
+    unmet = quality_failures(list(found.rows.values()), config.quality) if found.complete else ()
+    findings = [*of_converting, *found.findings, *unmet, *analysis.findings]
+    analysis, graphs = replace(analysis, findings=findings), builder.graphs()
+    return assemble(context, timing, cases, graphs, samples, found.rows, analysis, found.complete)
+
+
+def _analyse(
+    config: RunConfig,
+    context: RunContext,
+    cases: Sequence[ModelWorkload],
+    built: Sequence[BuiltRow],
+    rows: Mapping[str, Row],
+    tuned: Sequence[Tuned],
+) -> Analysis:
+    specs = [row.spec for row in built]
+    if config.models.baseline is None:
+        analysis = recommend_tuned(rows, tuned)
+    else:
+        analysis = against_baseline(cases, specs, rows, config.gate)
+    named = [backend for backend in context.backends if backend.spec in config.named]
+    failures = row_failures(specs, rows, analysis.changes, config.gate, named)
+    return replace(analysis, findings=[*analysis.findings, *failures])

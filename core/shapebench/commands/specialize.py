@@ -1,0 +1,190 @@
+"""`shapebench specialize`: static clones for the hot shapes of real traffic, where they pay."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.assemble import assemble
+from shapebench.analysis.failures import mismatches
+from shapebench.backend import Feature
+from shapebench.backends import registry
+from shapebench.backends.info import BackendInfo
+from shapebench.config.bundle import MOST_CLONES, BundleConfig, PadConfig
+from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_backends, parse_reference
+from shapebench.config.inputs import InputConfig
+from shapebench.config.keywords import File, InputKeywords, Typed, at_least, refuse_unknown
+from shapebench.config.models import ModelsConfig
+from shapebench.config.timing import TimingConfig
+from shapebench.deploy.bundle import BUNDLE, FALLBACK, clone_folder
+from shapebench.errors import Error
+from shapebench.experiment.build import Builder
+from shapebench.experiment.cases import ModelWorkload, prepare_cases
+from shapebench.experiment.context import RunContext, open_context
+from shapebench.experiment.problems import NotBuilt, Problem
+from shapebench.files import check_replaceable, replacing_folder
+from shapebench.findings.finding import Finding
+from shapebench.findings.rows import NotWritten
+from shapebench.progress import Progress, silent
+from shapebench.results.document import Recommendation, Result, Specialization
+from shapebench.results.specialization import outcome_text
+from shapebench.search.bundles.assembly import Contents
+from shapebench.search.bundles.costs import coverage
+from shapebench.search.bundles.evaluator import BundleEvaluator
+from shapebench.search.bundles.fallback import choose_fallback
+from shapebench.search.bundles.padding import learn_padding
+from shapebench.search.bundles.selection import Proof, prove, select
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpecializeConfig(Config):
+    out: Path
+    clones_on: registry.BackendSpec | None
+    fallback_on: registry.BackendSpec | None
+    bundle: BundleConfig
+    pad: PadConfig | None
+    timing: TimingConfig
+
+
+def specialize(
+    model: File,
+    *,
+    out: File,
+    backend: str | None = None,
+    fallback: str | None = None,
+    max_clones: int = 4,
+    max_size: int | str | None = None,
+    pad: str | None = None,
+    pad_value: Typed = None,
+    pad_side: str = "right",
+    accept_drift: bool = False,
+    launches: int | None = None,
+    requests: int | None = None,
+    threads: int | None = None,
+    reference: str | None = None,
+    tolerance: float | None = None,
+    timeout: float = DEFAULT_TIMEOUT_S,
+    progress: Progress = silent,
+    **options: Unpack[InputKeywords],
+) -> Result:
+    """Write a bundle that `shapebench.load` opens. Each keyword is the flag of the same name.
+
+    The result's `specialization` has the choices and the gains. A bundle with wrong outputs is
+    not written.
+    """
+    refuse_unknown(options, specialize, InputKeywords)
+    at_least(2, launches=launches)
+    inputs = InputConfig.parse(options, requests)
+    clones_on, fallback_on = _in_this_environment(backend), _in_this_environment(fallback)
+    config = SpecializeConfig(
+        command=("specialize", "-o", os.fspath(out)),
+        models=ModelsConfig.parse(model),
+        inputs=inputs,
+        backends=tuple(filter(None, (clones_on, fallback_on))) or parse_backends(None),
+        threads=threads,
+        reference=parse_reference(reference),
+        tolerance=tolerance,
+        timeout=timeout,
+        out=Path(out),
+        clones_on=clones_on,
+        fallback_on=fallback_on or clones_on,
+        bundle=BundleConfig.parse(max_clones, max_size),
+        pad=PadConfig.parse(pad, pad_value, pad_side, accept_drift) if pad else None,
+        timing=TimingConfig.parse(launches, requests, inputs.seed),
+    )
+    with open_context(config, progress) as context, Builder(context) as builder:
+        return _specialize(config, context, builder)
+
+
+def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder) -> Result:
+    ours = [BUNDLE, FALLBACK, *map(clone_folder, range(MOST_CLONES))]
+    check_replaceable(config.out, BUNDLE, ours, keep=context.subject.source.path)
+    case = _only_mix(prepare_cases(context, builder, static=False, dynamic=True))
+    padder = learn_padding(case, config.pad, context) if config.pad else None
+    clones_on, fallbacks = _backends(config, context.backends)
+
+    fallback = choose_fallback(case, fallbacks, config.bundle, config.timing, context, builder)
+    clones_on = clones_on or fallback.row.spec.backend
+    evaluator = BundleEvaluator.start(fallback, clones_on, padder, config.timing, context, builder)
+    proof = prove(select(evaluator, fallback.costs, padder, config.bundle), evaluator)
+    selection, wrong = proof.selection, list(mismatches(list(proof.rows.values())))
+    unwritten = wrong or _write(evaluator.contents(selection.taken), config.out)
+
+    found = Specialization(
+        path=str(config.out),
+        backend=str(clones_on.spec),
+        fallback=str(fallback.row.spec.backend.spec),
+        coverage=coverage(fallback.costs, context.plan.signature),
+        estimated_gain=selection.estimated_gain,
+        clones=[each.record for each in selection.candidates],
+        predicted_gain=selection.predicted_gain,
+        measured_gain=1 - proof.comparison.ratio,
+        padding_drift=padder.drift if padder else None,
+    )
+    findings = [*unwritten, *selection.faults(named=config.clones_on is not None)]
+    analysis = Analysis([proof.comparison], [_advice(found, proof, not unwritten)], (), findings)
+    graphs, samples = builder.graphs(), [proof.samples]
+    result = assemble(context, config.timing, [case], graphs, samples, proof.rows, analysis)
+    return result.model_copy(update={"specialization": found})
+
+
+def _in_this_environment(typed: str | None) -> registry.BackendSpec | None:
+    if (spec := registry.choose(typed) if typed else None) and registry.PYTHON in spec.options:
+        cause = f"{spec} runs in another environment, and a bundle is one process"
+        raise Error(cause, "Install shapebench there, and run it from there.")
+    return spec
+
+
+def _only_mix(cases: Sequence[ModelWorkload]) -> ModelWorkload:
+    case, *others = cases
+    if others or case.workload.replay is None:
+        remedy = "Give --workload FILE, --inputs FOLDER or one range, as in --dim seq=8..128."
+        raise Error("`specialize` needs traffic, not single shapes", remedy)
+    if "dynamic" not in case.graphs:
+        raise Error("the model's shapes are all fixed", "`shapebench build` builds it as it is.")
+    return case
+
+
+def _backends(
+    config: SpecializeConfig, backends: Sequence[BackendInfo]
+) -> tuple[BackendInfo | None, list[BackendInfo]]:
+    """That of the clones if it was named, and those that may be the fallback."""
+    usable = [each for each in backends if each.probe.can_run and each.ahead_of_time]
+    if config.fallback_on is None:
+        return None, [each for each in usable if Feature.DYNAMIC_SHAPES in each.features]
+    for each in (each for each in backends if each not in usable):
+        why = each.probe.problem or "it builds nothing that could be kept"
+        raise NotBuilt(str(each.spec), Problem("unavailable", why, remedy=each.probe.remedy))
+    by_spec = {str(each.spec): each for each in backends}
+    clones_on, fallback = by_spec.get(str(config.clones_on)), by_spec[str(config.fallback_on)]
+    if Feature.DYNAMIC_SHAPES not in fallback.features:
+        cause = f"{fallback.spec} takes no dynamic shapes, so it cannot be the fallback"
+        raise Error(cause, "Name one that does, as in --fallback onnxruntime.")
+    if clones_on and clones_on.precision != fallback.precision:
+        cause = f"{clones_on.spec} and {fallback.spec} compute at different precisions"
+        raise Error(cause, "Give both the same, so that the gain is the shapes' alone.")
+    return clones_on, [fallback]
+
+
+def _write(contents: Contents, out: Path) -> list[Finding]:
+    try:
+        with replacing_folder(out) as draft:
+            contents.write(draft)
+    except Error as error:  # A full disk must not cost what was measured.
+        return [NotWritten(error.cause)]
+    return []
+
+
+def _advice(found: Specialization, proof: Proof, written: bool) -> Recommendation:
+    text, *details = outcome_text(found, proof.comparison, written)
+    alone = proof.rows[proof.comparison.baseline]
+    return Recommendation(
+        model=alone.model,
+        workload=alone.workload,
+        baseline=alone.id,
+        use=[proof.comparison.row] if written else [],
+        text=text,
+        details=details,
+    )

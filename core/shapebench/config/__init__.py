@@ -1,0 +1,1 @@
+"""Flags, keywords and suite files all become one frozen configuration, here and only here."""

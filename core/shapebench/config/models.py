@@ -1,0 +1,57 @@
+"""Which models a command reads or makes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from shapebench.config.keywords import File, Texts, one_of, texts, words
+from shapebench.errors import Error
+
+PRECISIONS = ("fp32", "fp16", "int8")
+
+Variants = Texts | Mapping[str, File]
+
+
+@dataclass(frozen=True)
+class ModelsConfig:
+    model: str
+    label: str | None = None
+    baseline: str | None = None
+    variants: Mapping[str, str] = field(default_factory=dict)
+    precisions: tuple[str, ...] = ()
+    """Those to convert to. The model as it is always has its rows."""
+
+    @staticmethod
+    def parse(
+        model: File,
+        precision: Texts = None,
+        variant: Variants = None,
+        baseline: File | None = None,
+        label: str | None = None,
+    ) -> "ModelsConfig":
+        precisions, variants = _precisions(precision), read_variants(variant)
+        if baseline is not None and (precisions or variants):
+            cause = "--baseline takes no --precision or --variant"
+            raise Error(cause, "Gate each model by itself.")
+        old = None if baseline is None else os.fspath(baseline)
+        return ModelsConfig(os.fspath(model), label, old, variants, precisions)
+
+
+def read_variants(typed: Variants) -> dict[str, str]:
+    if isinstance(typed, Mapping):
+        return {name: os.fspath(file) for name, file in typed.items()}
+    variants: dict[str, str] = {}
+    for text in texts(typed):
+        name, _, file = (part.strip() for part in text.partition("="))
+        if not (name and file) or name in variants:
+            fault = "repeats a name" if name in variants else "needs a name and a file"
+            raise Error(f"--variant {text} {fault}", "Write it as in --variant small=other.onnx.")
+        variants[name] = file
+    return variants
+
+
+def _precisions(typed: Texts) -> tuple[str, ...]:
+    names = dict.fromkeys(word.lower() for word in words(typed))
+    if "bf16" in names:
+        raise Error("bf16 is a backend's own option", "Add -b openvino:precision=bf16.")
+    return tuple(name for name in names if one_of(name, PRECISIONS, "--precision") != "fp32")

@@ -1,0 +1,154 @@
+"""From a model to artifacts: a canonical graph that suits each backend, then its build."""
+
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from shapebench.artifacts.builder import Artifact, build_artifact
+from shapebench.artifacts.cache import Cache
+from shapebench.backend import BuildJob, Feature, Unsupported
+from shapebench.backends import reference
+from shapebench.backends.info import BackendInfo
+from shapebench.check.verify import Fixed, NotEquivalent, Verifier, write_fixed
+from shapebench.errors import Error, listing
+from shapebench.experiment.context import RunContext
+from shapebench.experiment.graphs import GraphSpec, adapt_graph
+from shapebench.experiment.problems import Problem
+from shapebench.files import MB, files_in, sha256, size_of
+from shapebench.graph.canonical import FixSettings
+from shapebench.workers.client import WorkerError
+
+BUILD_BYTES = 1000 * MB
+COPIES_OF_WEIGHTS = 6
+"""With `BUILD_BYTES`, a generous guess at a compiler's peak."""
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CanonicalGraph(Fixed):
+    sha256: str
+
+
+@dataclass(frozen=True, eq=False)
+class BuildRequest:
+    backend: BackendInfo
+    graph: GraphSpec
+    bundled: bool = False
+
+
+class Builder:
+    """Makes each graph and each artifact once. They last until the `with` block ends."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._context, self._cache = context, Cache()
+        self._graphs: dict[tuple[GraphSpec, FixSettings], CanonicalGraph | Error] = {}
+        self._built: dict[object, Artifact | Problem] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cache.__exit__()
+
+    def graph(self, spec: GraphSpec, settings: FixSettings = FixSettings()) -> CanonicalGraph:  # noqa: B008
+        if (spec, settings) not in self._graphs:
+            try:
+                self._graphs[spec, settings] = self._write(spec, settings)
+            except NotEquivalent as error:  # Only `fix` can skip the check.
+                self._graphs[spec, settings] = NotEquivalent(error.fault, way_out="")
+            except Error as error:
+                self._graphs[spec, settings] = error
+        if isinstance(found := self._graphs[spec, settings], Error):
+            raise found
+        return found
+
+    def graphs(self) -> Mapping[GraphSpec, CanonicalGraph]:
+        """Those that were made, as they are before any backend's needs."""
+        return {
+            spec: graph
+            for (spec, settings), graph in self._graphs.items()
+            if settings == FixSettings() and isinstance(graph, CanonicalGraph)
+        }
+
+    def adapted(self, spec: GraphSpec, backend: BackendInfo) -> CanonicalGraph:
+        """The graph as this backend gets it. Raises `Unsupported` if it cannot take it."""
+        if spec.kept and Feature.DYNAMIC_SHAPES not in backend.features:
+            raise Unsupported("it takes no dynamic shapes")
+        graph = adapt_graph(functools.partial(self.graph, spec), backend.features, backend.opsets)
+        if lacking := graph.features - backend.features:
+            blockers = graph.report.blockers
+            where = f" ({listing(blockers, 2)})" if Feature.VALUE_DEPENDENT_SIZES in lacking else ""
+            raise Unsupported(f"it takes no {listing(sorted(f.value for f in lacking))}{where}")
+        return graph
+
+    def ranges(self, spec: GraphSpec, graph: Fixed) -> dict[str, tuple[Shape, Shape]]:
+        every = self._context.plan.ranges(spec.kept) if spec.kept else {}
+        return {port.name: every[port.name] for port in graph.inputs if port.name in every}
+
+    def build_all(self, requests: Sequence[BuildRequest]) -> list[Artifact | Problem]:
+        """Several at a time."""
+        keys = [(str(each.backend.spec), each.graph, each.bundled) for each in requests]
+        jobs = {}
+        for key, request in zip(keys, requests, strict=True):
+            if key not in self._built:
+                try:
+                    jobs[key] = request, *self._job(request)
+                except Unsupported as error:
+                    self._built[key] = Problem("unsupported", str(error), "graph")
+                except Error as error:
+                    self._built[key] = Problem("failed", str(error), "graph")
+        self._context.reference.close()
+        self._context.run_node.close()
+        # Compilers come last by name and take longest, so they start first.
+        queue = sorted(jobs, key=lambda key: key[0], reverse=True)
+        at_once = self._at_once([(request.backend, job) for request, job, _ in jobs.values()])
+        built = self._context.pool.map(lambda key: self._build(*jobs[key]), queue, at_once)
+        self._built.update(zip(queue, built, strict=True))
+        return [self._built[key] for key in keys]
+
+    def _at_once(self, jobs: Sequence[tuple[BackendInfo, BuildJob]]) -> int:
+        # A compiler for a GPU times its kernels, which another build there would disturb.
+        if any(backend.probe.device != "CPU" for backend, _ in jobs):
+            return 1
+        host = self._context.pool.host
+        ours = (job for backend, job in jobs if not reference.opens_original(backend))
+        largest = max((size_of(job.model.parent) for job in ours), default=0)
+        return min(host.cores(), host.free_memory() // (BUILD_BYTES + COPIES_OF_WEIGHTS * largest))
+
+    def _write(self, spec: GraphSpec, settings: FixSettings) -> CanonicalGraph:
+        context, model = self._context, spec.model
+        context.progress(f"Making the {spec.kind} graph of {model.label}")
+        binding = context.plan.binding(model, spec.point, spec.kept)
+        out = context.pool.folder("graph") / "model.onnx"
+        # Verifying a graph reads its inner shapes, which other runtimes need not keep.
+        can_verify = reference.is_reference(context.reference.backend)
+        verifier = Verifier(context.reference, lambda: spec.reference) if can_verify else None
+        fixed = write_fixed(model.source.path, binding, settings, out, context.run_node, verifier)
+        hashes = "".join(map(sha256, files_in(out.parent)))
+        return CanonicalGraph(**vars(fixed), sha256=hashlib.sha256(hashes.encode()).hexdigest())
+
+    def _job(self, request: BuildRequest) -> tuple[BuildJob, str]:
+        context, model = self._context, request.graph.model
+        resources = replace(context.resources, bundled=request.bundled)
+        if reference.opens_original(request.backend):
+            path = model.source.path.absolute()
+            return BuildJob(path, context.plan.fed(model), model.outputs, resources), ""
+        graph = self.adapted(request.graph, request.backend)
+        own, spans = {port.name for port in graph.inputs}, context.config.inputs.ranges
+        values = {name: (span.low, span.high) for name, span in spans.items() if name in own}
+        ranges = self.ranges(request.graph, graph)
+        job = BuildJob(graph.path, graph.inputs, graph.outputs, resources, ranges, values)
+        return job, graph.sha256
+
+    def _build(self, request: BuildRequest, job: BuildJob, graph_hash: str) -> Artifact | Problem:
+        backend, pool = request.backend, self._context.pool
+        if not (original := reference.opens_original(backend)):
+            self._context.progress(f"Building {backend.spec} {request.graph.kind}")
+        try:
+            artifact = build_artifact(pool, self._cache, backend, job, graph_hash)
+        except WorkerError as error:
+            return Problem.of(error, "build")
+        return replace(artifact, size=request.graph.model.size) if original else artifact

@@ -1,0 +1,167 @@
+"""Each model on each workload: its right outputs, and the graphs that its rows are built from."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from shapebench.check.checker import OutputChecker, detection_axes
+from shapebench.check.equivalence import Tolerance, rule_for
+from shapebench.check.original import run_original
+from shapebench.check.reference import Reference, ReferenceRun, first_that_runs, with_expected
+from shapebench.check.verify import NotEquivalent
+from shapebench.experiment.build import Builder
+from shapebench.experiment.context import RunContext
+from shapebench.experiment.graphs import GraphKind, GraphSpec
+from shapebench.inputs.distribution import ShapeDistribution
+from shapebench.inputs.dynamic_dims import DynamicDims
+from shapebench.inputs.generate import VARIANTS
+from shapebench.inputs.model import LoadedModel
+from shapebench.inputs.signature import InputShapes, Signature
+from shapebench.inputs.workload import WorkloadData
+
+
+@dataclass(frozen=True)
+class SecondShape:
+    """The other shape at which a dynamic build must also run."""
+
+    point: InputShapes
+    label: str
+    reference: Reference
+    growth: float
+    """Its number of input values over the timed shape's."""
+
+
+@dataclass(frozen=True, eq=False)
+class ModelWorkload:
+    model: LoadedModel
+    workload: WorkloadData
+    items: float
+    """The mean batch size of a request."""
+    reference: ReferenceRun
+    tolerance: float | None
+    graphs: Mapping[GraphKind, GraphSpec]
+    second: SecondShape | None = None
+    detections: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.workload.traffic.id
+
+    @property
+    def main_graph(self) -> GraphSpec:
+        """For a row that has only one."""
+        return self.graphs.get("static") or self.graphs["dynamic"]
+
+    @property
+    def expected(self) -> Reference:
+        """Outputs that came with the inputs are the original's. A variant is judged by its own."""
+        if self.model.role == "variant":
+            return self.reference
+        return with_expected(self.reference, self.workload)
+
+    def rule(self, arithmetic: str = "fp32") -> Tolerance:
+        return rule_for(self.model.precision, arithmetic, self.tolerance)
+
+    def checker(self, reference: Reference, arithmetic: str = "fp32") -> OutputChecker:
+        return OutputChecker(reference, self.rule(arithmetic), self.detections)
+
+
+def subject_cases(cases: Sequence[ModelWorkload]) -> dict[str, ModelWorkload]:
+    """Those of the user's own model, by workload."""
+    return {case.id: case for case in cases if case.model.role == "subject"}
+
+
+def prepare_cases(
+    context: RunContext, builder: Builder, *, static: bool, dynamic: bool
+) -> list[ModelWorkload]:
+    """A mix of shapes gets a dynamic graph, and a model with no open size a static one, anyway."""
+    plan = context.plan
+    mixed = any(traffic.fixed is None for traffic in plan.traffic)
+    kept = plan.kept(everything=True) if dynamic or mixed else None
+    plan.check_computed_sizes()
+    workloads = [plan.workload(traffic) for traffic in plan.traffic]
+    own = _prepare(context.subject, workloads, static or not kept, kept, {}, context, builder)
+    others = (model for model in context.models if model is not context.subject)
+    return own + [case for model in others for case in beside(own, model, context, builder)]
+
+
+def beside(
+    cases: Sequence[ModelWorkload], model: LoadedModel, context: RunContext, builder: Builder
+) -> list[ModelWorkload]:
+    """Another model on the subject's requests. A variant gets only the main kind of graph."""
+    like = subject_cases(cases)
+    graphs = [graph for case in like.values() for graph in case.graphs.values()]
+    kept = next((graph.kept for graph in graphs if graph.kept), None)
+    static = any(graph.kind == "static" for graph in graphs)
+    workloads = [case.workload for case in like.values()]
+    return _prepare(model, workloads, static, kept, like, context, builder)
+
+
+def at_shape(mix: ModelWorkload, point: InputShapes, context: RunContext) -> ModelWorkload:
+    """The model at one shape of a mix, on the user's own samples if there are any."""
+    pairs = zip(mix.workload.traffic.points, mix.workload.traffic.samples, strict=False)
+    own = list({id(sample): sample for at, sample in pairs if at.key == point.key}.values())
+    label = context.plan.signature.label(point)
+    traffic = ShapeDistribution(label, "shape", [point], [point, point], own[:VARIANTS])
+    return _case(mix.model, context.plan.workload(traffic), True, context)
+
+
+def _prepare(
+    model: LoadedModel,
+    workloads: Sequence[WorkloadData],
+    static: bool,
+    kept: DynamicDims | None,
+    like: Mapping[str, ModelWorkload],
+    context: RunContext,
+    builder: Builder,
+) -> list[ModelWorkload]:
+    context.progress(f"Running {model.label} for reference")
+    cases, dynamic = [], None
+    for workload in workloads:
+        case = _case(model, workload, static, context)
+        if kept and not (model.role == "variant" and case.graphs):
+            # One dynamic graph serves every workload.
+            dynamic = dynamic or GraphSpec(model, workload.traffic.points[0], kept, case.reference)
+            second = _second_shape(case, kept, like.get(case.id), context)
+            case = replace(case, graphs={**case.graphs, "dynamic": dynamic}, second=second)
+        cases.append(case)
+    return [replace(case, detections=_detections(case, builder)) for case in cases]
+
+
+def _case(
+    model: LoadedModel, workload: WorkloadData, static: bool, context: RunContext
+) -> ModelWorkload:
+    reference, graphs = run_original(context.reference, model, workload), {}
+    if static and (point := workload.traffic.fixed):
+        graphs = {(graph := GraphSpec(model, point, None, reference)).kind: graph}
+    signature = context.plan.signature
+    items = statistics.fmean(_items(point, signature) for point in workload.traffic.points)
+    return ModelWorkload(model, workload, items, reference, context.config.tolerance, graphs)
+
+
+def _second_shape(
+    case: ModelWorkload, kept: DynamicDims, like: ModelWorkload | None, context: RunContext
+) -> SecondShape | None:
+    if (point := case.workload.traffic.fixed) is None:
+        return None
+    nearby = context.plan.nearby(point, kept)
+    if like:  # Rows that take turns hold the same requests, so the subject picks the shape.
+        nearby = ((s.point, s.reference.inputs[0]) for s in filter(None, [like.second]))
+    if (found := first_that_runs(context.reference, nearby, case.reference)) is None:
+        return None
+    other, reference = found
+    growth = other.elements / max(1, point.elements)
+    return SecondShape(other, context.plan.signature.label(other), reference, growth)
+
+
+def _detections(case: ModelWorkload, builder: Builder) -> dict[str, int]:
+    try:
+        graph = builder.graph(case.main_graph)
+    except NotEquivalent:  # It costs only the rows that are built from that graph.
+        return {}
+    return detection_axes(graph.report.blocking_operators, graph.inputs, graph.outputs)
+
+
+def _items(point: InputShapes, signature: Signature) -> int:
+    batches = (symbol for symbol in signature.symbols if signature.is_batch(symbol))
+    return next((point.sizes[symbol] for symbol in batches if symbol in point.sizes), 1)

@@ -1,0 +1,70 @@
+"""The one set-up: a command's workers, its models, and the plan of its inputs."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from shapebench.backend import Resources
+from shapebench.backends.info import BackendInfo
+from shapebench.check.runner import ModelRunner, NodeRunner
+from shapebench.config.config import Config
+from shapebench.hosts.local import LocalHost
+from shapebench.inputs.model import LoadedModel, load_models
+from shapebench.inputs.plan import InputPlan
+from shapebench.progress import Progress, silent
+from shapebench.workers.pool import WorkerPool
+from shapebench.workers.probe import start_probes
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunContext:
+    config: Config
+    progress: Progress
+    pool: WorkerPool
+    resources: Resources
+    reference: ModelRunner
+    run_node: NodeRunner
+    models: Sequence[LoadedModel]
+    await_probes: Callable[[], list[BackendInfo]]
+
+    @property
+    def subject(self) -> LoadedModel:
+        return next(model for model in self.models if model.role == "subject")
+
+    @functools.cached_property
+    def plan(self) -> InputPlan:
+        return InputPlan(self.models, self.config, self.run_node)
+
+    @functools.cached_property
+    def backends(self) -> Sequence[BackendInfo]:
+        """In the configuration's order. Bad input is best found before this waits for them."""
+        return self.await_probes()
+
+
+@contextmanager
+def open_context(config: Config, progress: Progress = silent) -> Iterator[RunContext]:
+    """Workers import their runtimes while the models are read. None outlives the block."""
+
+    def step(text: str) -> None:
+        logger.info("%s", text)
+        progress(text)
+
+    host = LocalHost()
+    cores = host.cores()
+    threads = config.threads or max(cores, config.concurrency)
+    with WorkerPool(host, config.timeout) as pool:
+        reference = ModelRunner(pool, config.reference, min(threads, cores))
+        if config.verify:
+            reference.start()
+        await_probes = start_probes(pool, config.backends)
+        if config.backends:
+            step("Reading the model")
+        models = load_models(config.models, config.inputs.limits)
+        resources = Resources(threads, config.concurrency)
+        yield RunContext(
+            config, step, pool, resources, reference, NodeRunner(pool), models, await_probes
+        )

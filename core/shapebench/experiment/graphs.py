@@ -1,0 +1,59 @@
+"""The graphs that rows are built from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
+
+from shapebench.backend import Feature, Unsupported
+from shapebench.check.reference import Reference
+from shapebench.check.verify import NotEquivalent
+from shapebench.errors import Error
+from shapebench.graph.canonical import FixSettings
+from shapebench.inputs.dynamic_dims import DynamicDims
+from shapebench.inputs.model import LoadedModel
+from shapebench.inputs.signature import InputShapes
+
+GraphKind = Literal["static", "dynamic"]
+
+
+@dataclass(frozen=True, eq=False)
+class GraphSpec:
+    """A model at one shape, or with some dimensions kept open."""
+
+    model: LoadedModel
+    point: InputShapes
+    kept: DynamicDims | None
+    reference: Reference
+    """What its graphs are verified against."""
+
+    @property
+    def kind(self) -> GraphKind:
+        return "dynamic" if self.kept else "static"
+
+
+class Needs(Protocol):
+    @property
+    def opset(self) -> int: ...
+
+    @property
+    def features(self) -> frozenset[Feature]: ...
+
+
+Graph = TypeVar("Graph", bound=Needs)
+
+
+def adapt_graph(
+    fix: Callable[[FixSettings], Graph], features: frozenset[Feature], opsets: range
+) -> Graph:
+    """The graph with its loops unrolled and its opset converted, if a backend needs that."""
+    plain = fix(FixSettings())
+    nearest = min(max(plain.opset, opsets.start), opsets.stop - 1)
+    unroll = Feature.LOOPS in plain.features - features
+    settings = FixSettings(unroll_loops=unroll, opset=None if nearest == plain.opset else nearest)
+    try:
+        return plain if settings == FixSettings() else fix(settings)
+    except NotEquivalent:  # Our fault, and no lack of the backend's.
+        raise
+    except Error as error:
+        need = f"opset {nearest}, not {plain.opset}" if settings.opset else "loops unrolled"
+        raise Unsupported(f"it needs {need}, and {error.cause}") from error

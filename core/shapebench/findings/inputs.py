@@ -1,0 +1,65 @@
+"""What was assumed or changed about the inputs on the user's behalf."""
+
+from dataclasses import dataclass
+
+from shapebench.errors import listing
+from shapebench.findings.finding import Caveat, Note
+
+
+@dataclass(frozen=True)
+class DefaultSizes(Note):
+    dimensions: tuple[str, ...]
+
+    def seen(self) -> str:
+        return f"Took {listing(f'{name}=1' for name in self.dimensions)}, as no size was given."
+
+
+@dataclass(frozen=True)
+class FixedSizeChanged(Note):
+    input: str
+    axis: int
+    declared: int
+    sizes: tuple[int, ...]
+
+    def seen(self) -> str:
+        change = f"from {self.declared} to {listing(map(str, self.sizes), 3)}"
+        return f"Changed axis {self.axis} of {self.input}, a fixed size, {change}."
+
+
+@dataclass(frozen=True)
+class IgnoredColumns(Note):
+    file: str
+    columns: tuple[str, ...]
+
+    def seen(self) -> str:
+        return f"Ignored in {self.file}: {listing(self.columns)}."
+
+
+@dataclass(frozen=True)
+class MaskLength(Caveat):
+    input: str
+    shape: tuple[int, ...]
+    past: int
+    current: int
+
+    def seen(self) -> str:
+        return (
+            f"The mask {self.input} is {self.shape[-1]} long, but there are {self.past} past and "
+            f"{self.current} current tokens."
+        )
+
+    def remedy(self) -> str:
+        right = "x".join(map(str, [*self.shape[:-1], self.past + self.current]))
+        return f"The outputs may be wrong: add --shape {self.input}:{right}"
+
+
+@dataclass(frozen=True)
+class NoSecondShape(Note):
+    model: str
+    workload: str
+
+    def seen(self) -> str:
+        return (
+            f"{self.model} runs at no shape near {self.workload}, so nothing shows that its "
+            "dynamic builds take another."
+        )

@@ -1,0 +1,89 @@
+"""About rows at a lower precision."""
+
+from dataclasses import dataclass
+
+from shapebench.findings.finding import Caveat, Failure, Note
+
+
+@dataclass(frozen=True)
+class ConversionFailed(Failure):
+    precision: str
+    problem: str
+
+    def seen(self) -> str:
+        return f"--precision {self.precision}: {self.problem}"
+
+
+class GeneratedCalibration(Caveat):
+    def seen(self) -> str:
+        return (
+            "int8 was calibrated on generated inputs, so its speed is real but its accuracy is not."
+        )
+
+    def remedy(self) -> str:
+        return "Give real ones with --inputs."
+
+
+@dataclass(frozen=True)
+class JudgedOnCalibration(Caveat):
+    samples_needed: int
+
+    def seen(self) -> str:
+        return "int8 is judged on the samples that calibrated it, which flatters it."
+
+    def remedy(self) -> str:
+        return f"Give {self.samples_needed} or more."
+
+
+@dataclass(frozen=True)
+class LossyArtifact(Note):
+    loss: str
+
+    def seen(self) -> str:
+        return f"It is lossy. Against the original: {self.loss}."
+
+
+@dataclass(frozen=True)
+class FailedOnSample(Failure):
+    problem: str
+
+    def seen(self) -> str:
+        return f"it failed on a sample: {self.problem}"
+
+
+@dataclass(frozen=True)
+class QualityTooLow(Failure):
+    figure: str
+    value: float
+    least: float
+
+    def seen(self) -> str:
+        return f"its {self.figure} is {self.value:.4f}, under --min-{self.figure} {self.least:g}"
+
+
+@dataclass(frozen=True)
+class QualityUnverified(Failure):
+    figure: str
+    reason: str | None
+
+    def seen(self) -> str:
+        return f"its {self.figure} is unverified: {self.reason or 'no output has one'}"
+
+
+@dataclass(frozen=True)
+class UserCheckFailed(Failure):
+    said: str | None
+
+    def seen(self) -> str:
+        return "it fails your check" + (f": {self.said}" if self.said else "")
+
+
+@dataclass(frozen=True)
+class NothingJudged(Failure):
+    variant: str | None
+    """None if no row is lossy at all."""
+
+    def seen(self) -> str:
+        if self.variant:
+            return f"no {self.variant} row ran, so none was judged"
+        return "no row is lossy, so none was judged: add --precision or --variant"

@@ -1,0 +1,61 @@
+"""Rows that are wrong or missing, and what could not be kept of them."""
+
+from dataclasses import dataclass
+
+from shapebench.findings.finding import Failure, Note
+
+
+@dataclass(frozen=True)
+class Mismatch(Failure):
+    problem: str
+
+    def seen(self) -> str:
+        return f"mismatch: {self.problem}"
+
+
+@dataclass(frozen=True)
+class NoUsableRow(Failure):
+    backend: str | None
+    """None if the user named none."""
+    workload: str | None
+    """None if there is only one."""
+
+    def seen(self) -> str:
+        named = f"{self.backend} was asked for, and has no usable row"
+        where = f" at {self.workload}" if self.workload else ""
+        return (named if self.backend else "no row is usable") + where
+
+
+@dataclass(frozen=True)
+class ModelFailed(Failure):
+    """In a suite."""
+
+    problem: str
+
+    def seen(self) -> str:
+        return self.problem
+
+
+@dataclass(frozen=True)
+class CloneFailed(Failure):
+    shape: str
+    problem: str
+
+    def seen(self) -> str:
+        return f"the clone for {self.shape}: {self.problem}"
+
+
+@dataclass(frozen=True)
+class NotWritten(Failure):
+    problem: str
+
+    def seen(self) -> str:
+        return self.problem
+
+
+@dataclass(frozen=True)
+class NotVerified(Note):
+    reason: str
+
+    def seen(self) -> str:
+        return f"Not verified: {self.reason}."

@@ -1,0 +1,54 @@
+"""This machine, whose workers share the parent's files."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from shapebench.backends.registry import BackendSpec
+from shapebench.hosts import machine
+from shapebench.hosts.host import Host, HostInfo, Process
+from shapebench.hosts.page_cache import cache_in_small_pages
+from shapebench.hosts.process import LocalProcess
+
+
+class LocalHost(Host):
+    def describe(self) -> HostInfo:
+        return machine.describe()
+
+    def cores(self) -> int:
+        return machine.usable_cores()
+
+    def free_memory(self) -> int:
+        return machine.free_memory()
+
+    def spawn(self, backend: BackendSpec, variables: Mapping[str, str], log: Path) -> Process:
+        return LocalProcess(_command(backend), {**os.environ, **variables}, log)
+
+    def put(self, path: Path) -> Path:
+        return path.absolute()
+
+    def receive(self, folder: Path) -> contextlib.AbstractContextManager[Path]:
+        return contextlib.nullcontext(folder)
+
+    def cache_pages(self, artifact: Path, afresh: bool) -> None:
+        cache_in_small_pages(artifact, afresh)
+
+    def watch_load(self, ours: Sequence[Process]) -> Callable[[], float]:
+        return machine.LoadMeter([process.pid for process in ours]).busy_cores
+
+
+def _command(backend: BackendSpec) -> list[str]:
+    if backend.python is None:
+        # Without -P, a numpy.py in the user's folder would replace NumPy.
+        return [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
+    roots = {}
+    for package in ("shapebench", re.split("[.:]", backend.target)[0]):
+        if (spec := importlib.util.find_spec(package)) and spec.origin:
+            depth = 1 if spec.submodule_search_locations else 0
+            roots[package] = str(Path(spec.origin).parents[depth])
+    return [backend.python, "-I", "-u", str(Path(__file__).with_name("boot.py")), json.dumps(roots)]

@@ -1,0 +1,86 @@
+"""The models that a command reads."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import onnx_ir
+
+from shapebench.backend import TensorSpec
+from shapebench.config.models import ModelsConfig
+from shapebench.graph import interface, properties
+from shapebench.graph.load import load, weight_locations
+from shapebench.inputs.source import Source, find
+from shapebench.limits import Limits
+
+Role = Literal["subject", "baseline", "variant"]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """An ONNX file to run as it is. One that is written again is another `ModelFile`."""
+
+    path: Path
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    ranges: Mapping[str, tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedModel:
+    """A model as the user has it. Nothing may change `ir`: a fix loads its own copy."""
+
+    source: Source
+    ir: onnx_ir.Model
+    role: Role = "subject"
+    variant: str | None = None
+    """Its name, if it stands beside the user's model as a lossy version of that."""
+    converted: bool = False
+    """We made it, with `--precision`."""
+
+    @property
+    def label(self) -> str:
+        return self.source.label
+
+    @functools.cached_property
+    def precision(self) -> str:
+        return properties.precision(self.ir)
+
+    @functools.cached_property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        return interface.input_specs(self.ir)
+
+    @functools.cached_property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return interface.output_specs(self.ir)
+
+    @functools.cached_property
+    def file(self) -> ModelFile:
+        return ModelFile(self.source.path, self.inputs, self.outputs)
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        """The model's own, then those of its external weights."""
+        path = self.source.path
+        return [path, *(path.parent / location for location in sorted(weight_locations(path)))]
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.files)
+
+
+def load_models(config: ModelsConfig, limits: Limits) -> list[LoadedModel]:
+    def read(text: str, label: str | None, role: Role, variant: str | None = None) -> LoadedModel:
+        source = find(text)
+        source = replace(source, label=label or source.label)
+        return LoadedModel(source, load(source.path, limits), role, variant)
+
+    models = [subject := read(config.model, config.label, "subject")]
+    if config.baseline is not None:
+        # Under its own name it could be another entry's model in a suite.
+        models.append(read(config.baseline, f"{subject.label}-old", "baseline"))
+    for name, text in config.variants.items():
+        models.append(read(text, f"{subject.label}+{name}", "variant", name))
+    return models

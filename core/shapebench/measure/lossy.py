@@ -1,0 +1,45 @@
+"""Running lossy rows on the user's samples, beside the original."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from shapebench.arrays import Arrays
+from shapebench.check.original import run_original
+from shapebench.experiment.cases import ModelWorkload
+from shapebench.experiment.context import RunContext
+from shapebench.experiment.precision import samples_of, split_samples
+from shapebench.experiment.rows import BuiltRow
+from shapebench.inputs.samples import MOST_BYTES, Sample
+from shapebench.workers.client import WorkerError
+
+
+@dataclass(frozen=True)
+class LossyOutputs:
+    row: str
+    inputs: Sequence[Arrays]
+    want: Sequence[Arrays]
+    got: Sequence[Arrays] | WorkerError
+
+
+def lossy_outputs(
+    rows: Sequence[BuiltRow], original: ModelWorkload, context: RunContext
+) -> Iterator[LossyOutputs]:
+    """Of the lossy ones among the rows of one workload, each in a fresh worker."""
+    if not (lossy := [row for row in rows if row.spec.lossy and row.runs]):
+        return
+    context.progress("Finding what lossy rows lose")
+    models = (row.spec.case.model for row in lossy)
+    calibrated = any(model.converted and model.variant == "int8" for model in models)
+    size = max(sum(a.nbytes for a in outputs.values()) for outputs in original.reference.outputs)
+    sets = split_samples(original)[1] if calibrated else samples_of(original)
+    sets = sets[: max(1, MOST_BYTES // max(1, size))]
+    workload = replace(original.workload, checks=[*map(Sample, sets)], spare_checks=())
+    want = run_original(context.reference, original.model, workload).outputs
+    for row in lossy:
+        backend, folder = row.spec.backend.spec, row.require_artifact().folder
+        try:
+            got = context.pool.run_artifact(backend, folder, context.resources.threads, sets)
+        except WorkerError as error:
+            yield LossyOutputs(row.id, sets, want, error)
+        else:
+            yield LossyOutputs(row.id, sets, want, got)

@@ -1,0 +1,88 @@
+"""What the engine is given, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shapebench.arrays import Array
+from shapebench.check.checker import CheckResult
+from shapebench.config.timing import TimingConfig
+from shapebench.experiment.problems import Problem
+from shapebench.experiment.rows import BuiltRow
+from shapebench.inputs.workload import WorkloadData
+from shapebench.results.document import Block
+from shapebench.workers.drivers.closed_loop import Repeat, Replay
+from shapebench.workers.drivers.driver import Driver
+from shapebench.workers.messages import Loaded, Usage, WarmedUp
+
+
+@dataclass(frozen=True)
+class ComparisonGroup:
+    """Rows that are compared with one another, because they take turns under one load."""
+
+    workload: WorkloadData
+    driver: Driver
+    rows: Sequence[BuiltRow]
+
+
+@dataclass(frozen=True)
+class TimedBlock:
+    figures: Block
+    times_ns: Array
+    device_ms: float | None
+
+
+@dataclass(frozen=True)
+class LaunchSamples:
+    """One row in one launch."""
+
+    number: int
+    part: int
+    """Rows that do not fit in memory together are launched in parts."""
+    loaded: Loaded
+    warm_up: WarmedUp
+    blocks: Sequence[TimedBlock]
+    usage: Usage
+    check: CheckResult | None
+    second_ns: float | None
+    second_check: CheckResult | None
+
+
+@dataclass(frozen=True)
+class RowSamples:
+    row: BuiltRow
+    problem: Problem | None
+    launches: Sequence[LaunchSamples] = ()
+
+
+@dataclass(frozen=True)
+class GroupSamples:
+    workload: WorkloadData
+    driver: Driver
+    """As it was applied."""
+    host: str
+    rows: Mapping[str, RowSamples]
+    other_load: Sequence[float] = ()
+    """For each launch, the cores that other programs kept busy."""
+
+
+def closed_loop(
+    workload: WorkloadData, timing: TimingConfig, concurrency: int = 1, prewarmed: bool = False
+) -> Driver:
+    if workload.replay is None:
+        return Repeat(timing.blocks, timing.block_s, concurrency)
+    return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay, prewarmed)
+
+
+def group_rows(
+    rows: Sequence[BuiltRow], timing: TimingConfig, concurrency: int = 1
+) -> list[ComparisonGroup]:
+    """A group for each workload."""
+    workloads = {row.spec.case.id: row.spec.case.workload for row in rows}
+    return [
+        ComparisonGroup(
+            workload,
+            closed_loop(workload, timing, concurrency),
+            [row for row in rows if row.spec.case.id == name],
+        )
+        for name, workload in workloads.items()
+    ]

@@ -1,0 +1,1 @@
+"""Commands that choose what to measure next from what they have measured."""

@@ -1,0 +1,1 @@
+"""Choosing the static clones of a bundle."""

@@ -1,0 +1,1 @@
+"""Suite files, and running their entries here or on a cluster."""

@@ -1,1 +1,0 @@
-"""One module for each command. `steps` holds what several of them share."""

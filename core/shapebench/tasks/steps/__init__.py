@@ -1,1 +1,0 @@
-"""The steps that commands share, on the way from a model to a result."""

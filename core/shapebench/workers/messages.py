@@ -1,0 +1,233 @@
+"""The requests that a worker serves for any backend, each with its reply. Paths are the host's."""
+
+import hashlib
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shapebench.arrays import Arrays, load_sets, save_sets
+from shapebench.backend import BuildJob, Kernel, Notes, Probe, Resources
+from shapebench.backends import registry
+from shapebench.backends.info import BackendInfo
+from shapebench.backends.registry import BackendSpec
+from shapebench.deploy import cpu
+from shapebench.deploy.manifest import FILES, Manifest, checksums_of
+from shapebench.workers import memory
+from shapebench.workers.protocol import Request
+from shapebench.workers.state import Program, Running, WorkerState
+from shapebench.workers.timing import TimingLoop
+
+
+@dataclass(frozen=True)
+class UseBackend(Request[None]):
+    """Comes first, and holds for all later requests."""
+
+    spec: BackendSpec
+
+    def serve(self, state: WorkerState) -> None:
+        state.selected = self.spec, self.spec.create()
+
+
+@dataclass(frozen=True)
+class ImportRuntime(Request[Probe]):
+    def serve(self, state: WorkerState) -> Probe:
+        return state.backend.probe()
+
+
+@dataclass(frozen=True)
+class Describe(Request[BackendInfo]):
+    def serve(self, state: WorkerState) -> BackendInfo:
+        backend = state.backend
+        return BackendInfo(
+            spec=state.spec,
+            probe=backend.probe(),
+            features=frozenset(backend.features),
+            opsets=backend.opsets,
+            precision=backend.precision,
+            ahead_of_time=backend.ahead_of_time,
+            options=registry.describe_options(backend),
+            source=_source_digest(type(backend)),
+        )
+
+
+@dataclass(frozen=True)
+class ListCandidates(Request[list[dict[str, str]]]):
+    def serve(self, state: WorkerState) -> list[dict[str, str]]:
+        changes = state.backend.candidates()
+        return [{key: registry.as_typed(value) for key, value in c.items()} for c in changes]
+
+
+@dataclass(frozen=True)
+class Build(Request[None]):
+    job: BuildJob
+    out: Path
+
+    def serve(self, state: WorkerState) -> None:
+        probe = state.backend.probe()
+        (self.out / FILES).mkdir(parents=True)
+        start = time.perf_counter()
+        notes = state.backend.build(self.job, self.out / FILES)
+        seconds = time.perf_counter() - start
+        Manifest(
+            backend=state.spec.name,
+            options=state.spec.options,
+            runtime_version=probe.version,
+            device=probe.device,
+            architecture=cpu.architecture(),
+            instruction_sets=cpu.instruction_sets() if notes.tied_to_cpu else (),
+            resources=self.job.resources,
+            inputs=self.job.inputs,
+            outputs=self.job.outputs,
+            notes=notes,
+            build_s=seconds,
+            checksums=checksums_of(self.out),
+        ).write(self.out)
+
+
+@dataclass(frozen=True)
+class WriteExample(Request[str | None]):
+    artifact: Path
+    resources: Resources
+
+    def serve(self, state: WorkerState) -> str | None:
+        return state.backend.example(self.artifact / FILES, self.resources)
+
+
+@dataclass(frozen=True)
+class LoadRequests(Request[None]):
+    """Read the requests to time. Memory counts from here, so they are not charged."""
+
+    folder: Path
+
+    def serve(self, state: WorkerState) -> None:
+        state.requests, state.meter = load_sets(self.folder), memory.Meter()
+
+
+@dataclass(frozen=True)
+class Loaded:
+    seconds: float
+    notes: Notes
+
+
+@dataclass(frozen=True)
+class Load(Request[Loaded]):
+    artifact: Path
+
+    def serve(self, state: WorkerState) -> Loaded:
+        state.unload()
+        program, start = Program.read(self.artifact), time.perf_counter()
+        sessions = program.open(state.backend)
+        seconds = time.perf_counter() - start
+        requests = [program.own_inputs(feeds) for feeds in state.requests]
+        state.loaded = Running(program, TimingLoop(sessions), requests)
+        return Loaded(seconds, sessions[0].notes)
+
+
+@dataclass(frozen=True)
+class Unload(Request[None]):
+    def serve(self, state: WorkerState) -> None:
+        state.unload()
+
+
+@dataclass(frozen=True)
+class WarmedUp:
+    first_call_ns: int
+    first_bytes: int
+    call_ns: float
+    calls: int
+    stable: bool
+    peak_bytes: int
+    mapped_bytes: int | None
+
+
+@dataclass(frozen=True)
+class WarmUp(Request[WarmedUp]):
+    """On the first of the requests."""
+
+    most_seconds: float
+
+    def serve(self, state: WorkerState) -> WarmedUp:
+        loop, feeds = state.running.loop, state.running.requests[0]
+        first_ns, first_bytes = loop.block(None, [feeds], seconds=0).times_ns[0], state.peak_bytes()
+        call_ns, calls, stable = loop.warm_up(feeds, self.most_seconds)
+        peak, mapped = state.peak_bytes(), memory.mapped_from(state.running.program.folder)
+        return WarmedUp(first_ns, first_bytes, call_ns, calls + 1, stable, peak, mapped)
+
+
+@dataclass(frozen=True)
+class Usage:
+    peak_bytes: int
+    mapped_bytes: int | None
+    device_mb: float | None
+    notes: Notes
+    """As they are now: a session may find out only in running that it must take a slow path."""
+
+
+@dataclass(frozen=True)
+class ReadUsage(Request[Usage]):
+    def serve(self, state: WorkerState) -> Usage:
+        sessions = state.running.loop.sessions
+        held = [session.device_mb() for session in sessions]
+        return Usage(
+            state.peak_bytes(),
+            memory.mapped_from(state.running.program.folder),
+            None if None in held else sum(filter(None, held)),
+            sessions[0].notes,
+        )
+
+
+@dataclass(frozen=True)
+class RunProfiler(Request[list[Kernel] | None]):
+    """On the first of the requests."""
+
+    artifact: Path
+    calls: int
+
+    def serve(self, state: WorkerState) -> list[Kernel] | None:
+        program = Program.read(self.artifact)
+        feeds, resources = program.own_inputs(state.requests[0]), program.manifest.resources
+        kernels = state.backend.profile(self.artifact / FILES, resources, feeds, self.calls)
+        return None if kernels is None else list(kernels)
+
+
+@dataclass(frozen=True)
+class Compute(Request[None]):
+    """Run each input set, on the sessions that are timed, and save the outputs."""
+
+    inputs: Path
+    out: Path
+
+    def serve(self, state: WorkerState) -> None:
+        program, sessions = state.running.program, state.running.loop.sessions
+        specs = program.manifest.outputs
+
+        def outputs(number: int, feeds: Arrays) -> Arrays:
+            before = {name: array.tobytes() for name, array in feeds.items()}
+            results = list(sessions[number % len(sessions)].run(feeds))
+            if len(results) != len(specs):
+                raise RuntimeError(f"it returned {len(results)} outputs, not {len(specs)}")
+            for name, data in before.items():
+                if feeds[name].tobytes() != data:
+                    raise RuntimeError(f"it changed its input '{name}'")
+            return {s.name: np.asarray(result) for s, result in zip(specs, results, strict=True)}
+
+        sets = map(program.own_inputs, load_sets(self.inputs))
+        save_sets(self.out, (outputs(number, feeds) for number, feeds in enumerate(sets)))
+
+
+def _source_digest(backend: type) -> str:
+    """A hash of the packages of the adapter and its parents, so that an edit outdates cached
+    builds. The core is one of them, and rightly: adapters generate artifacts through its modules.
+    """
+    packages = {ancestor.__module__.partition(".")[0] for ancestor in backend.__mro__}
+    digest = hashlib.sha256()
+    for name in sorted(packages - sys.stdlib_module_names):
+        module = sys.modules[name]
+        folders = map(Path, getattr(module, "__path__", ()))
+        paths = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+        for path in paths or [Path(str(module.__file__))]:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,98 @@
+"""Requests that use ONNX Runtime as a tool: to compute one node, or to convert a model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shapebench.arrays import Array, Arrays, load_sets, save_sets
+from shapebench.workers.protocol import Request
+from shapebench.workers.state import WorkerState
+
+
+def run_node(model: bytes, feeds: Arrays) -> list[Array] | None:
+    """The results of a model of one node. None if there is no such kernel, or it is at fault."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(
+            model, options, ["CPUExecutionProvider"], enable_fallback=0
+        )
+        found = session.run(None, feeds)
+    except Exception:  # Its errors share no base class.
+        return None
+    return list(map(np.array, found)) if all(isinstance(a, np.ndarray) for a in found) else None
+
+
+@dataclass(frozen=True)
+class RunNode(Request[None]):
+    """`inputs` holds one set: the feeds, and under no name the model's bytes. `out` gets the
+    results as one set, or no set at all.
+    """
+
+    inputs: Path
+    out: Path
+
+    def serve(self, state: WorkerState) -> None:
+        (feeds,) = load_sets(self.inputs)
+        found = run_node(feeds.pop("").tobytes(), feeds)
+        save_sets(self.out, [] if found is None else [{str(n): a for n, a in enumerate(found)}])
+
+
+@dataclass(frozen=True)
+class ConvertToFp16(Request[None]):
+    """Inputs and outputs keep their types."""
+
+    source: Path
+    out: Path
+    external_data: bool
+
+    def serve(self, state: WorkerState) -> None:
+        import onnx
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        # A canonical graph has its types already, and inference fails beyond 2 GB.
+        model = convert_float_to_float16(
+            onnx.load(self.source), keep_io_types=True, disable_shape_infer=True
+        )
+        onnx.save(model, self.out, save_as_external_data=self.external_data)
+
+
+@dataclass(frozen=True)
+class QuantizeToInt8(Request[None]):
+    """Static QDQ, per channel, of the operators that have weights."""
+
+    source: Path
+    out: Path
+    external_data: bool
+    calibration: Path
+
+    def serve(self, state: WorkerState) -> None:
+        from onnxruntime import quantization
+
+        sets = iter(load_sets(self.calibration))
+
+        class Reader:
+            def get_next(self) -> Arrays | None:
+                return next(sets, None)
+
+        quantization.quantize_static(
+            self.source,
+            self.out,
+            Reader(),
+            quant_format=quantization.QuantFormat.QDQ,
+            op_types_to_quantize=["Conv", "MatMul", "Gemm"],
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            use_external_data_format=self.external_data,
+            # A transformer's outliers do not survive quantized attention or products.
+            extra_options={
+                "MatMulConstBOnly": True,
+                "OpTypesToExcludeOutputQuantization": ["MatMul", "Gemm"],
+            },
+        )
