@@ -1,6 +1,5 @@
 """Streaming the rows of a CSV or JSON Lines file, however it was saved."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -13,6 +12,8 @@ from typing import Any, TextIO
 
 from shapebench.errors import Error, listing
 
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+SAMPLE_BYTES = 4096
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 100
 LONGEST_LINE = 2**20
@@ -32,15 +33,19 @@ class Records:
 
 
 def open_text(path: Path) -> TextIO:
+    import chardet  # Most commands read no text file.
+
     try:
         file = path.open("rb")
-        head = file.peek(4096)[:4096]
+        head = file.peek(SAMPLE_BYTES)[:SAMPLE_BYTES]
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}", "Check the path.") from error
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
         file.close()
         raise Error(f"{path} is not a text file", "Save or unpack it as CSV or JSON Lines.")
-    return io.TextIOWrapper(file, _encoding(head), errors="replace")
+    sample = head * (SAMPLE_BYTES // max(1, len(head)))  # A few bytes are too little to go by.
+    found = chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False)
+    return io.TextIOWrapper(file, found["encoding"] or "utf-8", errors="replace")
 
 
 def read_records(file: TextIO, path: Path, wanted: Sequence[str], extra: str) -> Records:
@@ -55,20 +60,6 @@ def read_records(file: TextIO, path: Path, wanted: Sequence[str], extra: str) ->
     if filled[0].startswith("{"):
         return _json_records(head, lines, path, wanted, extra)
     return _csv_records(head, lines, path, wanted, extra)
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head[:2].count(0) == 1:
-        return "utf-16-le" if head[1:2] == b"\0" else "utf-16-be"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
 
 
 def _lines(file: TextIO, path: Path) -> Iterator[str]:
