@@ -1,5 +1,6 @@
 """A workload file: a log of requests, whose columns are dimensions or inputs."""
 
+import functools
 import math
 import re
 from dataclasses import dataclass
@@ -7,11 +8,10 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from shapebench.errors import Error
-from shapebench.inputs.records import Records, open_text, read_records
+from shapebench.inputs.log_columns import COUNT, Records, Schema
+from shapebench.inputs.records import open_text, read_records
 from shapebench.inputs.signature import Signature
 from shapebench.tally import MOST_SHAPES, Tally
-
-COUNT = "count"
 
 Cells = tuple[tuple[int, ...], ...]
 """For each column, an input's shape or a dimension's one size."""
@@ -22,43 +22,52 @@ class Log:
     columns: list[str]
     ignored: list[str]
     tally: Tally[Cells]
+    notices: list[str]
 
 
 def read_log(path: Path, signature: Signature) -> Log:
     tally: Tally[Cells] = Tally(lambda cells: math.prod(max(1, n) for cell in cells for n in cell))
     with open_text(path) as file:
-        records = read_records(file, path, [*signature.symbols, *signature.specs], COUNT)
+        schema = Schema([*signature.symbols, *signature.specs], functools.partial(_cell, signature))
+        records = read_records(file, path, schema)
         # Logs repeat themselves, so most lines need no parsing.
         parsed: dict[tuple[str, ...], tuple[Cells, int]] = {}
         for line, row in records.rows:
             if (request := parsed.get(row)) is None:
                 if len(parsed) > MOST_SHAPES:
                     parsed.clear()
-                request = parsed[row] = _parse(row, records, signature, f"{path}, line {line}")
+                request = parsed[row] = _parse(row, records, schema, f"{path}, line {line}")
             if request[1]:
                 tally.add(*request)
     if not tally.total:
         raise Error(f"{path} holds no requests", "Give a row for each request, or a count column.")
-    return Log([name for name in records.columns if name != COUNT], records.ignored, tally)
+    if records.possible_count and tally.total == len(tally.weights) > 1:
+        cause = f"{path}, {records.possible_count} may be a count, as no shape comes twice"
+        raise Error(cause, f"Name that column '{COUNT}' if it is one, or else remove it.")
+    columns = [name for name in records.columns if name != COUNT]
+    return Log(columns, records.ignored, tally, records.notices)
 
 
-def _parse(
-    row: tuple[str, ...], records: Records, signature: Signature, where: str
-) -> tuple[Cells, int]:
+def _parse(row: tuple[str, ...], records: Records, schema: Schema, where: str) -> tuple[Cells, int]:
     cells: list[tuple[int, ...]] = []
     count = 1
     for place, (name, text) in enumerate(zip(records.columns, row, strict=True)):
         try:
-            if name == COUNT:
-                count = _whole_number(text, records.delimiter)
-            elif name in signature.symbols:
-                cells.append((_whole_number(text, records.delimiter),))
-            else:
-                cells.append(_shape(text, signature.terms.get(name)))
+            sizes = schema.parse(name, text, records.delimiter)
         except ValueError as error:
             column = f"column {records.places[place] + 1} ({name})" if records.places else name
             raise Error(f"{where}, {column}: {error.args[0]}", *error.args[1:]) from None
+        if name == COUNT:
+            count = sizes[0]
+        else:
+            cells.append(sizes)
     return tuple(cells), count
+
+
+def _cell(signature: Signature, name: str, text: str, delimiter: str) -> tuple[int, ...]:
+    if name == COUNT or name in signature.symbols:
+        return (_whole_number(text, delimiter),)
+    return _shape(text, signature.terms.get(name))
 
 
 def _whole_number(cell: str, delimiter: str) -> int:

@@ -34,7 +34,16 @@ def test_western_text_reads_the_same_in_every_encoding(tmp_path, text, encoding)
 
 
 @pytest.mark.parametrize("encoding", UNICODE)
-@pytest.mark.parametrize("text", ['model = "モデル/длина.onnx"\n', "n,長さ\n1,2\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'model = "モデル/длина.onnx"\n',
+        "n,長さ\n1,2\n",
+        "seq,reply\n16,\0é\n",
+        "seq,prompt\n9," + "今天天气很好" * 99,
+    ],
+    ids=len,
+)
 def test_other_scripts_read_the_same_in_unicode(tmp_path, text, encoding):
     assert decoded(tmp_path, text.encode(encoding)) == text
 
