@@ -4,14 +4,16 @@ import atexit
 import functools
 import hashlib
 import os
-import secrets
 import shutil
+import stat
+import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from shapebench.errors import Error, listing
+from shapebench.scratch import scratch_folder
 
 MB = 2**20
 
@@ -36,9 +38,9 @@ def cache_root() -> Path:
 
 @functools.cache
 def _passing_cache() -> Path:
-    folder = tempfile.mkdtemp(prefix="shapebench-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(scratch_folder())
 
 
 def check_writable(path: Path) -> None:
@@ -60,19 +62,34 @@ def check_unread(path: Path, sources: Iterable[Path | None]) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary file that takes the place of `path` once it is complete."""
-    # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
-    in_place = path.exists() and not path.is_file()
-    target = path if in_place else path.resolve()
-    draft = path if in_place else target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-    try:
+    if path.exists() and not path.is_file():
+        # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
+        with _writing(path):
+            yield path
+    else:
+        with replacing_together(path) as draft:
+            yield draft
+
+
+@contextmanager
+def replacing_together(path: Path, *companions: Callable[[Path], Path]) -> Iterator[Path]:
+    """Like `replacing`, for a file that names others beside it, as a model does its weights.
+
+    The draft has the name of `path`. Each of `companions` gives such a file's path from the main
+    one's, and those that were written beside the draft move with it.
+    """
+    if path.exists() and not path.is_file():
+        raise Error(f"cannot write {path}: it is not a plain file", "Name a file.")
+    target = path.resolve()
+    with _writing(path), scratch_folder(target.parent) as scratch:
+        draft = scratch / target.name
+        if target.exists():
+            draft.touch(0o600)
         yield draft
-        if not in_place:
-            draft.replace(target)
-    except OSError as error:
-        raise _cannot_write(path, error) from error
-    finally:
-        if not in_place:
-            draft.unlink(missing_ok=True)
+        moves = [(beside(draft), beside(target)) for beside in companions if beside(draft).exists()]
+        for new, old in [*moves, (draft, target)]:
+            _keep_access(new, old if old.exists() else target)
+            new.replace(old)
 
 
 def check_replaceable(folder: Path, marker: str, ours: Collection[str], keep: Path) -> None:
@@ -94,23 +111,58 @@ def check_replaceable(folder: Path, marker: str, ours: Collection[str], keep: Pa
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """An empty folder that takes the place of `folder` once it is complete."""
     target = folder.resolve()
-    draft, old = (target.with_name(f".{target.name}.{secrets.token_hex(4)}") for _ in range(2))
+    with _writing(folder):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(target.parent) as scratch:
+            draft, old = scratch / "new", scratch / "old"
+            draft.mkdir(0o700 if target.exists() else 0o777)
+            yield draft
+            try:
+                if target.exists():
+                    _keep_access_within(draft, target)
+                    target.rename(old)
+                draft.rename(target)
+            finally:
+                if old.exists() and not target.exists():
+                    old.rename(target)
+
+
+def _keep_access_within(draft: Path, target: Path) -> None:
+    """A file that is new to the folder is open to nobody who could read none of the old ones."""
+    modes = [path.stat().st_mode for path in files_in(target)] or [0o777]
+    widest = functools.reduce(int.__or__, modes, 0o700)
+    for new in [*draft.rglob("*"), draft]:
+        old = target / new.relative_to(draft)
+        if new.is_symlink():
+            continue
+        if old.exists() and old.is_dir() == new.is_dir():
+            _keep_access(new, old)
+        elif new.is_file():
+            new.chmod(stat.S_IMODE(new.stat().st_mode & widest))
+
+
+def _keep_access(new: Path, old: Path) -> None:
+    """Give `new` the owner, group, mode and access list of `old`, if there is one."""
+    if sys.platform == "win32" or not old.exists():
+        return
+    was = old.stat()
+    for owner, group in ((-1, was.st_gid), (was.st_uid, -1)):
+        with suppress(OSError):  # Only root may give a file away.
+            os.chown(new, owner, group)
+    with suppress(PermissionError):  # Some file systems have no modes.
+        shutil.copystat(old, new)
+        os.utime(new)
+        if new.stat().st_gid != was.st_gid:  # Another group gets what anyone had.
+            new.chmod(was.st_mode & 0o707 | (was.st_mode & 0o007) << 3)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        draft.mkdir(parents=True)
-        yield draft
-        if target.exists():
-            target.rename(old)
-        draft.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
+        yield
     except OSError as error:
-        raise _cannot_write(folder, error) from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def _cannot_write(path: Path, error: OSError) -> Error:
-    cause = f"cannot write {path}: {error.strerror or error}"
-    return Error(cause, "Free some space, or choose another place.")
+        cause = f"cannot write {path}: {error.strerror or error}"
+        raise Error(cause, "Free some space, or choose another place.") from error
 
 
 def write_text(path: Path, text: str) -> None:
