@@ -4,6 +4,7 @@ import atexit
 import functools
 import hashlib
 import os
+import re
 import shutil
 import stat
 import sys
@@ -16,6 +17,10 @@ from shapebench.errors import Error, listing
 from shapebench.scratch import scratch_folder
 
 MB = 2**20
+# Control codes, what breaks a line or turns its direction, and what UTF-8 or XML cannot hold.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def cache_location() -> Path:
@@ -170,10 +175,15 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def printable(text: str, keep: str = "", mark: Callable[[str], str] = lambda _: "?") -> str:
+    """Text for any report, with a mark for each control character that is not in `keep`."""
+    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else mark(found[0]), text)
+
+
 def as_text_cell(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     # Where lists are parted by semicolons, a spreadsheet would start a new cell at each.
-    parts = " ".join(text.split()).split(";")
+    parts = printable(" ".join(text.split())).split(";")
     return ";".join("'" * p.lstrip(' "').startswith(("=", "+", "-", "@")) + p for p in parts)
 
 

@@ -15,10 +15,9 @@ from rich.table import Table
 from rich.text import Text
 
 from shapebench.errors import Error
-from shapebench.files import check_unread, check_writable, write_text
+from shapebench.files import check_unread, check_writable, printable, write_text
 from shapebench.progress import Progress
 
-CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 TO_PASTE = re.compile(r"-b \S+|--launches \d+|pip install .*|\d (ms|MB|s)\b|(?<=: )shapebench .*")
 GLUE = "\ue000"
 """Stands for a space at which no line may break."""
@@ -30,7 +29,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def text(content: str, style: str = "") -> Text:
-    return Text(CONTROL_CODES.sub("?", content), style)
+    return Text(printable(content, keep="\t\n"), style)
 
 
 def say(content: str, style: str = "", indent: str = "", stderr: bool = False) -> None:
@@ -72,7 +71,7 @@ def grid(
         for place, title in enumerate(titles):
             table.add_column(text(title), justify="right" if place in numeric else "left")
         for line, style in itertools.zip_longest(lines, styles):
-            table.add_row(*map(text, line), style=style)
+            table.add_row(*(text(printable(cell)) for cell in line), style=style)
         width = Measurement.get(out, out.options.update_width(WIDEST), table).maximum
         if width <= out.width:
             break

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapebench.errors import Error, listing
+from shapebench.files import printable
 
 COUNT = "count"
 # What SQL, ORMs, dataframes and pivot tables call a count. Of several, the earliest kind wins.
@@ -89,4 +90,5 @@ def possible_count(ignored: Mapping[str, str]) -> str:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().strip("'\"`").casefold())
+    """Printable too, as that is how `Model.write_workload` spells a name."""
+    return printable(re.sub(r"[\s_-]+", "_", name.strip().strip("'\"`").casefold()))

@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
+from shapebench.files import printable
 from shapebench.results.document import USABLE, Result, Row
 
 # The action puts names into pages and comments as they are, and the format has no escapes.
-MARKUP = re.compile(r"[\x00-\x1f<>&`|\[\]*@\\\"']")
+MARKUP = re.compile(r"[<>&`|\[\]*@\\\"']")
 
 
 def github_benchmark(results: Sequence[Result]) -> str:
@@ -16,8 +17,12 @@ def github_benchmark(results: Sequence[Result]) -> str:
     return json.dumps([entry for row in rows for entry in _entries(row)], indent=1) + "\n"
 
 
+def _encoded(character: str) -> str:
+    return f"%{ord(character):02X}"
+
+
 def _entries(row: Row) -> Iterator[dict[str, object]]:
-    name = MARKUP.sub(lambda found: f"%{ord(found[0]):02X}", row.id)
+    name = printable(MARKUP.sub(lambda found: _encoded(found[0]), row.id), mark=_encoded)
     if latency := row.latency_ms:
         entry: dict[str, object] = {"name": f"{name} latency", "unit": "ms", "value": row.time_ms}
         if latency.high and not row.sights:

@@ -1,15 +1,13 @@
 """For a CI server's test report: a case for each row, and one for the run's other checks."""
 
-import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from shapebench.files import printable
 from shapebench.results.document import USABLE, Result, Row
 from shapebench.results.suite import parts_of
 from shapebench.results.wording import figure, outputs
-
-NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def junit(results: Sequence[Result]) -> str:
@@ -26,9 +24,13 @@ def junit(results: Sequence[Result]) -> str:
         _case(suite, name, "the run as a whole", others + ["interrupted"] * (not result.complete))
         _count(suite)
     _count(root)
+    del root.attrib["skipped"]  # The schema of Jenkins' xUnit plugin allows it only on a suite.
+    for element in root.iter():  # Before they are written, which would hide some as entities.
+        element.attrib = {key: printable(value) for key, value in element.items()}
+        element.text = element.text and printable(element.text, keep="\n")
     ElementTree.indent(root)
     text = ElementTree.tostring(root, encoding="unicode")
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + NOT_IN_XML.sub("?", text) + "\n"
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + text + "\n"
 
 
 def _case(suite: Element, group: str, name: str, failures: Sequence[str]) -> Element:

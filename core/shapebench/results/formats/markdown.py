@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from shapebench.files import printable
 from shapebench.results.document import Document, Result
 from shapebench.results.suite import parts_of, summary
 from shapebench.results.table import Section, sections, why_absent
@@ -31,7 +32,7 @@ def changes_markdown(changes: Document) -> str:
 
 def plain(text: str) -> str:
     unlinked = LINKS.sub(JOINER, " ".join(text.split()))
-    return SPECIAL.sub(_escaped, re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", unlinked))
+    return SPECIAL.sub(_escaped, printable(unlinked))
 
 
 def _escaped(found: re.Match[str]) -> str:

@@ -1,10 +1,9 @@
 """Building a page as a tree, so that text can never become markup."""
 
-import re
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, tostring
 
-UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+from shapebench.files import printable
 
 Child = Element | str | None
 
@@ -29,4 +28,4 @@ def tag(name: str, /, *children: Child | Iterable[Child], **attributes: object) 
 
 def document(root: Element) -> str:
     text = tostring(root, encoding="unicode", method="html")
-    return f"<!doctype html>\n{UNPRINTABLE.sub('?', text)}\n"
+    return printable(f"<!doctype html>\n{text}\n", keep="\n")
