@@ -20,7 +20,9 @@ MOST_LAUNCHES = 200
 def p_value(t: float, df: float) -> float:
     """Student's, two-sided."""
     x = df / (df + t * t)
-    return float(mpmath.fp.betainc(df / 2, 0.5, 0, x, regularized=True)) if x < 1 else 1.0
+    # Plain floats are quicker, but overflow from about 280 degrees of freedom.
+    context = mpmath.fp if df <= 200 else mpmath.mp
+    return float(context.betainc(df / 2, 0.5, 0, x, regularized=True)) if x < 1 else 1.0
 
 
 @functools.lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from shapebench.measure.statistics import Estimate, critical_t, holm_levels
+from shapebench.measure.statistics import Estimate, critical_t, holm_levels, p_value
 
 
 @pytest.mark.parametrize(
@@ -12,6 +12,15 @@ from shapebench.measure.statistics import Estimate, critical_t, holm_levels
 )
 def test_critical_values_are_those_of_the_tables(alpha, df, tabled):
     assert critical_t(alpha, df) == pytest.approx(tabled, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("df", "t", "tabled"),
+    [(200, 1.972, 0.05), (300, 1.968, 0.05), (500, 2.586, 0.01), (1000, 3.300, 0.001)],
+)
+def test_many_launches_have_the_p_values_of_the_tables(df, t, tabled):
+    assert p_value(t, df) == pytest.approx(tabled, rel=2e-3)
+    assert critical_t(tabled, df) == pytest.approx(t, abs=1e-3)
 
 
 def simulate(ratio, spread, count=1000, launches=6):
