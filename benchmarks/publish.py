@@ -13,8 +13,8 @@ from pathlib import Path
 
 import corpus
 from shapebench import Result
-from shapebench.measure.statistics import Estimate
-from shapebench.tasks.steps.verdicts import pairing_for
+from shapebench.analysis.ratios import Pairing
+from shapebench.analysis.statistics import Estimate
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
@@ -78,7 +78,7 @@ def ratio(result: Result, name: str, baseline: str) -> float:
     """One row's time over another's, by their names, from the launches in which they took turns."""
 
     rows = {row.name: row for row in result.rows}
-    ratios = pairing_for(result, result.workloads[0]).log_ratios(rows[name], rows[baseline])
+    ratios = Pairing.among(result.rows).log_ratios(rows[name], rows[baseline])
     return math.exp(Estimate.of(ratios).mean)
 
 

@@ -41,19 +41,6 @@ _MODULES = {
 if TYPE_CHECKING:
     # The table again, for type checkers. To them, `as` means that a name is exported.
     from shapebench.check.verify import NotEquivalent as NotEquivalent
-    from shapebench.deploy.artifact import load as load
-    from shapebench.deploy.model import Model as Model
-    from shapebench.errors import Error as Error
-    from shapebench.graph.canonical import NotStatic as NotStatic
-    from shapebench.experiment.problems import NotBuilt as NotBuilt
-    from shapebench.results.diagnosis import Diagnosis as Diagnosis
-    from shapebench.results.document import Change as Change
-    from shapebench.results.document import Changes as Changes
-    from shapebench.results.document import Comparison as Comparison
-    from shapebench.results.document import Interrupted as Interrupted
-    from shapebench.results.document import Recommendation as Recommendation
-    from shapebench.results.document import Result as Result
-    from shapebench.results.document import Row as Row
     from shapebench.commands.build import Built as Built
     from shapebench.commands.build import build as build
     from shapebench.commands.compare import compare as compare
@@ -64,6 +51,19 @@ if TYPE_CHECKING:
     from shapebench.commands.inspect import inspect as inspect
     from shapebench.commands.run import run as run
     from shapebench.commands.specialize import specialize as specialize
+    from shapebench.deploy.artifact import load as load
+    from shapebench.deploy.model import Model as Model
+    from shapebench.errors import Error as Error
+    from shapebench.experiment.problems import NotBuilt as NotBuilt
+    from shapebench.graph.canonical import NotStatic as NotStatic
+    from shapebench.results.diagnosis import Diagnosis as Diagnosis
+    from shapebench.results.document import Change as Change
+    from shapebench.results.document import Changes as Changes
+    from shapebench.results.document import Comparison as Comparison
+    from shapebench.results.document import Interrupted as Interrupted
+    from shapebench.results.document import Recommendation as Recommendation
+    from shapebench.results.document import Result as Result
+    from shapebench.results.document import Row as Row
     from shapebench.suites.suite import suite as suite
 else:
     __all__ = sorted(_MODULES)

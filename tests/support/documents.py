@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from shapebench.analysis.advice import recommend
+from shapebench.findings.finding import records
 from shapebench.results.document import (
     Block,
     Host,
@@ -13,8 +15,8 @@ from shapebench.results.document import (
     Row,
     Settings,
     Workload,
+    finding_fields,
 )
-from shapebench.tasks.steps.verdicts import rank
 
 
 def row(name, ms, noise=0.005, launches=6, seed=0, drift=0.0, **fields):
@@ -45,8 +47,8 @@ def _block(ns):
 
 
 def result(*rows, cpu="a CPU"):
-    model = rows[0].model
-    made = Result(
+    model, analysis = rows[0].model, recommend(rows)
+    return Result(
         created="2026-01-01T00:00:00+00:00",
         settings=Settings(
             threads=1, concurrency=1, launches=6, blocks=1, block_ms=50, seed=0, timeout_s=1,
@@ -64,6 +66,7 @@ def result(*rows, cpu="a CPU"):
             for name in dict.fromkeys(each.workload for each in rows)
         ],
         rows=list(rows),
+        comparisons=list(analysis.comparisons),
+        recommendations=list(analysis.recommendations),
+        **finding_fields(records(analysis.findings)),
     )  # fmt: skip
-    rank(made)
-    return made

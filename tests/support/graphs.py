@@ -17,6 +17,7 @@ from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Report, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.save import save
+from shapebench.workers.reference_tools import run_node
 
 
 def parse(text, opset=17, ir=9, **weights):
@@ -148,6 +149,6 @@ def fixed(model, shapes=None, frozen=None, **settings):
     shapes = {name: dims for name, dims in known.items() if name not in skipped} | (shapes or {})
     with tempfile.TemporaryDirectory() as folder:
         loaded = load(saved(model, Path(folder)))
-        report = canonicalize(loaded, Binding(shapes, frozen), FixSettings(**settings))
+        report = canonicalize(loaded, Binding(shapes, frozen), run_node, FixSettings(**settings))
         save(loaded, out := Path(folder, "fixed.onnx"))
         return Outcome(model, onnx.load(out), report, shapes, frozen)

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shapebench.backend import TensorSpec
+from shapebench.files import printable
 from shapebench_cli.views.console import console, say, text
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def show_table(rows: Sequence[Sequence[str]], sides: str, header: Sequence[str] 
         title = header[place] if header else ""
         table.add_column(title, justify="left" if side == "<" else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(text, row))
+        table.add_row(*(text(printable(cell)) for cell in row))
     for pieces in (out := console()).render_lines(table, pad=False):
         line = Text.assemble(*((piece.text, piece.style or "") for piece in pieces))
         line.rstrip()

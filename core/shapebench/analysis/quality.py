@@ -40,6 +40,7 @@ def quality_of(
         name: [(g.get(name), w[name]) for g, w in zip(got, want, strict=True)] for name in want[0]
     }
     cosines: list[list[float]] = []
+    doubt: str | None
     if any(g is None or g.shape != w.shape for each in pairs.values() for g, w in each):
         agreement, doubt = None, "its outputs differ from the original's in number or shape"
     else:

@@ -31,7 +31,8 @@ def summarize(group: GroupSamples, threads: int) -> dict[str, Row]:
 
 
 def calls_ms(launch: LaunchSamples) -> Array:
-    return np.concatenate([block.times_ns for block in launch.blocks]) / 1e6
+    times_ns: Array = np.concatenate([block.times_ns for block in launch.blocks])
+    return times_ns / 1e6
 
 
 def first_sights(group: GroupSamples) -> Array:

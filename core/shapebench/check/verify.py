@@ -1,9 +1,7 @@
 """Writing a fixed graph, and proving by a real run that it is the user's model still."""
 
 import dataclasses
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, r
 from shapebench.check.reference import Reference
 from shapebench.check.runner import ModelRunner
 from shapebench.errors import Error
+from shapebench.files import replacing_together
 from shapebench.findings.finding import Finding
 from shapebench.findings.graph import RandomOutputs, RoundingDropped, RoundingUnchecked
 from shapebench.graph import interface, probes, properties
@@ -77,7 +76,7 @@ def write_fixed(
     verifier: Verifier | None,
 ) -> Fixed:
     """Fix the model in `source`. Nothing reaches `out` unless all goes well."""
-    with _drafting(out) as draft:
+    with replacing_together(out, data_file) as draft:
         fixed, drawn = _write(source, binding, settings, draft, run_node)
         if verifier is not None:
             checker = _Checker(verifier.reference(), verifier.runner, drawn)
@@ -93,23 +92,6 @@ def write_fixed(
         elif fixed.report.changed_rounding:
             fixed = _noting(fixed, RoundingUnchecked())
     return dataclasses.replace(fixed, path=out)
-
-
-@contextmanager
-def _drafting(out: Path) -> Iterator[Path]:
-    """A file of the same name, in a folder of its own: a large model names its weights' file."""
-    if out.exists() and not out.is_file():
-        raise Error(f"cannot write {out}: it is not a plain file", "Name a file.")
-    target = out.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".shapebench-", dir=target.parent) as folder:
-            yield (draft := Path(folder, target.name))
-            if data_file(draft).exists():
-                data_file(draft).replace(data_file(target))
-            draft.replace(target)
-    except OSError as error:
-        cause = f"cannot write {out}: {error.strerror or error}"
-        raise Error(cause, "Free some space, or choose another place.") from error
 
 
 def _write(

@@ -144,7 +144,7 @@ def _examine(
 def _first_wrong(row: RowSpec, suspect: ModelRunner, file: ModelFile) -> Arrays | None:
     """The input set to examine, as the sets run in turn in one session."""
     whole = [row.case.checker(row.case.reference, row.backend.precision), row.second_checker]
-    for checker in (each for checker in whole if checker for each in checker.by_set()):
+    for checker in (one for each in whole if each for one in each.by_set()):
         (feeds,) = checker.reference.inputs
         try:
             if checker(suspect.run(file, [feeds])).status == "mismatch":

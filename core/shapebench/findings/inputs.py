@@ -36,6 +36,19 @@ class IgnoredColumns(Note):
 
 
 @dataclass(frozen=True)
+class QuotedRows(Note):
+    file: str
+    first_line: int
+    last_line: int
+
+    def seen(self) -> str:
+        return (
+            f"Lines {self.first_line} to {self.last_line} of {self.file} were read as one request, "
+            "though text between their quotes looks like a row."
+        )
+
+
+@dataclass(frozen=True)
 class MaskLength(Caveat):
     input: str
     shape: tuple[int, ...]

@@ -51,4 +51,5 @@ def _command(backend: BackendSpec) -> list[str]:
         if (spec := importlib.util.find_spec(package)) and spec.origin:
             depth = 1 if spec.submodule_search_locations else 0
             roots[package] = str(Path(spec.origin).parents[depth])
-    return [backend.python, "-I", "-u", str(Path(__file__).with_name("boot.py")), json.dumps(roots)]
+    boot = Path(__file__).parents[1] / "workers" / "boot.py"
+    return [backend.python, "-I", "-u", str(boot), json.dumps(roots)]

@@ -167,6 +167,7 @@ class DistributionMaker:
 
         tally, drawn = log.tally, spread(log.tally.weights, self.config.requests)
         points = {cells: settle(cells) for cells in drawn}
+        ignored = [IgnoredColumns(path.name, tuple(log.ignored))] if log.ignored else []
         return ShapeDistribution(
             id=f"{path.stem} {_typed(dims, shapes)}".strip(),
             kind="log",
@@ -175,7 +176,7 @@ class DistributionMaker:
             total=tally.total,
             shares={p.key: tally.weights[cells] / tally.total for cells, p in points.items()},
             distinct=len(tally.weights) if tally.exact else None,
-            notices=[IgnoredColumns(path.name, tuple(log.ignored))] if log.ignored else [],
+            notices=[*ignored, *log.notices],
         )
 
     def _from_samples(self, dims: Dims, shapes: Shapes, samples: Samples) -> ShapeDistribution:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shapebench.errors import Error, listing
 from shapebench.files import printable
+from shapebench.findings.finding import Finding
 
 COUNT = "count"
 # What SQL, ORMs, dataframes and pivot tables call a count. Of several, the earliest kind wins.
@@ -36,7 +37,7 @@ class Records:
     """The line and name of an ignored column that may be the count, if there is one."""
     delimiter: str = ""
     places: list[int] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Finding] = field(default_factory=list)
     """Complete once the rows have been read."""
 
 

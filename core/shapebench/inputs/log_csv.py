@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from shapebench.errors import Error
+from shapebench.findings.finding import Finding
 from shapebench.inputs.log_columns import COUNT, Records, Row, Schema, distinct, possible_count
 from shapebench.inputs.log_quotes import Layout, Splitter, split
 
@@ -20,7 +21,7 @@ _TYPE = re.compile(r"u?int\d+|varchar|double")
 def csv_records(head: list[str], rest: Iterator[str], path: Path, schema: Schema) -> Records:
     layout = _find_header(head, path, schema)
     columns = distinct(layout.matched, path, layout.line)
-    notices: list[str] = []
+    notices: list[Finding] = []
     rows = _rows(itertools.chain(head[layout.line :], rest), layout, notices)
     picked: Iterator[Row] = ((line, layout.pick(cells)) for line, cells in rows)
     names = {at: cell.strip() for at, cell in enumerate(layout.header) if not layout.matched[at]}
@@ -72,7 +73,7 @@ def _first_row(head: list[str], layout: Layout) -> list[str]:
 
 
 def _rows(
-    lines: Iterable[str], layout: Layout, notices: list[str]
+    lines: Iterable[str], layout: Layout, notices: list[Finding]
 ) -> Iterator[tuple[int, list[str]]]:
     width, first = len(layout.header), layout.places[0]
     previous, some_fit, shifted = layout.text, False, 0

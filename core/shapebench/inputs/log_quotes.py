@@ -13,6 +13,8 @@ from functools import cached_property
 from pathlib import Path
 
 from shapebench.errors import Error
+from shapebench.findings.finding import Finding
+from shapebench.findings.inputs import QuotedRows
 from shapebench.inputs.log_columns import Schema
 
 _REMEDY = "Remove the column of text, or write the log as JSON Lines."
@@ -86,7 +88,7 @@ class Layout:
 class Splitter:
     """Gives each record's first line, by number and as text, and its cells."""
 
-    def __init__(self, lines: Iterable[str], layout: Layout, notices: list[str]) -> None:
+    def __init__(self, lines: Iterable[str], layout: Layout, notices: list[Finding]) -> None:
         self._lines, self._layout, self._notices = iter(lines), layout, notices
         self._ahead: deque[str] = deque()
 
@@ -137,10 +139,7 @@ class Splitter:
             cause = f"a quote runs to line {last}, over lines that may be rows or one cell's text"
             raise Error(f"{layout.where(number)}: {cause}", _REMEDY)
         if sum(alike) > 1 and not self._notices:
-            self._notices.append(
-                f"Lines {number} to {last} of {layout.path.name} were read as one request, though"
-                " text between their quotes looks like a row."
-            )
+            self._notices.append(QuotedRows(layout.path.name, number, last))
         for _ in spanned[1:]:
             self._ahead.popleft()
         return cells, len(spanned)

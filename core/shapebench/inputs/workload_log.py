@@ -8,6 +8,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from shapebench.errors import Error
+from shapebench.findings.finding import Finding
 from shapebench.inputs.log_columns import COUNT, Records, Schema
 from shapebench.inputs.records import open_text, read_records
 from shapebench.inputs.signature import Signature
@@ -22,7 +23,7 @@ class Log:
     columns: list[str]
     ignored: list[str]
     tally: Tally[Cells]
-    notices: list[str]
+    notices: list[Finding]
 
 
 def read_log(path: Path, signature: Signature) -> Log:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import logging
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,7 @@ from shapebench.hosts.local import LocalHost
 from shapebench.inputs.source import find, is_file
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Result
+from shapebench.scratch import scratch_folder
 
 logger = logging.getLogger(__name__)
 
@@ -114,11 +114,11 @@ class PackedJob:
 
     def run(self, label: str) -> str:
         """The result's JSON, which names the user's files and not their copies."""
-        with tempfile.TemporaryDirectory(prefix="shapebench-") as folder:
+        with scratch_folder() as folder:
             for name, content in self.files.items():
                 (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
-            text = SuiteEntry({**self.keywords, "label": label}, Path(folder)).run().to_json()
+            text = SuiteEntry({**self.keywords, "label": label}, folder).run().to_json()
         for name, origin in self.origins.items():
             text = text.replace(_in_json(str(Path(folder, name))), _in_json(origin))
         return text

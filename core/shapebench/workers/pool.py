@@ -2,17 +2,17 @@
 
 import itertools
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self, TypeVar
 
 from shapebench.arrays import Arrays, load_sets, save_sets
 from shapebench.backends.registry import BackendSpec
 from shapebench.hosts.host import Host
+from shapebench.scratch import scratch_folder
 from shapebench.workers.client import Worker, WorkerError
 from shapebench.workers.messages import Compute, Load, UseBackend
 from shapebench.workers.protocol import Fault, Request
@@ -34,18 +34,19 @@ class WorkerPool:
 
     def __init__(self, host: Host, timeout: float) -> None:
         self.host, self.timeout = host, timeout
-        self._scratch = Path(tempfile.mkdtemp(prefix="shapebench-"))
+        self._exits = ExitStack()
         self._numbers = itertools.count()
         self._workers: set[Worker] = set()
         self._lock = threading.Lock()
         self.closed = False
 
     def __enter__(self) -> Self:
+        self._scratch = self._exits.enter_context(scratch_folder())
+        self._exits.callback(self._end_all)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._end_all()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._exits.close()
 
     def folder(self, purpose: str) -> Path:
         """A new, empty scratch folder."""

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import direct
-from shapebench import registry
 from shapebench.backend import Resources, Unsupported
+from shapebench.backends import registry
 from shapebench_openvino import OpenVino, Options
 from shapebench_openvino.runtime import core
 

@@ -8,9 +8,9 @@ import pytest
 from shapebench.artifacts.builder import cache_key
 from shapebench.artifacts.cache import Cache
 from shapebench.backend import BuildJob, Notes, Probe, Resources
+from shapebench.backends.info import BackendInfo
 from shapebench.backends.registry import BackendSpec
 from shapebench.deploy.manifest import Manifest, checksums_of
-from shapebench.workers.probe import BackendInfo
 
 
 @pytest.fixture(autouse=True)

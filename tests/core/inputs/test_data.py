@@ -10,9 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tiny
+from plans import plan
 from shapebench import Error
-from shapebench.inputs.plan import InputPlan, LoadedModel
-from shapebench.inputs.source import find
 
 LOOKUP = """g (int64[1, seq] ids, int64[1, seq] kinds, int64[1, seq] position_ids,
     int64[1, seq] attention_mask) => (float[1, seq, 2] y) <int64 two = {2}> {
@@ -31,8 +30,8 @@ def lookup(tmp_path):
 
 
 def sets(path, **options):
-    plan = InputPlan([LoadedModel.open(find(path))], options, "run")
-    workload = plan.workload(plan.traffic[0])
+    made = plan(path, **options)
+    workload = made.workload(made.traffic[0])
     return [*(check.inputs for check in workload.checks), *workload.spare_checks]
 
 
@@ -125,8 +124,8 @@ def test_an_onnx_test_folder_goes_by_name_or_by_place(layer, tmp_path, within):
     arrays = {"input_0": (X, ""), "input_1": (np.int32([[1, 0]]), "mask"), "output_0": (-X, "old")}
     for stem, (array, name) in arrays.items():
         onnx.save_tensor(onnx.numpy_helper.from_array(array, name), folder / f"{stem}.pb")
-    plan = InputPlan([LoadedModel.open(find(layer))], {"inputs": tmp_path / within}, "run")
-    (sample,) = plan.workload(plan.traffic[0]).checks
+    made = plan(layer, inputs=tmp_path / within)
+    (sample,) = made.workload(made.traffic[0]).checks
     assert (sample.inputs["mask"].tolist(), sample.inputs["mask"].dtype) == ([[1, 0]], np.int64)
     np.testing.assert_array_equal([sample.inputs["x"], sample.expected["y"]], [X, -X])
 

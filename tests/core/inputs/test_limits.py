@@ -1,9 +1,8 @@
 import pytest
 
 import tiny
+from plans import plan
 from shapebench import Error
-from shapebench.inputs.plan import InputPlan, LoadedModel
-from shapebench.inputs.source import find
 
 SQUARE = """g (float[n, 1] x) => (float[1, 1] y) {
     t = Transpose(x)
@@ -23,8 +22,8 @@ SIZES = ",".join(map(str, range(1, 10)))
 )
 def test_a_limit_names_the_flag_that_raises_it(layer, options, message, raised):
     with pytest.raises(Error, match=f"(?s){message}.*--limit {raised}"):
-        InputPlan([LoadedModel.open(find(layer))], options, "run")
-    assert InputPlan([LoadedModel.open(find(layer))], options | {"limit": raised}, "run").traffic
+        plan(layer, **options)
+    assert plan(layer, **options | {"limit": raised}).traffic
 
 
 def test_a_huge_tensor_inside_the_graph_is_refused_before_any_run(tmp_path):

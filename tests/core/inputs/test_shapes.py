@@ -5,20 +5,15 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tiny
+from plans import plan
 from shapebench import Error
 from shapebench.config.syntax import parse_assignments, parse_dims, parse_shapes
-from shapebench.inputs.plan import InputPlan, LoadedModel
-from shapebench.inputs.source import find
 
 ONE_INPUT = "g (float[?, 3, ?] x) => (float[?, 3, ?] y) { y = Relu(x) }"
 DECODER = """g (int64[batch, seq] input_ids, int64[batch, seq] attention_mask,
     float[batch, 2, past, 4] past_key, float[batch, 2, past, 4] past_value) => (int64[] y) {
     y = Identity(input_ids)
 }"""
-
-
-def plan(path, **options):
-    return InputPlan([LoadedModel.open(find(path))], options, "run")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import shapebench
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.manifest import Manifest
 from shapebench.results.formats.html.page import html_of_files
-from shapebench.tasks.suites.file import read_suite
+from shapebench.suites.file import read_suite
 
 FIRST = Path(__file__).with_name("1")
 

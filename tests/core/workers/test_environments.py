@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy
 import onnxruntime
 
-from shapebench.workers import client as handle
+from shapebench.workers.pool import NO_TELEMETRY
 from tiny import run
 
 
@@ -36,7 +36,7 @@ def test_another_environment_uses_its_own_runtime_and_never_ours(layer, tmp_path
 
 
 def test_telemetry_is_off_before_a_worker_imports_anything(layer, tmp_path, monkeypatch):
-    for name in handle.NO_TELEMETRY:
+    for name in NO_TELEMETRY:
         monkeypatch.delenv(name, raising=False)
     names = ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DISABLE_TELEMETRY")
     (tmp_path / "sitecustomize.py").write_text(

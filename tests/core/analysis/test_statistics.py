@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from shapebench.measure.statistics import Estimate, critical_t, holm_levels, p_value
+from shapebench.analysis.statistics import Estimate, critical_t, holm_levels, p_value
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from shapebench.deploy.routing import Padding
 from shapebench.inputs.signature import InputShapes
-from shapebench.tasks.specializing.demand import ShapeCost, buckets
+from shapebench.search.bundles.costs import ShapeCost, buckets
 
 PADDING = Padding("seq", "right", {"x": (1,)}, {"x": 0}, {})
 

@@ -9,7 +9,7 @@ import tiny
 from shapebench import Error
 from shapebench.results.document import Result
 from shapebench.results.suite import merge, parts_of
-from shapebench.tasks.suites.file import read_suite
+from shapebench.suites.file import read_suite
 
 SUITE = """
 [defaults]

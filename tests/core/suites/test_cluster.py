@@ -20,7 +20,7 @@ DEFAULTS = "[defaults]\nquick = true\nlaunches = 1\nthreads = 1\noriginal = fals
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     """Starts workers, each on a host of that name, and with or without the test backends."""
-    monkeypatch.setattr("shapebench.tasks.suites.cluster.PATIENCE_S", 150)
+    monkeypatch.setattr("shapebench.suites.cluster.PATIENCE_S", 150)
     settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
     scheduler = distributed.LocalCluster(n_workers=0, processes=True, **settings)
     workers = []

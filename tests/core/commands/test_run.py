@@ -11,7 +11,6 @@ import pytest
 import tiny
 from shapebench import Error
 from shapebench.files import MB, cache_root
-from shapebench.measure import engine
 from shapebench.workers import memory
 from tiny import run, statuses
 
@@ -197,7 +196,7 @@ def test_requests_run_at_once(layer):
 
 
 def test_rows_that_do_not_fit_together_run_in_groups_around_the_baseline(layer, monkeypatch):
-    monkeypatch.setattr(engine, "free_memory", lambda: 1)
+    monkeypatch.setattr("shapebench.hosts.machine.free_memory", lambda: 1)
     result = run(layer, "onnxruntime", "faulty", dim="seq=4", original=True)
     assert [[each.group for each in row.launches] for row in result.rows] == [[0, 1], [0], [1]]
     assert sum(each.purpose == "baseline" for each in result.comparisons) == 2

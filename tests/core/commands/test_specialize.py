@@ -14,7 +14,7 @@ import shapebench
 import tiny
 from shapebench import Error
 from shapebench.results.formats.html.page import html
-from shapebench.tasks import specialize as task
+from shapebench.search.bundles import fallback
 
 SLOW = "faulty:delay_ms=10"
 POOLED = "g (float[1, seq, 8] x) => (float[1, 1, 8] y) <int64[1] a = {1}> { y = ReduceMean(x, a) }"
@@ -25,7 +25,7 @@ STRIDED = """g (float[1, 1, seq] x) => (float[1, 1, half] y) {
 
 @pytest.fixture
 def specialize(tmp_path, plugins, monkeypatch):
-    monkeypatch.setattr(task, "SHORTEST_REPLAY_MS", 1)
+    monkeypatch.setattr(fallback, "SHORTEST_REPLAY_MS", 1)
 
     def call(model, **keywords):
         defaults = {"backend": "onnxruntime", "fallback": SLOW, "requests": 20, "launches": 5}

@@ -7,7 +7,8 @@ import pytest
 import shapebench
 import tiny
 from shapebench import Error
-from shapebench.check.quality import QualityThresholds
+from shapebench.analysis.quality import quality_of, shortfalls
+from shapebench.config.quality import QualityThresholds
 from tiny import run
 
 CLASSIFIER = "g (float[batch, 16] x) => (float[batch, 10] logits) { logits = MatMul(x, w) }"
@@ -88,15 +89,15 @@ def test_build_keeps_the_converted_model(classifier, tmp_path):
 def test_agreement_is_unverified_when_the_original_always_picks_one_class():
     want = [{"scores": np.float32([[n, 9]])} for n in range(3)]
     standards = QualityThresholds(min_agreement=0.5)
-    loss = standards.loss(want, want, want)
+    loss = quality_of(want, want, want, standards)
     assert (loss.agreement, "one class" in loss.doubt) == (1, True)
-    assert "agreement is unverified" in next(standards.shortfalls(loss))
+    assert "agreement is unverified" in str(next(shortfalls("row", loss, standards)))
 
 
 def test_cosine_and_agreement_by_hand():
     want = [{"y": np.float32([1, 0])}, {"y": np.float32([0, 1])}]
-    loss = QualityThresholds().loss(
-        [{"y": np.float32([3, 4])}, {"y": np.float32([0, 5])}], want, want
+    loss = quality_of(
+        [{"y": np.float32([3, 4])}, {"y": np.float32([0, 5])}], want, want, QualityThresholds()
     )
     assert (loss.cosine, loss.worst_cosine, loss.agreement) == pytest.approx((0.8, 0.6, 0.5))
 
@@ -120,7 +121,7 @@ def refuses(got, want):
 )
 def test_a_check_may_answer_in_several_ways(check, outcome):
     sets = [{"y": np.ones(3)}]
-    loss = QualityThresholds(check=check).loss(sets, sets, sets)
+    loss = quality_of(sets, sets, sets, QualityThresholds(check=check))
     assert (loss.check_passed, loss.check_said) == outcome
 
 
