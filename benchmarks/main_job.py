@@ -27,9 +27,9 @@ BUDGETS = {"": (90, 7), "--no-dynamic": (60, 4), "--quick": (30, 4)}
 ROUNDS, CALLS = 21, 5000
 
 
-def installed() -> Path:
-    python = corpus.environment(corpus.FOLDER / "wheel", [f"{publish.ROOT}[all]"])
-    corpus.environment(python.parents[1], ["--force-reinstall", "--no-deps", str(publish.ROOT)])
+def installed(source: Path = publish.ROOT, name: str = "wheel") -> Path:
+    python = corpus.environment(corpus.FOLDER / name, [f"{source}[all]"])
+    corpus.environment(python.parents[1], ["--force-reinstall", "--no-deps", str(source)])
     return python.with_name("shapebench")
 
 

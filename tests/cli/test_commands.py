@@ -124,3 +124,21 @@ def test_help_imports_nothing_heavy():
     program = "import sys, shapebench_cli.main; print(*sys.modules)"
     names = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numpy", "onnx", "pydantic", "rich"} & set(names)
+
+
+def test_a_log_file_keeps_our_steps_and_what_workers_print(layer, tmp_path):
+    flags = ("--dim", "seq=4", *BRIEF, "-b", "faulty:fault=print,stage=build")
+    done = cli("run", layer, *flags, "--log-file", log := tmp_path / "run.log")
+    assert (done.returncode, "chatter" in done.stdout + done.stderr) == (0, False)
+    for line in ("INFO Measuring", "printed: chatter from Python", "printed: chatter from C"):
+        assert line in log.read_text()
+    assert "this command reads it" in cli("run", layer, "--log-file", layer).stderr
+
+
+def test_a_fault_of_ours_has_its_own_exit_code_and_a_traceback_in_the_log_only(tmp_path):
+    program = "import shapebench, shapebench_cli.main as m; shapebench.run = None; m.main()"
+    arguments = ["run", "sample:matmul", f"--log-file={tmp_path / 'log'}"]
+    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True)
+    assert (done.returncode, b"Traceback" in done.stderr) == (3, False)
+    assert b"a fault in shapebench" in done.stderr
+    assert "Traceback" in (tmp_path / "log").read_text()

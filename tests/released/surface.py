@@ -29,6 +29,7 @@ from shapebench_cli.main import app
 PUBLIC_MODULES = (
     "shapebench",
     "shapebench.backend",
+    "shapebench.helpers",
     "shapebench.lowering",
     "shapebench.testing",
 )

@@ -1,4 +1,9 @@
-import dataclasses
+import os
+import shutil
+from dataclasses import replace
+import shapebench
+from shapebench.hosts.local import LocalHost
+from tiny import run
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -80,9 +85,23 @@ def test_a_cache_that_cannot_be_written_stops_nothing(tmp_path, monkeypatch):
 
 def test_the_key_has_all_that_can_change_a_build():
     runtime, job = BackendInfo(BackendSpec("b", "m:B"), Probe("1")), BuildJob(Path("here"), (), ())
+    host = LocalHost().describe()
+
+    def key(runtime=runtime, job=job, graph="g", host=host):
+        return cache_key(runtime, job, graph, host)
+
     changes = [{"probe": Probe("2")}, {"source": "edited"}, {"options": {"x": {"value": "1"}}}]
-    keys = [cache_key(dataclasses.replace(runtime, **change), job, "g") for change in changes]
-    keys += [cache_key(runtime, job, graph) for graph in "gh"]
-    keys += [cache_key(runtime, dataclasses.replace(job, resources=Resources(2)), "g")]
+    keys = [key(), key(graph="h"), key(job=replace(job, resources=Resources(2)))]
+    keys += [key(runtime=replace(runtime, **change)) for change in changes]
+    keys += [key(host=replace(host, instruction_sets=("other",)))]
     assert len(set(keys)) == len(keys)
-    assert cache_key(runtime, dataclasses.replace(job, model=Path("there")), "g") in keys
+    assert key(job=replace(job, model=Path("there"))) == key()
+
+
+def test_an_edit_to_the_code_that_generates_artifacts_outdates_them(layer, tmp_path, monkeypatch):
+    core = shutil.copytree(Path(shapebench.__file__).parent, tmp_path / "copy" / "shapebench")
+    monkeypatch.setenv("PYTHONPATH", str(core.parent), prepend=os.pathsep)
+    cached = [run(layer, dim="seq=4").rows[0].cached for _ in range(2)]
+    with (core / "lowering.py").open("a") as file:
+        file.write("MENDED = True\n")
+    assert [*cached, run(layer, dim="seq=4").rows[0].cached] == [False, True, False]

@@ -15,7 +15,9 @@ def reexported(layer, factor):
 
 
 def test_a_model_passes_against_itself(layer):
-    result = run(layer, dim="seq=4", baseline=layer, original=True)
+    # A twin would have to take three times as long to fail, which no noise makes certain.
+    result = run(layer, dim="seq=4", baseline=layer, original=True, launches=3, threshold=200)
+    assert all(each.low < each.ratio < each.high for each in result.comparisons)
     assert [model.role for model in result.models] == ["subject", "baseline"]
     assert [(c.row.split("/")[0], c.baseline.split("/")[0]) for c in result.comparisons] == [
         ("layer", "layer-old")
@@ -45,3 +47,24 @@ def test_a_golden_set_catches_a_later_change(layer, tmp_path):
     same, changed = (run(reexported(layer, factor), inputs=files) for factor in (1, 1.01))
     assert (same.workloads[0].data, same.workloads[0].checked_sets) == ("golden", 3)
     assert (same.rows[0].status, changed.rows[0].status) == ("ok", "mismatch")
+
+
+def test_a_slower_model_fails_beside_a_missing_backend_and_with_rows_in_groups(
+    layer, plugins, monkeypatch
+):
+    monkeypatch.setattr("shapebench.hosts.machine.free_memory", lambda: 1)
+    model = onnx.load(layer)
+    onnx.helper.set_model_props(model, {"slowed": "planted_slowdown=2000;"})
+    onnx.save(model, slower := layer.with_name("slower.onnx"))
+    # Its one row comes before the others, so that twins are not neighbours by count.
+    missing = "faulty:fault=raise,stage=probe"
+    result = run(slower, missing, "slowed", dim="seq=4", baseline=layer, launches=4, quick=False)
+
+    absent, *timed = result.rows
+    assert absent.status == "unavailable"
+    groups = [{launch.group for launch in row.launches} for row in timed]
+    assert groups == [{0}, {0}, {1}, {1}]
+    regressions = [f for f in result.findings if f.kind == "regression"]
+    assert [(f.subject, f.data["aspect"]) for f in regressions] == [
+        (f"slower/slowed/{build}/fp32/batch=1 seq=4", "latency") for build in ("static", "dynamic")
+    ]

@@ -53,7 +53,9 @@ def test_planted_faults_all_fail(layer):
     assert [row.status for row in result.rows] == ["ok"] + ["mismatch"] * 5
     assert all(row.latency_ms for row in result.rows)
     assert result.recommendations[0].use == [result.rows[0].id]
-    assert len(result.failures) == 5
+    failures = [each for each in result.findings if each.level == "failure"]
+    assert [(f.kind, f.subject) for f in failures] == [("mismatch", r.id) for r in result.rows[1:]]
+    assert [each.text for each in failures] == result.failures
 
 
 def test_a_detector_is_judged_by_its_detections(tmp_path):
@@ -200,6 +202,15 @@ def test_rows_that_do_not_fit_together_run_in_groups_around_the_baseline(layer, 
     result = run(layer, "onnxruntime", "faulty", dim="seq=4", original=True)
     assert [[each.group for each in row.launches] for row in result.rows] == [[0, 1], [0], [1]]
     assert sum(each.purpose == "baseline" for each in result.comparisons) == 2
+
+
+def test_what_a_session_finds_out_in_running_is_reported(layer):
+    assert run(layer, "faulty:fault=second_thoughts", dim="seq=4").rows[0].facts["path"] == "slow"
+
+
+def test_the_untouched_model_has_one_row_however_it_is_spelt(layer):
+    result = run(layer, "onnxruntime:aot=False", "onnxruntime:aot=no", dim="seq=4", original=True)
+    assert (statuses(result), result.failures) == ({"onnxruntime original": "ok"}, [])
 
 
 def test_a_lossy_row_is_marked_and_judged_by_the_coarse_rule(layer):

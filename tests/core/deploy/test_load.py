@@ -29,6 +29,15 @@ def artifact(built, tmp_path):
     return shutil.copytree(built[0], tmp_path / "moved here")
 
 
+def test_a_manifest_that_has_gained_fields_still_opens(built, artifact):
+    manifest = json.loads((artifact / "manifest.json").read_text())
+    for part in (manifest, manifest["notes"], manifest["resources"], manifest["inputs"][0]):
+        part["added_later"] = [1]
+    (artifact / "manifest.json").write_text(json.dumps(manifest))
+    with shapebench.load(artifact) as model:
+        np.testing.assert_allclose(model.run(FEEDS)["y"], built[1], rtol=1e-5)
+
+
 def test_an_artifact_runs_anywhere_without_its_source(built, artifact):
     with shapebench.load(artifact) as model:
         np.testing.assert_allclose(model.run(FEEDS)["y"], built[1], rtol=1e-5)

@@ -72,6 +72,8 @@ class FaultySession(Session):
         self.first = self.first or (shapes, outputs)
         if fault == "hoard" and shapes not in self.seen:
             self.seen[shapes] = np.ones(4 * MB, np.uint8)
+        if fault == "second_thoughts":
+            self.notes = Notes(facts={"path": "slow"})
         if fault == "one_shape" and shapes != self.first[0]:
             raise RuntimeError("compiled for another shape")
         if fault == "slow_elsewhere" and shapes != self.first[0]:
