@@ -11,12 +11,13 @@ from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe,
 from shapebench_onnxruntime import trace
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.origins import origins
+from shapebench_onnxruntime.outline import copy_nodes, with_feedable_defaults
 from shapebench_onnxruntime.runtime import import_runtime
 from shapebench_onnxruntime.session import RawSession, session_class
 from shapebench_onnxruntime.settings import Settings, find_provider
 
 _MODEL, _WEIGHTS, _CONTENTS = "model.onnx", "weights.bin", "onnxruntime.json"
-_ORIGINS = "origins.json"
+_SOURCE_NODES = "source-nodes.pb"
 _SHARED_BYTES = 2**16
 
 
@@ -39,6 +40,7 @@ class Contents:
 
 
 class OnnxRuntime(Backend[Options]):
+    api_version = 1
     features = frozenset(Feature)
 
     def __init__(self, options: Options) -> None:
@@ -86,14 +88,15 @@ class OnnxRuntime(Backend[Options]):
             if "contains compiled nodes" in str(error):
                 return None
             raise
-        (out / _ORIGINS).write_text(json.dumps(origins(model, out / _MODEL)), encoding="utf-8")
+        copy_nodes(model, out / _SOURCE_NODES)  # For profiles, as the source will be gone.
         return session
 
     def load(self, artifact: Path, resources: Resources) -> Session:
         contents = Contents.read(artifact)
         settings = Settings.of(self.options, resources, optimized=contents.optimized)
         model = artifact / contents.model
-        session = settings.open(_with_defaults(model) if self.options.is_reference else model)
+        source = with_feedable_defaults(model) if self.options.is_reference else model
+        session = settings.open(source)
         provider = session.get_providers()[0]
         shared = provider != CPU and self.options.cpu_fallback
         notes = Notes(
@@ -137,9 +140,9 @@ class OnnxRuntime(Backend[Options]):
             for _ in range(trace.WARM_UP_CALLS + calls):
                 run(feeds)
             events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
-            known = (fused / _ORIGINS).exists()
+            known = (fused / _SOURCE_NODES).exists()
             return trace.kernels(
-                events, json.loads((fused / _ORIGINS).read_bytes()) if known else {}
+                events, origins(fused / _SOURCE_NODES, fused / _MODEL) if known else {}
             )
 
     def example(self, artifact: Path, resources: Resources) -> str | None:
@@ -157,16 +160,6 @@ def _precision(provider_settings: Mapping[str, str]) -> str:
         if provider_settings.get(key, "").lower() in ("1", "true"):
             return precision
     return "fp32"
-
-
-def _with_defaults(model: Path) -> Path | bytes:
-    """The model, such that an input with a default can be fed: before IR version 4 it cannot."""
-    with model.open("rb") as file:
-        if file.read(2) != b"\x08\x03":  # Protobuf for ir_version = 3.
-            return model
-    data = model.read_bytes()
-    # Bytes have no folder in which to find external weights. Of a repeated field the last counts.
-    return model if b"location" in data else data + b"\x08\x04"
 
 
 def _split_weights(out: Path) -> None:

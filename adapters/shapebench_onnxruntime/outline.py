@@ -1,17 +1,23 @@
-"""The nodes of an ONNX file, read in place.
+"""What this adapter reads of an ONNX file, in place.
 
-The onnx package would load every weight inside the timed build, and another environment's ONNX
-Runtime (`python=`) may come without it.
+The onnx package would load every weight, and another environment's ONNX Runtime (`python=`) may
+come without it.
 """
 
 import mmap
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapebench.helpers import Field, field_header, read_fields
+
 # Field numbers in onnx.proto.
-_MODEL_GRAPH, _GRAPH_NODE, _ATTRIBUTE_GRAPH = 7, 1, 6
+_IR_VERSION, _MODEL_GRAPH, _GRAPH_NODE, _INITIALIZER = 1, 7, 1, 5
 _INPUT, _OUTPUT, _NAME, _OP, _ATTRIBUTE = 1, 2, 3, 4, 5
+_ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH, _EXTERNAL_DATA = 5, 6, 13
+_IR_VERSION_4 = b"\x08\x04"
+_LARGE_NODE = 1024
 
 
 @dataclass(frozen=True)
@@ -24,41 +30,68 @@ class Node:
 
 def read_nodes(model: Path) -> list[Node]:
     """In the file's order, with those of branches and loop bodies."""
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        graphs = _fields(data, slice(0, len(data)), _MODEL_GRAPH)
+    with _mapped(model) as data:
+        graphs = _follow(data, None, _MODEL_GRAPH)
         return [node for graph in graphs for node in _nodes(data, graph)]
 
 
-def _nodes(data: mmap.mmap, graph: slice) -> Iterator[Node]:
-    for node in _fields(data, graph, _GRAPH_NODE):
-        for attribute in _fields(data, node, _ATTRIBUTE):
-            for inner in _fields(data, attribute, _ATTRIBUTE_GRAPH):
-                yield from _nodes(data, inner)
+def copy_nodes(model: Path, out: Path) -> None:
+    """Keep what `read_nodes` needs, without the weights. A build is timed, so this only copies."""
+    with _mapped(model) as data:
+        graphs = _follow(data, None, _MODEL_GRAPH)
+        nodes = b"".join(node for graph in graphs for node in _without_weights(data, graph))
+    out.write_bytes(field_header(_MODEL_GRAPH, len(nodes)) + nodes)
+
+
+def with_feedable_defaults(model: Path) -> Path | bytes:
+    """The model, such that an input with a default can be fed: before IR version 4 it cannot."""
+    with suppress(ValueError), _mapped(model) as data:  # ONNX Runtime explains a damaged file.
+        versions = [field.varint for field in _follow(data, None, _IR_VERSION)]
+        graphs = _follow(data, None, _MODEL_GRAPH)
+        # Bytes have no folder in which to find external weights.
+        if versions[-1:] == [3] and not any(_has_external(data, graph) for graph in graphs):
+            return data[:] + _IR_VERSION_4  # Of a repeated field the last counts.
+    return model
+
+
+def _nodes(data: mmap.mmap, graph: Field) -> Iterator[Node]:
+    for node in _follow(data, graph, _GRAPH_NODE):
+        for body in _follow(data, node, _ATTRIBUTE, _ATTRIBUTE_GRAPH):
+            yield from _nodes(data, body)
         name, op, inputs, outputs = (
-            [data[text].decode(errors="replace") for text in _fields(data, node, number)]
+            [data[f.body : f.end].decode(errors="replace") for f in _follow(data, node, number)]
             for number in (_NAME, _OP, _INPUT, _OUTPUT)
         )
         yield Node("".join(name), "".join(op), [*filter(None, inputs)], [*filter(None, outputs)])
 
 
-def _fields(data: mmap.mmap, message: slice, number: int) -> Iterator[slice]:
-    """Where each string or message with this number lies."""
-    place = message.start
-    while place < message.stop:
-        key, place = _varint(data, place)
-        kind = key & 7
-        if kind in (1, 5):
-            place += 8 if kind == 1 else 4
+def _without_weights(data: mmap.mmap, graph: Field) -> Iterator[bytes]:
+    for node in _follow(data, graph, _GRAPH_NODE):
+        if node.end - node.body < _LARGE_NODE:
+            yield data[node.start : node.end]
             continue
-        value, place = _varint(data, place)
-        if kind == 2:
-            if key >> 3 == number:
-                yield slice(place, place + value)
-            place += value
+        for body in _follow(data, node, _ATTRIBUTE, _ATTRIBUTE_GRAPH):
+            yield from _without_weights(data, body)
+        kept = b"".join(data[f.start : f.end] for f in read_fields(data, node) if f.number <= _OP)
+        yield field_header(_GRAPH_NODE, len(kept)) + kept
 
 
-def _varint(data: mmap.mmap, place: int) -> tuple[int, int]:
-    value = shift = 0
-    while data[place] & 0x80:
-        value, shift, place = value | (data[place] & 0x7F) << shift, shift + 7, place + 1
-    return value | data[place] << shift, place + 1
+def _has_external(data: mmap.mmap, graph: Field) -> bool:
+    holders = [(_INITIALIZER,), (_GRAPH_NODE, _ATTRIBUTE, _ATTRIBUTE_TENSOR)]
+    if any(any(_follow(data, graph, *path, _EXTERNAL_DATA)) for path in holders):
+        return True
+    bodies = _follow(data, graph, _GRAPH_NODE, _ATTRIBUTE, _ATTRIBUTE_GRAPH)
+    return any(_has_external(data, body) for body in bodies)
+
+
+def _follow(data: mmap.mmap, message: Field | None, number: int, *rest: int) -> Iterator[Field]:
+    """The fields at the end of a path of field numbers."""
+    for field in read_fields(data, message):
+        if field.number == number:
+            yield from _follow(data, field, *rest) if rest else [field]
+
+
+@contextmanager
+def _mapped(model: Path) -> Iterator[mmap.mmap]:
+    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data

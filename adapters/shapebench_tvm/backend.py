@@ -19,6 +19,7 @@ INSTALL = f"pip install apache-tvm=={TVM_VERSION} apache-tvm-ffi==0.1.14.post1"
 
 
 class Tvm(Backend[TvmOptions]):
+    api_version = 1
     features = frozenset({Feature.DYNAMIC_SHAPES, Feature.BRANCHES})
     opsets = range(11, 24)
 

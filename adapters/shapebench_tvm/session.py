@@ -22,9 +22,9 @@ class TvmSession(Session):
     def __init__(self, library: Any, inputs: list[str], weights: list[Any], notes: Notes) -> None:
         self.notes = notes
         self._library, self._inputs, self._weights = library, inputs, weights
-        self._machine = library["vm_load_executable"]()
-        self._machine["vm_initialization"](CPU, 0, POOLED_ALLOCATOR)
-        self._main = self._machine["main"]
+        self._vm = library["vm_load_executable"]()
+        self._vm["vm_initialization"](CPU, 0, POOLED_ALLOCATOR)
+        self._main = self._vm["main"]
         self._arguments: list[Any] = [None] * len(inputs) + weights
         self._staged: dict[int, NDArray[Any]] = {}
 
@@ -57,8 +57,8 @@ class TvmSession(Session):
         return [np.from_dlpack(output) for output in result]
 
     def watch(self, hook: Callable[..., int]) -> None:
-        """Have the machine call `hook(function, name, is_before, ...)` around each of its calls."""
-        self._machine["set_instrument"](hook)
+        """Have the VM call `hook(function, name, is_before, ...)` around each of its calls."""
+        self._vm["set_instrument"](hook)
 
     def sibling(self) -> Session:
         return TvmSession(self._library, self._inputs, self._weights, self.notes)

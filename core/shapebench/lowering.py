@@ -20,6 +20,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from shapebench.backend import Unsupported
+from shapebench.helpers import SlidingWindow
 
 __all__ = ["Node", "Rule", "Window", "lower", "plain", "require_types", "variadic"]
 
@@ -166,21 +167,15 @@ class Node:
 
     def window(self) -> Window:
         sizes, places = list(self.shape_of(0)[2:]), self.shape[2:]
-        rank, mode = len(sizes), self["auto_pad"]
         kernel = self["kernel_shape"] or list(self.shape_of(1)[2:])
-        strides, dilations = self["strides"] or [1] * rank, self["dilations"] or [1] * rank
-        given, declared, pads, starts = self["pads"] or [0] * 2 * rank, [], [], []
+        axes, declared, pads, starts = SlidingWindow.axes(kernel, self.__getitem__), [], [], []
         self._unread.discard("ceil_mode")  # The output's shape tells how far the window goes.
-        for axis, size in enumerate(sizes):
-            reach = (places[axis] - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1
-            lacking = max(0, reach - size)
-            before, after = given[axis], given[axis + rank]
-            if mode.startswith("SAME"):
-                before = (lacking + (mode == "SAME_LOWER")) // 2
-                after = lacking - before
+        for axis, size, count in zip(axes, sizes, places, strict=True):
+            before, after, overhang = axis.padding(size, count)
             declared.append((before, after))
-            pads.append((before, max(after, lacking - before)))
-            starts.append(np.arange(places[axis]) * strides[axis] - before)
+            pads.append((before, after + overhang))
+            starts.append(np.arange(count) * axis.stride - before)
+        strides, dilations = [axis.stride for axis in axes], [axis.dilation for axis in axes]
         return Window(kernel, strides, dilations, pads, starts, sizes, declared)
 
     def _input(self, index: int) -> ir.Value | None:

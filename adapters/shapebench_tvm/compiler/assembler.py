@@ -10,10 +10,10 @@ import tvm_ffi
 from tvm import relax, tirx
 
 from shapebench_tvm.artifact import Step
-from shapebench_tvm.compiler.machine import Machine
-from shapebench_tvm.compiler.schedules import fusion, nests
+from shapebench_tvm.compiler.cpu_target import CpuTarget
+from shapebench_tvm.compiler.schedules import fusion, loop_nests
 from shapebench_tvm.compiler.schedules.contraction import Contraction
-from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine
+from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel
 from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.scalars import Expr
 from shapebench_tvm.compiler.tensors.sizes import Check, Size
@@ -59,10 +59,10 @@ def tensor_type(x: Tensor) -> Any:
 
 
 def assemble(
-    machine: Machine, inputs: Sequence[Tensor], body: Body
+    cpu: CpuTarget, inputs: Sequence[Tensor], body: Body
 ) -> tuple[Any, list[Array], list[Step]]:
     """The module, the weights that its `main` takes after the inputs, and the calls it makes."""
-    assembler = Assembler(machine)
+    assembler = Assembler(cpu)
     builder = assembler.builder
     parameters = [relax.Var(f"input{i}", tensor_type(x)) for i, x in enumerate(inputs)]
     with builder.function("main", parameters):
@@ -79,8 +79,8 @@ def assemble(
 class Assembler:
     """Every stored node is a flat Relax tensor: kernels carry their own strides."""
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine, self.builder = machine, relax.BlockBuilder()
+    def __init__(self, cpu: CpuTarget) -> None:
+        self.cpu, self.builder = cpu, relax.BlockBuilder()
         self.stored: dict[Node, Expr] = {}
         self.weights: list[tuple[Expr, Array]] = []
         self.steps: list[Step] = []
@@ -119,9 +119,9 @@ class Assembler:
         return _view(value, [x.size], x.dtype)
 
     def _launch(self, node: Node, fused: frozenset[Node]) -> Expr:
-        kernel = Kernel(self.machine, node, fused)
+        kernel = Kernel(self.cpu, node, fused)
         with scalars.named_by(kernel.bind):
-            nests.write(kernel)
+            loop_nests.write(kernel)
         function, reads, symbols = kernel.finish()
         members = sorted([node, *fused], key=lambda member: member.distance)
         op = next((m.name for m in members if isinstance(m, Contraction)), node.name)
@@ -136,7 +136,7 @@ class Assembler:
 
     def _capacity(self, size: Size) -> Expr:
         """TVM's pool keeps a buffer of every size it has seen, so open sizes go up in octaves."""
-        if sizes.is_fixed(size) or not self.machine.is_llvm:
+        if sizes.is_fixed(size) or not self.cpu.is_llvm:
             return sizes.expression(size)
         zeros = tirx.clz(tirx.max(size, 1024) - 1).astype("int64")
         return sizes.expression(1) << (64 - zeros)
@@ -165,4 +165,4 @@ def _guard(checks: Sequence[Check]) -> Node:
         for condition, problem in reversed(distinct.values()):
             k.check(condition, "ValueError", f"the model cannot run at these sizes: {problem}")
 
-    return Routine(shape=(), dtype="int32", name="guard", write=write)
+    return CustomKernel(shape=(), dtype="int32", name="guard", write=write)

@@ -14,8 +14,8 @@ from shapebench_tvm import host
 from shapebench_tvm.artifact import ARCHIVE, LIBRARY, Program, Step, write_weights
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.assembler import assemble
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.importer import Importer
-from shapebench_tvm.compiler.machine import Machine
 from shapebench_tvm.compiler.operators.fallback import first_line
 from shapebench_tvm.compiler.pipeline import compile_module
 from shapebench_tvm.compiler.tensors.tensor import Array
@@ -35,8 +35,8 @@ class _Compiled:
 
 
 def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
-    machine, is_stock = Machine.of(options, job.resources), options.schedule == "stock"
-    compiled = (_stock if is_stock else _scheduled)(job, machine)
+    cpu, is_stock = CpuTarget.of(options, job.resources), options.schedule == "stock"
+    compiled = (_stock if is_stock else _scheduled)(job, cpu)
     if options.target == "host":
         compiled.executable.export_library(str(out / LIBRARY), cc=host.c_compiler())
     else:
@@ -45,9 +45,9 @@ def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
         inputs=[spec.name for spec in job.inputs],
         weights=write_weights(out, compiled.weights, apart=job.resources.bundled),
         steps=compiled.steps,
-        instruction_sets=sorted(machine.features),
-        parallel=machine.threads > 1 and not is_stock,
-        facts={"schedules": options.schedule, "cpu": machine.cpu, **compiled.facts},
+        instruction_sets=sorted(cpu.features),
+        parallel=cpu.threads > 1 and not is_stock,
+        facts={"schedules": options.schedule, "cpu": cpu.name, **compiled.facts},
         remarks=compiled.remarks,
     )
     program.write(out)
@@ -56,15 +56,15 @@ def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
     return Notes("fp32", None, program.facts, tuple(program.remarks), is_tied)
 
 
-def _scheduled(job: BuildJob, machine: Machine) -> _Compiled:
-    importer = Importer(ir.load(job.model), job, machine)
-    module, weights, steps = assemble(machine, importer.inputs, importer.body)
-    facts, remarks = {"fast_math": "exp, tanh, erf", "vector_lanes": str(machine.lanes)}, [OURS]
+def _scheduled(job: BuildJob, cpu: CpuTarget) -> _Compiled:
+    importer = Importer(ir.load(job.model), job, cpu)
+    module, weights, steps = assemble(cpu, importer.inputs, importer.body)
+    facts, remarks = {"fast_math": "exp, tanh, erf", "vector_lanes": str(cpu.lanes)}, [OURS]
     if slow := ", ".join(f"{n} {kind}" for kind, n in sorted(importer.fallbacks.items())):
         facts["fallbacks"] = slow
         remarks.append(f"These nodes have no schedule and fell back to plain loops: {slow}.")
     try:
-        executable = compile_module(module, machine.target)
+        executable = compile_module(module, cpu.target)
     except Exception as error:
         if not slow:
             raise
@@ -72,12 +72,12 @@ def _scheduled(job: BuildJob, machine: Machine) -> _Compiled:
     return _Compiled(executable, facts, remarks, weights, steps)
 
 
-def _stock(job: BuildJob, machine: Machine) -> _Compiled:
+def _stock(job: BuildJob, cpu: CpuTarget) -> _Compiled:
     model = onnx.load(job.model)
     for port in (*model.graph.input, *model.graph.output):
         dtypes.stored(port.type.tensor_type.elem_type)
     try:
-        executable = tvm.compile(from_onnx(model), machine.target)
+        executable = tvm.compile(from_onnx(model), cpu.target)
     except Exception as error:
         raise Unsupported(f"stock TVM cannot build it: {first_line(error)}") from error
     return _Compiled(executable, {}, [STOCK])

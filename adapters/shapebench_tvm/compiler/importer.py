@@ -9,7 +9,7 @@ from tvm import relax, tirx
 from shapebench.backend import BuildJob, Unsupported
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.assembler import Assembler, Body, several
-from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators import (
     activations,
     convolution,
@@ -42,8 +42,8 @@ RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items
 class Importer:
     """`inputs` and `body` are what the model takes and computes."""
 
-    def __init__(self, model: ir.Model, job: BuildJob, machine: Machine) -> None:
-        graph, self._machine, self._opset = model.graph, machine, model.opset_imports[""]
+    def __init__(self, model: ir.Model, job: BuildJob, cpu: CpuTarget) -> None:
+        graph, self._cpu, self._opset = model.graph, cpu, model.opset_imports[""]
         if unknown := {_name(n) for n in graph.all_nodes() if not _is_known(n, self._opset)}:
             raise Unsupported(f"TVM cannot import {', '.join(sorted(unknown))}")
         self.fallbacks = Counter[str]()
@@ -85,7 +85,7 @@ class Importer:
 
     def _apply(self, node: ir.Node, opset: int) -> None:
         inputs = [None if value is None else self._tensor(value) for value in node.inputs]
-        op, kind = Op(node, inputs, opset, self._machine), node.op_type
+        op, kind = Op(node, inputs, opset, self._cpu), node.op_type
         rule = self._branches if kind == "If" else RULES.get(kind, self._by_definition)
         if (results := rule(op)) is None:
             results = fallback.imported(op)

@@ -1,14 +1,13 @@
 """A static memory plan: one arena, and a place in it for every tensor but the weights."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import onnx_ir as ir
 
 from shapebench.graph.nodes import bodies, label, op, operands, reads, results, static_shape
 from shapebench.graph.operators import ELEMENTWISE, RESHAPING
+from shapebench.helpers import Buffer, plan_arena
 
 ALIGNMENT = 64
 
@@ -42,7 +41,6 @@ class _Buffer:
     first: int
     last: int
     writable: bool = True
-    offset: int = 0
 
 
 class _Unsized(Exception):
@@ -67,7 +65,7 @@ def _plan(graph: ir.Graph) -> MemoryPlan:
 
     def place(value: ir.Value, step: int, host: ir.Value | None = None) -> None:
         size, last = _bytes(value), last_use.get(value, step)
-        buffer = homes[value] = homes[host] if host else _Buffer(_aligned(size), step, last)
+        buffer = homes[value] = homes[host] if host else _Buffer(size, step, last)
         buffer.last = max(buffer.last, last)
         buffer.writable &= not (value.is_graph_input() or value.is_graph_output())
         tenants.append((value.name or "", size, step, last, host.name if host else None, buffer))
@@ -85,17 +83,16 @@ def _plan(graph: ir.Graph) -> MemoryPlan:
             tenants.append((f"{node.name} (subgraphs)", size, step, step, None, block))
 
     buffers = list(dict.fromkeys(buffer for *_, buffer in tenants))
-    live = np.zeros(steps, np.int64)
-    for buffer in buffers:
-        live[buffer.first : buffer.last + 1] += buffer.size
+    arena = plan_arena([Buffer(each.size, each.first, each.last) for each in buffers], ALIGNMENT)
+    offsets = dict(zip(buffers, arena.offsets, strict=True))
     return MemoryPlan(
-        arena_bytes=_pack(buffers, live),
-        no_reuse_bytes=sum(_aligned(size) for _, size, *_ in tenants),
-        lower_bound_bytes=int(live.max()),
-        peak_node=label(nodes[int(live.argmax())]) if nodes else "",
+        arena_bytes=arena.size,
+        no_reuse_bytes=sum(size + -size % ALIGNMENT for _, size, *_ in tenants),
+        lower_bound_bytes=arena.lower_bound,
+        peak_node=label(nodes[arena.peak_step]) if nodes else "",
         alignment=ALIGNMENT,
         tensors=tuple(
-            Placement(name, buffer.offset, size, first, last, host)
+            Placement(name, offsets[buffer], size, first, last, host)
             for name, size, first, last, host, buffer in tenants
         ),
     )
@@ -117,43 +114,8 @@ def _host(node: ir.Node, step: int, homes: dict[ir.Value, _Buffer]) -> ir.Value 
     return None
 
 
-def _pack(buffers: Sequence[_Buffer], live: np.typing.NDArray[np.int64]) -> int:
-    """Give each buffer its offset, by the best of a few orders. Return the arena's size."""
-    crowd = {buffer: int(live[buffer.first : buffer.last + 1].max()) for buffer in buffers}
-    orders: list[Callable[[_Buffer], tuple[int, int]]] = [
-        lambda buffer: (-crowd[buffer], -buffer.size),
-        lambda buffer: (-buffer.size, buffer.first),
-        lambda buffer: (buffer.first - buffer.last, -buffer.size),
-    ]
-    sizes = []
-    for order in orders:
-        sizes.append(_first_fit(sorted(buffers, key=order), len(live)))
-        if sizes[-1] == live.max():
-            return sizes[-1]
-    return _first_fit(sorted(buffers, key=orders[sizes.index(min(sizes))]), len(live))
-
-
-def _first_fit(buffers: Sequence[_Buffer], steps: int) -> int:
-    taken: list[list[tuple[int, int]]] = [[] for _ in range(steps)]
-    for buffer in buffers:
-        lifetime = taken[buffer.first : buffer.last + 1]
-        buffer.offset = 0
-        for start, end in sorted(set().union(*lifetime)):
-            if start - buffer.offset >= buffer.size:
-                break
-            buffer.offset = max(buffer.offset, end)
-        span = buffer.offset, buffer.offset + buffer.size
-        for spans in lifetime:
-            spans.append(span)
-    return max((buffer.offset + buffer.size for buffer in buffers), default=0)
-
-
 def _bytes(value: ir.Value) -> int:
     if (dims := static_shape(value)) is None or value.dtype in (None, ir.DataType.STRING):
         raise _Unsized
     assert value.dtype is not None
     return -(-math.prod(dims) * value.dtype.bitwidth // 8)
-
-
-def _aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from shapebench.files import replacing
 from shapebench.graph import protos, wire
 from shapebench.graph.nodes import collector_paused, graphs_of
+from shapebench.helpers import field_header
 
 ONE_FILE_LIMIT = 2**31 - 2**20
 """Protobuf's limit on a message, less room for the headers of the weights."""
@@ -85,8 +86,8 @@ def _write_inline(
             continue
         tensor = weights[protos.location_of(stub).value]
         protos.clear_reference(stub)
-        head = stub.SerializeToString() + wire.header(wire.RAW_DATA, tensor.nbytes)
-        streamed.append((wire.header(wire.INITIALIZER, len(head) + tensor.nbytes) + head, tensor))
+        head = stub.SerializeToString() + field_header(wire.RAW_DATA, tensor.nbytes)
+        streamed.append((field_header(wire.INITIALIZER, len(head) + tensor.nbytes) + head, tensor))
     proto.graph.ClearField("initializer")
     proto.graph.initializer.extend(small)
     for stub in _stubs(proto):
@@ -94,7 +95,7 @@ def _write_inline(
     graph = proto.graph.SerializeToString(deterministic=True)
     proto.ClearField("graph")
     size = len(graph) + sum(len(head) + tensor.nbytes for head, tensor in streamed)
-    file.write(proto.SerializeToString(deterministic=True) + wire.header(wire.GRAPH, size) + graph)
+    file.write(proto.SerializeToString(deterministic=True) + field_header(wire.GRAPH, size) + graph)
     for head, tensor in streamed:
         file.write(head)
         _copy(tensor, file)

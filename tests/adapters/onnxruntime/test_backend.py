@@ -172,3 +172,16 @@ def test_builds_for_a_bundle_share_large_weights_and_load_them_from_hard_links(t
         (y,) = backend().load(artifact, resources).run({"x": w[:rows]})
         assert_allclose(y, w[:rows] @ w + bias[0], atol=1e-3)
     assert "force_spinning_stop" in backend().example(artifacts[1], resources)
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_the_reference_opens_a_model_of_ir_version_3_and_feeds_its_defaults(tmp_path, external):
+    text = "g (float[2] x, float[2] location) => (float[2] y) { y = Add(x, location) }"
+    model, x = direct.parse(text, ir_version=3, opset=8), np.float32([1, 2])
+    model.graph.initializer.append(onnx.numpy_helper.from_array(x * 10, "location"))
+    if external:
+        onnx.external_data_helper.convert_model_to_external_data(model, size_threshold=0)
+    session = direct.session(backend(aot=False, optimize="none"), model, tmp_path)
+    assert session.run({"x": x})[0].tolist() == [11, 22]
+    if not external:
+        assert session.run({"x": x, "location": x})[0].tolist() == [2, 4]

@@ -5,7 +5,7 @@ import pytest
 import direct
 from shapebench_models import SAMPLES
 from shapebench_onnxruntime import OnnxRuntime, Options, trace
-from shapebench_onnxruntime.outline import read_nodes
+from shapebench_onnxruntime.outline import copy_nodes, read_nodes
 
 LOOP = """g (float[3] x, int64 n) => (float[3] y) <bool go = {1}> {
     [loop] y = Loop(n, go, x) <body = b (int64 i, bool c, float[3] a) => (bool d, float[3] z) {
@@ -73,3 +73,14 @@ def test_the_outline_agrees_with_onnx(tmp_path, sample):
     onnx.save(model := SAMPLES[sample].build(), tmp_path / "model.onnx")
     ours = [(n.name, n.op, n.inputs, n.outputs) for n in read_nodes(tmp_path / "model.onnx")]
     assert ours == [(n.name, n.op_type, n.input, n.output) for n in model.graph.node]
+
+
+def test_the_nodes_that_a_build_keeps_are_all_there_without_their_weights(tmp_path):
+    model, weights = direct.parse(LOOP), onnx.numpy_helper.from_array(np.ones(9999), "w")
+    model.graph.node[0].attribute[0].g.initializer.append(weights)
+    model.graph.node.append(onnx.helper.make_node("Constant", [], ["c"], "big", value=weights))
+    onnx.save(model, tmp_path / "model.onnx")
+    copy_nodes(tmp_path / "model.onnx", kept := tmp_path / "kept")
+    assert read_nodes(kept) == read_nodes(tmp_path / "model.onnx")
+    assert [node.name for node in read_nodes(kept)] == ["same", "double", "loop", "big"]
+    assert kept.stat().st_size < 300

@@ -7,6 +7,7 @@ from graphs import noise, parse, run, saved
 from shapebench.graph import save as saving
 from shapebench.graph import wire
 from shapebench.graph.load import load
+from shapebench.helpers import field_header
 
 TEXT = """g (float[2, 64] x, bool flag) => (float[2, 64] y) {
     h = MatMul(x, first)
@@ -45,4 +46,4 @@ def test_equal_models_give_equal_bytes_wherever_their_weights_lay(model, tmp_pat
 
 
 def test_a_header_holds_sizes_beyond_32_bits():
-    assert wire.header(wire.RAW_DATA, 2**32) == b"\x4a\x80\x80\x80\x80\x10"
+    assert field_header(wire.RAW_DATA, 2**32) == b"\x4a\x80\x80\x80\x80\x10"

@@ -3,20 +3,26 @@
 import operator
 from collections.abc import Sequence
 
-from shapebench_tvm.compiler.machine import Machine
+from shapebench.helpers import SlidingWindow
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators.op import Op, Rules
-from shapebench_tvm.compiler.operators.windows import Slide, slides, windows
+from shapebench_tvm.compiler.operators.windows import WindowAxis, window_axes, windows
 from shapebench_tvm.compiler.schedules.contraction import contract
 from shapebench_tvm.compiler.tensors import sizes
+from shapebench_tvm.compiler.tensors.concat import pad
 from shapebench_tvm.compiler.tensors.maps import per_channel, pointwise, reshape
-from shapebench_tvm.compiler.tensors.mosaic import pad
 from shapebench_tvm.compiler.tensors.scalars import DOT, Fold
 from shapebench_tvm.compiler.tensors.sizes import Size, count_steps, simplify
 from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
 
 
 def convolve(
-    machine: Machine, x: Tensor, w: Tensor, window: Sequence[Slide], groups: int, fold: Fold = DOT
+    cpu: CpuTarget,
+    x: Tensor,
+    w: Tensor,
+    window: Sequence[WindowAxis],
+    groups: int,
+    fold: Fold = DOT,
 ) -> Tensor:
     """[batch, channel, *image] with [filter, channel of its group, *taps]."""
     filters, depth, *taps = w.shape
@@ -27,10 +33,10 @@ def convolve(
     w = w.split_as([groups, each, depth, *taps])
     if is_depthwise:  # Vectors run across the groups, once for each filter of a group.
         left, right = patches.unsqueeze(0, each), w.pick(2, 0).move(1, 0)
-        y = contract(machine, "depthwise", left, right, (1, rows), fold, 0).move(0, -1)
+        y = contract(cpu, "depthwise", left, right, (1, rows), fold, 0).move(0, -1)
     else:
         left = patches.split_as([*places, groups, depth, *taps]).move(rows, 0)
-        y = contract(machine, "conv", left.unsqueeze(rows + 1, each), w, (1, rows), fold, 0)
+        y = contract(cpu, "conv", left.unsqueeze(rows + 1, each), w, (1, rows), fold, 0)
         y = y.move(0, -2)
     return reshape(y, [*places, filters]).move(-1, 1)
 
@@ -40,7 +46,7 @@ def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _conv(op: Op) -> Tensor:
-    y = convolve(op.machine, op[0], op[1], slides(op, op[1].shape[2:]), op.get("group", 1))
+    y = convolve(op.cpu, op[0], op[1], window_axes(op, op[1].shape[2:]), op.get("group", 1))
     return with_bias(y, op.optional(2))
 
 
@@ -52,22 +58,22 @@ def _conv_transpose(op: Op) -> Tensor:
     x, w, groups, rank = op[0], op[1], op.get("group", 1), op[0].rank - 2
     if not sizes.is_fixed(*w.shape):
         raise op.refuse("a kernel of an open size")
-    strides, dilations = (op.get(name, [1] * rank) for name in ("strides", "dilations"))
+    declared = SlidingWindow.axes(w.shape[2:], op.get)
+    strides = [along.stride for along in declared]
     depth, each, window, crops = w.shape[0] // groups, w.shape[1], [], []
-    for axis, (stride, dilation) in enumerate(zip(strides, dilations, strict=True)):
-        reach = (w.shape[2] - 1) * dilation + 1
-        w = _by_phase(w.move(2, -1), dilation, stride)
-        taps, (start, count) = w.shape[-2], _crop(op, axis, stride, reach)
-        places = count_steps(start + count, stride)
+    for axis, along in enumerate(declared):
+        w = _by_phase(w.move(2, -1), along)
+        taps, (start, count) = w.shape[-2], _crop(op, axis, along)
+        places = count_steps(start + count, along.stride)
         after = simplify(sizes.most(places - x.shape[2 + axis], 0))
-        window.append(Slide(taps, 1, 1, taps - 1, after, places))
+        window.append(WindowAxis(taps, 1, 1, taps - 1, after, places))
         crops.append((start, count))
 
     # From [group, channel, filter, tap, phase, tap, phase...] to [group, *phases, filter, ...].
     w = w.split_as([groups, depth, *w.shape[1:]])
     w = w.permute([0, *range(4, w.rank, 2), 2, 1, *range(3, w.rank, 2)])
     filters = reshape(w, [sizes.product(w.shape[: rank + 2]), *w.shape[rank + 2 :]])
-    y = convolve(op.machine, x, filters, window, groups).move(1, -1)
+    y = convolve(op.cpu, x, filters, window, groups).move(1, -1)
     y = y.split_as([*y.shape[:-1], groups, *strides, each])
     woven = [axis for n in range(rank) for axis in (1 + n, rank + 2 + n)]
     image = [simplify(s.places * stride) for s, stride in zip(window, strides, strict=True)]
@@ -77,10 +83,11 @@ def _conv_transpose(op: Op) -> Tensor:
     return with_bias(y.move(-1, 1), op.optional(2))
 
 
-def _by_phase(w: Tensor, dilation: int, stride: int) -> Tensor:
+def _by_phase(w: Tensor, window: SlidingWindow) -> Tensor:
     """From [..., tap] to [..., tap, phase], with the taps reversed."""
     zero, (*outer, count) = constant(0, w.dtype), w.shape
-    still, reach = [(0, 0)] * len(outer), (count - 1) * dilation + 1
+    still = [(0, 0)] * len(outer)
+    stride, dilation, reach = window.stride, window.dilation, window.reach
     spread = pad(w.unsqueeze(-1), [*still, (0, 0), (0, dilation - 1)], zero)
     w = reshape(spread, [*outer, count * dilation]).slice(-1, 0, reach)
     taps = count_steps(reach, stride)
@@ -88,20 +95,20 @@ def _by_phase(w: Tensor, dilation: int, stride: int) -> Tensor:
     return w.slice(-2, taps - 1, taps, -1)
 
 
-def _crop(op: Op, axis: int, stride: int, reach: int) -> tuple[Size, Size]:
+def _crop(op: Op, axis: int, window: SlidingWindow) -> tuple[Size, Size]:
     """The start and length of what is kept along an axis."""
-    size, rank, mode = op[0].shape[2 + axis], op[0].rank - 2, op.get("auto_pad", "NOTSET")
-    full = simplify((size - 1) * stride + reach + op.get("output_padding", [0] * rank)[axis])
+    size, rank = op[0].shape[2 + axis], op[0].rank - 2
+    full = simplify(window.span(size) + op.get("output_padding", [0] * rank)[axis])
     if shape := op.get("output_shape"):
         count = shape[axis - rank]
-    elif mode.startswith("SAME"):
-        count = simplify(sizes.least(size * stride, full))
+    elif window.is_same:
+        count = simplify(sizes.least(size * window.stride, full))
     else:
-        before, after = op.get("pads", [0] * 2 * rank)[axis::rank]
+        before, after = window.before, window.after
         sizes.require(sizes.expression(full) >= before + after, f"{op.label} crops everything")
         return before, simplify(full - before - after)
     excess = simplify(sizes.most(full - count, 0))
-    return simplify((excess + (mode != "SAME_UPPER")) // 2), count
+    return simplify((excess + (window.auto_pad != "SAME_UPPER")) // 2), count
 
 
 RULES: Rules = {"Conv": _conv, "ConvTranspose": _conv_transpose}

@@ -4,7 +4,7 @@ import numpy as np
 from tvm import tirx
 
 from shapebench_tvm.compiler.operators.op import Op, Rules
-from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine
+from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel
 from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.maps import Index, Memory, indexed, pointwise, positions, take
 from shapebench_tvm.compiler.tensors.scalars import Expr, like, select
@@ -29,7 +29,9 @@ def _checked(op: Op, indices: Tensor, size: Size) -> Tensor:
             k.store(out, at, i)
 
     shape = indices.shape
-    return Routine(shape=shape, dtype="int64", name="check", reads=(indices,), write=write).tensor
+    return CustomKernel(
+        shape=shape, dtype="int64", name="check", reads=(indices,), write=write
+    ).tensor
 
 
 def _gather(op: Op) -> Tensor:

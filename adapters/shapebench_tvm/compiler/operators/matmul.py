@@ -2,7 +2,7 @@
 
 import re
 
-from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.schedules.contraction import contract
 from shapebench_tvm.compiler.tensors import sizes
@@ -12,21 +12,21 @@ from shapebench_tvm.compiler.tensors.tensor import Tensor
 
 
 def matmul(
-    machine: Machine, a: Tensor, b: Tensor, fold: Fold = DOT, row_axis: int | None = None
+    cpu: CpuTarget, a: Tensor, b: Tensor, fold: Fold = DOT, row_axis: int | None = None
 ) -> Tensor:
     """As in NumPy. `row_axis` is how many axes of the batch lie outside the rows in memory."""
     if b.rank == 1:
-        return matmul(machine, a, b.unsqueeze(1), fold).pick(-1, 0)
+        return matmul(cpu, a, b.unsqueeze(1), fold).pick(-1, 0)
     if a.rank == 1:
-        return matmul(machine, a.unsqueeze(0), b, fold).pick(-2, 0)
+        return matmul(cpu, a.unsqueeze(0), b, fold).pick(-2, 0)
     depth = sizes.unify(a.shape[-1], b.shape[-2], "the operands of a MatMul do not fit")
     a, b = a.slice(-1, 0, depth), b.slice(-2, 0, depth).move(-1, -2)
     if b.rank == 2:  # One matrix serves the whole batch, which is then just more rows.
-        return contract(machine, "matmul", a.unsqueeze(-2, b.shape[0]), b, (0, a.rank - 1), fold)
+        return contract(cpu, "matmul", a.unsqueeze(-2, b.shape[0]), b, (0, a.rank - 1), fold)
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     a, b = (x.broadcast([*batch, *x.shape[-2:]]) for x in (a, b))
     left = a.unsqueeze(-2, b.shape[-2])
-    return contract(machine, "matmul", left, b, (len(batch), 1), fold, row_axis)
+    return contract(cpu, "matmul", left, b, (len(batch), 1), fold, row_axis)
 
 
 def _matmul(op: Op) -> Tensor:
@@ -34,12 +34,12 @@ def _matmul(op: Op) -> Tensor:
     readers = op.node.outputs[0].consumers()
     order = readers[0].attributes.get_ints("perm", ()) if len(readers) == 1 else ()
     row_axis = list(order).index(len(order) - 2) if len(order) > 2 else None
-    return matmul(op.machine, op[0], op[1], row_axis=row_axis)
+    return matmul(op.cpu, op[0], op[1], row_axis=row_axis)
 
 
 def _gemm(op: Op) -> Tensor:
     a, b = (op[n].move(0, 1) if op.get(f"trans{name}") else op[n] for n, name in enumerate("AB"))
-    y, alpha, beta = matmul(op.machine, a, b), op.get("alpha", 1.0), op.get("beta", 1.0)
+    y, alpha, beta = matmul(op.cpu, a, b), op.get("alpha", 1.0), op.get("beta", 1.0)
     if (c := op.optional(2)) is None:
         return y if alpha == 1 else pointwise(lambda y: y * like(y, alpha), y)
     if alpha == beta == 1:
@@ -68,7 +68,7 @@ def _einsum(op: Op) -> Tensor | None:
     depth = [letter for letter in extents if letter not in result]
     left = arranged(op[0], first, batch + rows + column + depth)
     right = arranged(op[1], second, batch + column + depth)
-    y = contract(op.machine, "matmul", left, right, (len(batch), len(rows)))
+    y = contract(op.cpu, "matmul", left, right, (len(batch), len(rows)))
     return y.permute((batch + rows + column).index(letter) for letter in result)
 
 

@@ -19,12 +19,12 @@ def _inverse_root(op: Op, variance: Tensor) -> Tensor:
 
 
 def _inverse_spread(op: Op, x: Tensor, axes: Collection[int]) -> Tensor:
-    return _inverse_root(op, mean(op.machine, pointwise(lambda v: v * v, x), axes))
+    return _inverse_root(op, mean(op.cpu, pointwise(lambda v: v * v, x), axes))
 
 
 def _standardized(op: Op, x: Tensor, axes: Collection[int]) -> list[Tensor]:
     """The result, the mean and the inverse of the standard deviation."""
-    centre = mean(op.machine, x, axes)
+    centre = mean(op.cpu, x, axes)
     # Centring twice is cheaper than storing the centred tensor.
     scale = _inverse_spread(op, pointwise(operator.sub, x, centre), axes)
     return [pointwise(lambda v, m, s: (v - m) * s, x, centre, scale), centre, scale]
@@ -73,7 +73,7 @@ def _batch(op: Op) -> Tensor:
 def _unit_length(op: Op) -> Tensor:
     x, squares = op[0], op.get("p", 2) == 2
     terms = pointwise((lambda v: v * v) if squares else absolute, x)
-    total = reduce(op.machine, terms, [op.axis(-1)], SUM)
+    total = reduce(op.cpu, terms, [op.axis(-1)], SUM)
 
     def scaled(value: Expr, length: Expr) -> Expr:
         return select(tirx.EQ(length, like(length, 0)), length, value / length)

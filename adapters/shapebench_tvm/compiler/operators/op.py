@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import onnx_ir as ir
 
 from shapebench.backend import Unsupported
-from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.tensors.known import known
 from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Tensor
@@ -24,7 +24,7 @@ class Op:
     node: ir.Node
     inputs: Sequence[Tensor | None]
     opset: int
-    machine: Machine
+    cpu: CpuTarget
 
     def __getitem__(self, position: int) -> Tensor:
         if (x := self.optional(position)) is None:

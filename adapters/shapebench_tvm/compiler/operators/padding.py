@@ -4,7 +4,7 @@ from tvm import tirx
 
 from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.tensors import sizes
-from shapebench_tvm.compiler.tensors.mosaic import concatenate, pad
+from shapebench_tvm.compiler.tensors.concat import concatenate, pad
 from shapebench_tvm.compiler.tensors.sizes import Size, expression, most
 from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
 

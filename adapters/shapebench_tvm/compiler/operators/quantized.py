@@ -10,8 +10,8 @@ from shapebench_tvm.compiler.operators.convolution import convolve, with_bias
 from shapebench_tvm.compiler.operators.matmul import matmul
 from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.operators.reductions import reduce
-from shapebench_tvm.compiler.operators.windows import slides
-from shapebench_tvm.compiler.schedules import dots
+from shapebench_tvm.compiler.operators.windows import window_axes
+from shapebench_tvm.compiler.schedules import int8_dot
 from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.maps import astype, per_channel, pointwise, reshape
 from shapebench_tvm.compiler.tensors.scalars import MAX, MIN, SUM, Expr, cast, clamp, like, select
@@ -76,7 +76,7 @@ def _dequantize(op: Op) -> Tensor:
 
 def _quantize_dynamically(op: Op) -> list[Tensor]:
     x = op[0]
-    low, high = (reduce(op.machine, x, range(x.rank), fold).permute([]) for fold in (MIN, MAX))
+    low, high = (reduce(op.cpu, x, range(x.rank), fold).permute([]) for fold in (MIN, MAX))
 
     def step(low: Expr, high: Expr) -> Expr:
         span = scalars.at_least(high, 0) - scalars.at_most(low, 0)
@@ -89,32 +89,32 @@ def _quantize_dynamically(op: Op) -> list[Tensor]:
 
 def _matmul(op: Op, a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
     if min(a.rank, b.rank) < 2:
-        return matmul(op.machine, _less(a, a_zero, "int32"), _less(b, b_zero, "int32"))
-    centred, dot = _less(b, b_zero, "int16"), dots.of_bytes(op.machine, b.shape[-1])
+        return matmul(op.cpu, _less(a, a_zero, "int32"), _less(b, b_zero, "int32"))
+    centred, dot = _less(b, b_zero, "int16"), int8_dot.of_bytes(op.cpu, b.shape[-1])
     if dot is None or centred.array is None:
-        dot = dots.of_pairs(op.machine, b.shape[-1])
+        dot = int8_dot.of_pairs(op.cpu, b.shape[-1])
         left, right = _less(a, a_zero, dot.left), astype(centred, dot.right)
-        return matmul(op.machine, dot.words(left, -1), dot.words(right, -2), dot.fold)
+        return matmul(op.cpu, dot.words(left, -1), dot.words(right, -2), dot.fold)
 
     # (a - p)(b - q) = ab - p(b - q) - aq, once a is shifted to be unsigned and b to be signed.
     a_shift, b_shift = constant(-128 * (a.dtype == "int8")), constant(128 * (b.dtype == "uint8"))
     p = _less(a_zero or constant(0), a_shift, "int32")
     q = _less(b_zero or constant(0), b_shift, "int32")
     a, b = a if a.dtype == dot.left else _less(a, a_shift, dot.left), _less(b, b_shift, dot.right)
-    y = matmul(op.machine, dot.words(a, -1), dot.words(b, -2), dot.fold)
+    y = matmul(op.cpu, dot.words(a, -1), dot.words(b, -2), dot.fold)
     columns = constant(centred.array.sum(-2, keepdims=True), "int32")
     y = pointwise(operator.sub, y, pointwise(operator.mul, p, columns))
     if q.array is not None and not q.array.any():
         return y
-    rows = reduce(op.machine, astype(a, "int32"), [a.rank - 1], SUM)
+    rows = reduce(op.cpu, astype(a, "int32"), [a.rank - 1], SUM)
     return pointwise(lambda y, rows, q: y - rows * q, y, rows, q)
 
 
 def _conv(op: Op, x_zero: Tensor | None, w: Tensor, w_zero: Tensor | None) -> Tensor:
     groups = op.get("group", 1)
-    dot = dots.of_pairs(op.machine, w.shape[0]) if groups == 1 else dots.PLAIN
+    dot = int8_dot.of_pairs(op.cpu, w.shape[0]) if groups == 1 else int8_dot.PLAIN
     x, w = dot.words(_less(op[0], x_zero, dot.left), 1), dot.words(_less(w, w_zero, dot.right), 1)
-    return convolve(op.machine, x, w, slides(op, w.shape[2:]), groups, dot.fold)
+    return convolve(op.cpu, x, w, window_axes(op, w.shape[2:]), groups, dot.fold)
 
 
 def _requantized(op: Op, y: Tensor, left: Tensor, right: Tensor) -> Tensor:

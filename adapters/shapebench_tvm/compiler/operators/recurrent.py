@@ -11,9 +11,9 @@ from shapebench_tvm.compiler.operators.matmul import matmul
 from shapebench_tvm.compiler.operators.op import Op, Rule, Rules
 from shapebench_tvm.compiler.schedules.recurrence import Stage, Values, recur
 from shapebench_tvm.compiler.tensors import sizes
+from shapebench_tvm.compiler.tensors.concat import concatenate
 from shapebench_tvm.compiler.tensors.functions import sigmoid, tanh
 from shapebench_tvm.compiler.tensors.maps import astype, pointwise, positions
-from shapebench_tvm.compiler.tensors.mosaic import concatenate
 from shapebench_tvm.compiler.tensors.scalars import Expr, like, select
 from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
 
@@ -98,7 +98,7 @@ def _one_direction(op: Op, kind: _Kind, number: int, backward: bool) -> list[Ten
         return {prefix + gate: ordered(part) for gate, part in zip(gates, parts, strict=True)}
 
     bias = op[3].pick(0, number) if op.optional(3) else zero.broadcast([2 * count * units])
-    projected = matmul(op.machine, x, op[1].pick(0, number).move(0, 1))
+    projected = matmul(op.cpu, x, op[1].pick(0, number).move(0, 1))
     inputs = by_gate("x", pointwise(operator.add, projected, bias.slice(0, 0, count * units)))
     inputs |= by_gate("b", bias.slice(0, count * units, count * units))
     if (peepholes := op.optional(7)) is not None:
@@ -118,7 +118,7 @@ def _one_direction(op: Op, kind: _Kind, number: int, backward: bool) -> list[Ten
         times = positions(steps).unsqueeze(1)
         live = pointwise(tirx.LT, times, astype(lengths, "int64"), dtype="bool").unsqueeze(2, units)
         inputs["live"], stages = ordered(live), [_while_live(stage) for stage in stages]
-    history = recur(op.machine, inputs, states, stages)
+    history = recur(op.cpu, inputs, states, stages)
     y = ordered(history["h"].slice(0, 1, steps))
     if live is not None:
         y = pointwise(lambda h, on: select(on, h, like(h, 0)), y, live)

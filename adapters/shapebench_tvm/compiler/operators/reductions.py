@@ -4,24 +4,24 @@ from collections.abc import Callable, Collection
 
 from tvm import tirx
 
-from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators.elementwise import divided
 from shapebench_tvm.compiler.operators.op import Op, Rule, Rules
 from shapebench_tvm.compiler.schedules.contraction import contract
-from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine
+from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel
 from shapebench_tvm.compiler.schedules.rows import reduce_rows
 from shapebench_tvm.compiler.tensors import functions, scalars, sizes
 from shapebench_tvm.compiler.tensors.maps import astype, pointwise, positions, reshape
 from shapebench_tvm.compiler.tensors.scalars import MAX, MIN, PRODUCT, SUM, Expr, Fold, like, select
 from shapebench_tvm.compiler.tensors.tensor import Tensor
 
-Reducer = Callable[[Machine, Tensor, Collection[int]], Tensor]
+Reducer = Callable[[CpuTarget, Tensor, Collection[int]], Tensor]
 
 
-def reduce(machine: Machine, x: Tensor, axes: Collection[int], fold: Fold) -> Tensor:
+def reduce(cpu: CpuTarget, x: Tensor, axes: Collection[int], fold: Fold) -> Tensor:
     """The axes stay, with size 1. Vectors run along whichever axis is innermost in memory."""
     if x.dtype == "bool":
-        return astype(reduce(machine, astype(x, "uint8"), axes, fold), "bool")
+        return astype(reduce(cpu, astype(x, "uint8"), axes, fold), "bool")
     gone = [axis for axis in x.order if axis in axes]
     kept = [axis for axis in x.order if axis not in axes]
     length, arranged = sizes.product(x.shape[axis] for axis in gone), x.permute(kept + gone)
@@ -29,14 +29,14 @@ def reduce(machine: Machine, x: Tensor, axes: Collection[int], fold: Fold) -> Te
         return x
     shape = arranged.shape[: len(kept)]
     if kept and kept[-1] == [axis for axis in x.order if not sizes.is_one(x.shape[axis])][-1]:
-        y = contract(machine, "reduce", arranged, None, (0, len(kept) - 1), fold)
+        y = contract(cpu, "reduce", arranged, None, (0, len(kept) - 1), fold)
     else:
         y = reduce_rows(reshape(arranged, [*shape, length]), fold)
     return y.split_as([*shape, *[1] * len(gone)]).unpermute(kept + gone)
 
 
-def mean(machine: Machine, x: Tensor, axes: Collection[int]) -> Tensor:
-    return divided(reduce(machine, x, axes, SUM), sizes.product(x.shape[axis] for axis in axes))
+def mean(cpu: CpuTarget, x: Tensor, axes: Collection[int]) -> Tensor:
+    return divided(reduce(cpu, x, axes, SUM), sizes.product(x.shape[axis] for axis in axes))
 
 
 def _folding(
@@ -44,8 +44,8 @@ def _folding(
     before: Callable[[Expr], Expr] | None = None,
     after: Callable[[Expr], Expr] | None = None,
 ) -> Reducer:
-    def reducer(machine: Machine, x: Tensor, axes: Collection[int]) -> Tensor:
-        y = reduce(machine, pointwise(before, x) if before else x, axes, fold)
+    def reducer(cpu: CpuTarget, x: Tensor, axes: Collection[int]) -> Tensor:
+        y = reduce(cpu, pointwise(before, x) if before else x, axes, fold)
         return pointwise(_in_floats(after), y) if after else y
 
     return reducer
@@ -60,12 +60,12 @@ def _in_floats(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
     return apply
 
 
-def _log_sum_exp(machine: Machine, x: Tensor, axes: Collection[int]) -> Tensor:
+def _log_sum_exp(cpu: CpuTarget, x: Tensor, axes: Collection[int]) -> Tensor:
     def finite(peak: Expr) -> Expr:
         return select(scalars.absolute(peak) < like(peak, float("inf")), peak, like(peak, 0))
 
-    shift = pointwise(finite, reduce(machine, x, axes, MAX))
-    total = reduce(machine, pointwise(lambda a, b: functions.exp(a - b), x, shift), axes, SUM)
+    shift = pointwise(finite, reduce(cpu, x, axes, MAX))
+    total = reduce(cpu, pointwise(lambda a, b: functions.exp(a - b), x, shift), axes, SUM)
     return pointwise(lambda total, shift: tirx.log(total) + shift, total, shift)
 
 
@@ -78,7 +78,7 @@ def _reduction(reducer: Reducer) -> Rule:
         x = op[0]
         every = range(0 if op.get("noop_with_empty_axes") else x.rank)
         axes = {axis % x.rank for axis in op.numbers(1, "axes") or every}
-        return _kept(op, reducer(op.machine, x, axes), axes)
+        return _kept(op, reducer(op.cpu, x, axes), axes)
 
     return rule
 
@@ -92,9 +92,9 @@ def _position_of(fold: Fold) -> Rule:
         def candidate(value: Expr, best: Expr, place: Expr) -> Expr:
             return select(tirx.EQ(value, best), place, sizes.expression(0 if last else size - 1))
 
-        best = reduce(op.machine, x, [axis], fold)
+        best = reduce(op.cpu, x, [axis], fold)
         candidates = pointwise(candidate, x, best, places, dtype="int64")
-        return _kept(op, reduce(op.machine, candidates, [axis], MAX if last else MIN), [axis])
+        return _kept(op, reduce(op.cpu, candidates, [axis], MAX if last else MIN), [axis])
 
     return rule
 
@@ -117,7 +117,7 @@ def _running_sum(op: Op) -> Tensor:
                 k.store(total, [0], after)
                 k.store(out, at, before if op.get("exclusive") else after)
 
-    node = Routine(shape=x.shape, dtype=x.dtype, name="cumsum", reads=(x,), write=write)
+    node = CustomKernel(shape=x.shape, dtype=x.dtype, name="cumsum", reads=(x,), write=write)
     return node.tensor.move(-1, axis)
 
 

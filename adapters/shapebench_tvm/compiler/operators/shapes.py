@@ -6,9 +6,9 @@ from tvm import tirx
 
 from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.tensors import maps, sizes
+from shapebench_tvm.compiler.tensors.concat import concatenate
 from shapebench_tvm.compiler.tensors.known import known
 from shapebench_tvm.compiler.tensors.maps import reshape
-from shapebench_tvm.compiler.tensors.mosaic import concatenate
 from shapebench_tvm.compiler.tensors.sizes import Size, expression, least, most, product
 from shapebench_tvm.compiler.tensors.tensor import Tensor
 

@@ -5,8 +5,8 @@ from tvm import tirx
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.tensors import scalars, sizes
+from shapebench_tvm.compiler.tensors.concat import concatenate
 from shapebench_tvm.compiler.tensors.maps import astype, pointwise, positions, scalar
-from shapebench_tvm.compiler.tensors.mosaic import concatenate
 from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
+from shapebench.helpers import SlidingWindow
 from shapebench_tvm.compiler.operators.op import Op
 from shapebench_tvm.compiler.tensors import sizes
-from shapebench_tvm.compiler.tensors.mosaic import pad
+from shapebench_tvm.compiler.tensors.concat import pad
 from shapebench_tvm.compiler.tensors.sizes import Size, count_steps, expression, most, simplify
 from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
 
 
 @dataclass(frozen=True)
-class Slide:
-    """A window along one axis."""
+class WindowAxis:
+    """A window along one axis of an input of a given size."""
 
     taps: int
     stride: int
@@ -24,44 +24,38 @@ class Slide:
     overhang: Size = 0
     """How far `ceil_mode` takes the last window beyond the padding."""
 
-    @classmethod
-    def of(cls, op: Op, axis: int, taps: int) -> Self:
-        size, rank, mode = op[0].shape[2 + axis], op[0].rank - 2, op.get("auto_pad", "NOTSET")
-        stride, dilation = (op.get(name, [1] * rank)[axis] for name in ("strides", "dilations"))
-        before, after = op.get("pads", [0] * 2 * rank)[axis::rank]
-        reach = (taps - 1) * dilation + 1
-        if mode.startswith("SAME"):
-            places = count_steps(size, stride)
-            lacking = simplify(most((places - 1) * stride + reach - size, 0))
-            before = simplify((lacking + (mode == "SAME_LOWER")) // 2)
-            return cls(taps, stride, dilation, before, simplify(lacking - before), places)
-        room = simplify(size + before + after - reach)
-        problem = f"the window of {op.label} is larger than its input"
-        if not op.get("ceil_mode"):
-            sizes.require(expression(room) >= 0, problem)
-            return cls(taps, stride, dilation, before, after, simplify(room // stride + 1))
-        sizes.require(expression(room) > -stride, problem)
-        # No window may start in the padding at the end.
-        places = sizes.least(count_steps(room, stride) + 1, count_steps(size + before, stride))
-        overhang = simplify(most((places - 1) * stride - room, 0))
-        return cls(taps, stride, dilation, before, after, simplify(places), overhang)
 
-
-def slides(op: Op, kernel: Sequence[Size]) -> list[Slide]:
+def window_axes(op: Op, kernel: Sequence[Size]) -> list[WindowAxis]:
     if not sizes.is_fixed(*kernel):
         raise op.refuse("a kernel of an open size")
-    return [Slide.of(op, axis, taps) for axis, taps in enumerate(kernel)]
+    pairs = zip(SlidingWindow.axes(kernel, op.get), op[0].shape[2:], strict=True)
+    return [_fit(op, window, size) for window, size in pairs]
 
 
-def windows(x: Tensor, slides: Sequence[Slide], fill: float, *, channels_last: bool) -> Tensor:
+def _fit(op: Op, window: SlidingWindow, size: Size) -> WindowAxis:
+    ceil = bool(op.get("ceil_mode"))
+    if not window.is_same:
+        room, least_room = simplify(window.room(size)), 1 - window.stride if ceil else 0
+        problem = f"the window of {op.label} is larger than its input"
+        sizes.require(expression(room) >= least_room, problem)
+    places = simplify(window.places(size, ceil, ceil_div=count_steps, minimum=sizes.least))
+    padding = window.padding(size, places, maximum=lambda a, b: simplify(most(a, b)))
+    before, after, overhang = map(simplify, padding)
+    # Without `ceil_mode` there is no overhang, though TVM cannot always prove it.
+    return WindowAxis(
+        window.taps, window.stride, window.dilation, before, after, places, overhang if ceil else 0
+    )
+
+
+def windows(x: Tensor, axes: Sequence[WindowAxis], fill: float, *, channels_last: bool) -> Tensor:
     """From [batch, channel, *image] to [batch, *places, channel, *taps].
 
     `channels_last`: vectors will run across the channels, so those must be adjacent.
     """
-    margins = [(0, 0), (0, 0), *((s.before, s.after + s.overhang) for s in slides)]
+    margins = [(0, 0), (0, 0), *((a.before, a.after + a.overhang) for a in axes)]
     reorder = channels_last and not (sizes.is_one(x.strides[1]) or sizes.is_one(x.shape[1]))
     x = pad(x, margins, constant(fill, x.dtype), [0, *range(2, x.rank), 1] if reorder else None)
-    steps = list(zip(slides, x.strides[2:], strict=True))
-    places = [(slide.places, step * slide.stride) for slide, step in steps]
-    taps = [(slide.taps, step * slide.dilation) for slide, step in steps]
+    steps = list(zip(axes, x.strides[2:], strict=True))
+    places = [(axis.places, step * axis.stride) for axis, step in steps]
+    taps = [(axis.taps, step * axis.dilation) for axis, step in steps]
     return x.strided([(x.shape[0], x.strides[0]), *places, (x.shape[1], x.strides[1]), *taps])

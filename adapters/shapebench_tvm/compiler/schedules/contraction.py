@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from shapebench_tvm.compiler.machine import Machine, Tile
+from shapebench_tvm.compiler.cpu_target import CpuTarget, Tile
 from shapebench_tvm.compiler.schedules.kernel import Kernel, address, ramp
 from shapebench_tvm.compiler.schedules.packing import pack, packed_vector
 from shapebench_tvm.compiler.tensors import sizes
@@ -39,7 +39,7 @@ class Contraction(Node):
 
 
 def contract(
-    machine: Machine,
+    cpu: CpuTarget,
     name: str,
     left: Tensor,
     right: Tensor | None,
@@ -60,7 +60,7 @@ def contract(
     axes = list(zip(left.shape, left.strides, strict=True))
     left = left.strided([*axes[:outer], *rows, axes[column], *depth])
     height, extents = sizes.product(n for n, _ in rows), tuple(n for n, _ in depth)
-    tile = machine.tile(height, columns, sizes.product(extents), sizes.is_zero(axes[column][1]))
+    tile = cpu.tile(height, columns, sizes.product(extents), sizes.is_zero(axes[column][1]))
     if right is not None:
         right = right.permute([*range(outer + 1), *(axis - ranks[1] for axis in deep)])
         panels = pack(right, outer, tile)
@@ -92,7 +92,7 @@ def write_tiles(k: Kernel, node: Contraction, finish: Callable[[Index, Expr], No
         tile = node.tile if width == node.tile.width else _SCALAR_TILE
         tiles, panels = count_steps(height, tile.rows), count_steps(columns, tile.columns)
         # A block of rows meets every panel in turn, and each panel stays in cache for the block.
-        blocks = _count_blocks(k.machine, node, tiles, panels)
+        blocks = _count_blocks(k.cpu, node, tiles, panels)
         block_tiles = k.bind(count_steps(tiles, sizes.most(blocks, 1)))
         with k.loops([*node.batch, blocks, panels], work) as (*batch, block, panel):
             spare = not sizes.is_multiple(columns, tile.columns)
@@ -171,7 +171,7 @@ def _streams_weights(node: Contraction) -> bool:
 
 def _prefetch(k: Kernel, node: Contraction, right: Tensor, at: _Place, depth: Index) -> None:
     """Fetch the next panel of weights during this one, each tile of rows taking its share."""
-    if sizes.is_one(at.turns) or not (k.machine.options.prefetch and k.machine.is_llvm):
+    if sizes.is_one(at.turns) or not (k.cpu.options.prefetch and k.cpu.is_llvm):
         return
     columns, steps = node.tile.columns, sizes.product(node.depth)
     share = count_steps(columns, max(1, at.turns)) if sizes.is_fixed(at.turns) else 4
@@ -180,12 +180,12 @@ def _prefetch(k: Kernel, node: Contraction, right: Tensor, at: _Place, depth: In
     k.prefetch(right, start + (at.turn * steps + step) * min(share, _CACHE_LINE))
 
 
-def _count_blocks(machine: Machine, node: Contraction, tiles: Size, panels: Size) -> Size:
+def _count_blocks(cpu: CpuTarget, node: Contraction, tiles: Size, panels: Size) -> Size:
     weights = 4 * typical(sizes.product(node.depth)) * typical(node.shape[-1])
-    all_cached = node.right is None or weights <= machine.cache_bytes // 2
+    all_cached = node.right is None or weights <= cpu.cache_bytes // 2
     blocks = count_steps(tiles, _FEW_TILES if all_cached else _MANY_ROWS // node.tile.rows)
     # Each thread gets an equal number of (block, panel) pairs, so a few must divide evenly.
-    threads, pairs = machine.threads, sizes.product([*node.batch, panels])
+    threads, pairs = cpu.threads, sizes.product([*node.batch, panels])
     if sizes.is_multiple(pairs, threads) or typical(pairs) >= 8 * threads:
         return blocks
     return sizes.simplify(sizes.least(count_steps(blocks, threads) * threads, tiles))

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from shapebench_tvm.compiler.schedules.contraction import Contraction
+from shapebench_tvm.compiler.tensors.concat import Concat
 from shapebench_tvm.compiler.tensors.maps import Indexed, Pointwise
-from shapebench_tvm.compiler.tensors.mosaic import Mosaic
 from shapebench_tvm.compiler.tensors.tensor import Node
 
 _Nest = tuple[Node, int]
-"""A stored node, and which of its loop nests: a mosaic has one for each piece."""
+"""A stored node, and which of its loop nests: a Concat has one for each piece."""
 _DEEPEST = 48  # Nodes in one nest. More would only make the compiler slow.
 
 
@@ -31,7 +31,7 @@ def plan(results: Sequence[Node], stored: Container[Node]) -> dict[Node, frozens
         else:
             nest, kernels[node] = (node, 0), set()
         for number, x in enumerate(node.operands):
-            own = (node, number) if isinstance(node, Mosaic) else nest
+            own = (node, number) if isinstance(node, Concat) else nest
             readers[x.node].add(own if x.is_whole else None)
         for x in node.reads:
             readers[x.node].add(None)
@@ -41,7 +41,7 @@ def plan(results: Sequence[Node], stored: Container[Node]) -> dict[Node, frozens
 def _fits(node: Node, root: Node, members: Sequence[Node]) -> bool:
     if isinstance(node, Contraction):
         is_first = not any(isinstance(member, Contraction) for member in members)
-        return is_first and isinstance(root, Pointwise | Mosaic)
+        return is_first and isinstance(root, Pointwise | Concat)
     return isinstance(node, Pointwise | Indexed) and len(members) < _DEEPEST
 
 

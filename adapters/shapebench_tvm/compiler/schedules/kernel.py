@@ -15,7 +15,7 @@ from typing import Any
 import tvm
 from tvm import tirx
 
-from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.maps import Index, Indexed, Pointwise
 from shapebench_tvm.compiler.tensors.scalars import Expr
@@ -28,15 +28,15 @@ _ENOUGH_TASKS = 64
 
 
 @dataclass(eq=False, kw_only=True)
-class Routine(Node):
+class CustomKernel(Node):
     """A node that brings its own loops."""
 
     write: Callable[[Kernel, Tensor], None]
 
 
 class Kernel:
-    def __init__(self, machine: Machine, result: Node, fused: frozenset[Node]) -> None:
-        self.machine, self.result, self.fused = machine, result, fused
+    def __init__(self, cpu: CpuTarget, result: Node, fused: frozenset[Node]) -> None:
+        self.cpu, self.result, self.fused = cpu, result, fused
         self._buffers = {result: _flat_buffer(result.dtype)}
         self._locals: dict[Node, Any] = {}
         self._statements: list[Any] = []
@@ -126,7 +126,7 @@ class Kernel:
     def loops(self, extents: Sequence[Size], work: float = 0) -> Iterator[list[Expr]]:
         """A nest, whose outer loops are shared among threads if there is enough `work` in all."""
         shared = 0
-        if self.machine.threads > 1 and work >= _WORTH_THREADS:
+        if self.cpu.threads > 1 and work >= _WORTH_THREADS:
             # Stop early, so that the inner loops need no division. An open size may well be 1.
             while shared < len(extents) and _certain(extents[:shared]) < _ENOUGH_TASKS:
                 shared += 1
@@ -139,7 +139,7 @@ class Kernel:
 
     def widths(self, length: Size) -> Iterator[int]:
         """The vector width for a row. A row of open length may be short, and gets scalars too."""
-        width = self.machine.width(length)
+        width = self.cpu.width(length)
         if sizes.is_fixed(length) or sizes.is_multiple(length, width):
             yield width
             return

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from shapebench_tvm.compiler.machine import Tile
-from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine, ramp
+from shapebench_tvm.compiler.cpu_target import Tile
+from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel, ramp
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.maps import Index
 from shapebench_tvm.compiler.tensors.scalars import Expr
@@ -43,7 +43,7 @@ def pack(x: Tensor, column_axis: int, tile: Tile) -> Tensor:
                 k.store(out, [*index, *lanes], k.load(x, [*before, vector, *after]))
 
     shape = (*x.shape[:column_axis], *inner)
-    node = Routine(shape=shape, dtype=x.dtype, name="pack", reads=(x,), write=write)
+    node = CustomKernel(shape=shape, dtype=x.dtype, name="pack", reads=(x,), write=write)
     return node.tensor.broadcast([*batch, *inner])
 
 

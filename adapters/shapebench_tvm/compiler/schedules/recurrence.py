@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from shapebench_tvm.compiler.machine import Machine, Tile
-from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine, ramp
+from shapebench_tvm.compiler.cpu_target import CpuTarget, Tile
+from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel, ramp
 from shapebench_tvm.compiler.schedules.packing import pack
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.scalars import DOT, Expr, spread
@@ -26,7 +26,7 @@ class Stage:
 
 
 def recur(
-    machine: Machine,
+    cpu: CpuTarget,
     inputs: Mapping[str, Tensor],
     states: Mapping[str, Tensor],
     stages: Sequence[Stage],
@@ -34,8 +34,8 @@ def recur(
     """Inputs are [time, batch, unit]. Each state's history is returned, from its first value on."""
     steps, batch, units = next(iter(inputs.values())).shape
     names = [name for stage in stages for name in stage.makes]
-    rows = min(batch, machine.registers // 8) if sizes.is_fixed(batch) else 1
-    tile = Tile(max(rows, 1), 1, machine.width(units))
+    rows = min(batch, cpu.registers // 8) if sizes.is_fixed(batch) else 1
+    tile = Tile(max(rows, 1), 1, cpu.width(units))
     packed = [pack(stage.weights.permute([1, 2, 0]), 0, tile) for stage in stages]
     panels = sizes.count_steps(units, tile.width)
 
@@ -55,7 +55,9 @@ def recur(
 
     reads = (*inputs.values(), *states.values(), *packed)
     shape = (len(names), sizes.simplify(steps + 1), batch, units)
-    node = Routine(shape=shape, dtype=reads[0].dtype, name="recurrence", reads=reads, write=write)
+    node = CustomKernel(
+        shape=shape, dtype=reads[0].dtype, name="recurrence", reads=reads, write=write
+    )
     return {name: node.tensor.pick(0, names.index(name)) for name in states}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine, ramp
+from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel, ramp
 from shapebench_tvm.compiler.tensors import functions, scalars, sizes
 from shapebench_tvm.compiler.tensors.scalars import Expr, Fold
 from shapebench_tvm.compiler.tensors.sizes import Size
@@ -26,7 +26,9 @@ def reduce_rows(x: Tensor, fold: Fold) -> Tensor:
 
                 k.store(out, row, _fold_row(k, fold, x.dtype, length, width, element))
 
-    node = Routine(shape=x.shape[:-1], dtype=x.dtype, name="reduce", operands=(x,), write=write)
+    node = CustomKernel(
+        shape=x.shape[:-1], dtype=x.dtype, name="reduce", operands=(x,), write=write
+    )
     return node.tensor.split_as(kept)
 
 
@@ -58,7 +60,9 @@ def softmax_rows(x: Tensor) -> Tensor:
             with k.loops(extents, 16 * sizes.typical(x.size) / width) as index:
                 write_row(k, out, index[:-1], width)
 
-    return Routine(shape=x.shape, dtype=x.dtype, name="softmax", reads=(x,), write=write).tensor
+    return CustomKernel(
+        shape=x.shape, dtype=x.dtype, name="softmax", reads=(x,), write=write
+    ).tensor
 
 
 def _fold_row(

@@ -7,8 +7,8 @@ import math
 from tvm import tirx
 
 from shapebench_tvm.compiler.tensors import scalars, sizes
+from shapebench_tvm.compiler.tensors.concat import Concat
 from shapebench_tvm.compiler.tensors.maps import Index, Indexed, Pointwise
-from shapebench_tvm.compiler.tensors.mosaic import Mosaic
 from shapebench_tvm.compiler.tensors.scalars import Expr
 from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Constant, Node, Tensor, row_major
@@ -55,7 +55,7 @@ class _Evaluator:
             return sizes.reduced(node.function(*(self.load(x, index) for x in node.operands)))
         if isinstance(node, Indexed):
             return sizes.reduced(node.element(self, index))
-        if isinstance(node, Mosaic) and math.prod(node.shape) <= _MOST_VALUES:
+        if isinstance(node, Concat) and math.prod(node.shape) <= _MOST_VALUES:
             for place, source in zip(node.places, node.operands, strict=True):
                 corner = _unravel(place.offset, node.shape)
                 inside = [i - start for i, start in zip(index, corner, strict=True)]

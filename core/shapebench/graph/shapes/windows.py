@@ -10,6 +10,7 @@ from shapebench.graph.shapes.sizes import (
     CannotRun,
     Dims,
     Size,
+    Symbols,
     axes_of,
     exact_quotient,
     is_static,
@@ -17,6 +18,7 @@ from shapebench.graph.shapes.sizes import (
     tidy,
 )
 from shapebench.graph.shapes.state import InferenceState
+from shapebench.helpers import SlidingWindow
 
 
 def pool(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
@@ -42,32 +44,31 @@ def slide(
     node: ir.Node, dims: Dims, kernel: Sequence[int], state: InferenceState, ceil: bool = False
 ) -> Dims | None:
     """How many places a window takes along each spatial axis."""
-    if (layout := _layout(node, dims, kernel)) is None:
+    if (windows := _windows(node, dims, kernel)) is None:
         return None
-    padding = attribute(node, "auto_pad", "NOTSET")
-    sizes = []
-    for size, (reach, stride, before, after) in zip(dims[2:], layout, strict=True):
-        if size is None:
-            count = None
-        elif padding.startswith("SAME"):
-            if max(attribute(node, "dilations") or [1]) > 1 and op(node).endswith("Pool"):
-                return (None,) * len(kernel)  # Runtimes disagree on whether dilation counts.
-            count = state.symbols.floor_quotient(size + stride - 1, stride)
-        elif isinstance(room := tidy(size + before + after - reach), int):
-            # A real run truncates, so a window that overhangs by less than a stride still counts.
-            count = (-(-room // stride) if ceil or room < 0 else room // stride) + 1
-            if ceil and (count - 1) * stride >= size + before:
-                count -= 1  # The last window may not start in the padding.
-            if count < 0:
-                raise CannotRun(f"cannot fit a window of {show(kernel)} into {show(dims)}")
-        elif ceil and stride > 1:
-            count = state.symbols.named("ceil", size, reach, stride, before, after)
-        elif reach > before + after + 1 and exact_quotient(room, stride) is None:
-            count = state.symbols.named("window", room, stride)  # It may overhang, as above.
-        else:
-            count = state.symbols.floor_quotient(room, stride, plus=1)
-        sizes.append(count)
-    return tuple(sizes)
+    if op(node).endswith("Pool") and any(each.is_same and each.dilation > 1 for each in windows):
+        return (None,) * len(kernel)  # Runtimes disagree on whether dilation counts.
+    pairs = zip(windows, dims[2:], strict=True)
+    sizes = tuple(_places(window, size, ceil, state.symbols) for window, size in pairs)
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise CannotRun(f"cannot fit a window of {show(kernel)} into {show(dims)}")
+    return sizes
+
+
+def _places(window: SlidingWindow, size: Size, ceil: bool, symbols: Symbols) -> Size:
+    if size is None:
+        return None
+    room, stride = tidy(window.room(size)), window.stride
+    if isinstance(room, int):
+        # A real run truncates, so a window that overhangs by less than a stride still counts.
+        truncates = room < 0 and not ceil and not window.is_same
+        return 1 - -room // stride if truncates else window.places(size, ceil)
+    if not window.is_same:
+        if ceil and stride > 1:
+            return symbols.named("ceil", size, window.reach, stride, window.before, window.after)
+        if window.room(1) < 0 and exact_quotient(room, stride) is None:
+            return symbols.named("window", room, stride)  # It may overhang, as above.
+    return window.places(size, ceil_div=lambda a, b: symbols.floor_quotient(a + b - 1, b))
 
 
 def conv_transpose(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
@@ -75,30 +76,23 @@ def conv_transpose(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | N
     explicit = attribute(node, "auto_pad", "NOTSET") == "NOTSET"
     if weights is None or not is_static(weights) or is_static(dims[2:]) or None in dims:
         return None
-    layout = _layout(node, dims, weights[2:])
-    if layout is None or not explicit or "output_shape" in node.attributes:
+    windows = _windows(node, dims, weights[2:])
+    if windows is None or not explicit or "output_shape" in node.attributes:
         return None
-    extras = attribute(node, "output_padding", [0] * len(layout))
+    extras = attribute(node, "output_padding", [0] * len(windows))
     sizes = [
-        tidy(stride * (size - 1) + extra + reach - before - after)
-        for size, extra, (reach, stride, before, after) in zip(
-            dims[2:], extras, layout, strict=True
-        )
+        tidy(window.span(size) + extra - window.before - window.after)
+        for size, extra, window in zip(dims[2:], extras, windows, strict=True)
     ]
     return (dims[0], weights[1] * attribute(node, "group", 1), *sizes)
 
 
-def _layout(node: ir.Node, dims: Dims, kernel: Sequence[int]) -> list[tuple[int, ...]] | None:
-    """For each spatial axis: the window's reach, the stride, and the padding at either end."""
-    rank = len(kernel)
-    strides = attribute(node, "strides") or [1] * rank
-    dilations = attribute(node, "dilations") or [1] * rank
-    explicit = attribute(node, "auto_pad", "NOTSET") in ("NOTSET", "")
-    pads = (attribute(node, "pads") if explicit else None) or [0] * 2 * rank
-    if not len(dims) - 2 == len(strides) == len(dilations) == len(pads) / 2 == rank or 0 in strides:
+def _windows(node: ir.Node, dims: Dims, kernel: Sequence[int]) -> list[SlidingWindow] | None:
+    try:
+        windows = SlidingWindow.axes(kernel, lambda name: attribute(node, name))
+    except ValueError:
         return None
-    reaches = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
-    return list(zip(reaches, strides, pads[:rank], pads[rank:], strict=True))
+    return windows if len(windows) == len(dims) - 2 else None
 
 
 def resize(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:

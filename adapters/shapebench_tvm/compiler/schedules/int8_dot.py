@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from tvm import tirx
 
-from shapebench_tvm.compiler.machine import Machine
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.tensors import maps, sizes
-from shapebench_tvm.compiler.tensors.mosaic import pad
+from shapebench_tvm.compiler.tensors.concat import pad
 from shapebench_tvm.compiler.tensors.scalars import DOT, Expr, Fold, bitcast, vector_type
 from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Bits, Tensor, constant
@@ -44,33 +44,33 @@ class Dot:
 PLAIN = Dot("int32", "int32", 1, DOT)
 
 
-def of_bytes(machine: Machine, columns: Size) -> Dot | None:
+def of_bytes(cpu: CpuTarget, columns: Size) -> Dot | None:
     """Unsigned by signed bytes, four at a time."""
-    if not (name := _instruction(machine, _BYTES, columns)):
+    if not (name := _instruction(cpu, _BYTES, columns)):
         return None
 
     def step(total: Expr, a: Expr, b: Expr) -> Expr:
-        return _call(machine, name, total, bitcast(a, "int8"), bitcast(b, "int8"))
+        return _call(cpu, name, total, bitcast(a, "int8"), bitcast(b, "int8"))
 
     return Dot("uint8", "int8", 4, Fold(DOT.identity, step))
 
 
-def of_pairs(machine: Machine, columns: Size) -> Dot:
+def of_pairs(cpu: CpuTarget, columns: Size) -> Dot:
     """16-bit integers, two at a time: enough for a byte less its zero point."""
-    if not (name := _instruction(machine, _PAIRS, columns)):
+    if not (name := _instruction(cpu, _PAIRS, columns)):
         return PLAIN
 
     def step(total: Expr, a: Expr, b: Expr) -> Expr:
-        return total + _call(machine, name, bitcast(a, "int16"), bitcast(b, "int16"))
+        return total + _call(cpu, name, bitcast(a, "int16"), bitcast(b, "int16"))
 
     return Dot("int16", "int16", 2, Fold(DOT.identity, step))
 
 
-def _instruction(machine: Machine, table: dict[int, tuple[str, str]], columns: Size) -> str | None:
-    feature, name = table.get(machine.lanes, ("", ""))
-    fills_a_vector = sizes.is_fixed(columns) and columns >= machine.lanes
-    return f"llvm.x86.{name}" if fills_a_vector and feature in machine.features else None
+def _instruction(cpu: CpuTarget, table: dict[int, tuple[str, str]], columns: Size) -> str | None:
+    feature, name = table.get(cpu.lanes, ("", ""))
+    fills_a_vector = sizes.is_fixed(columns) and columns >= cpu.lanes
+    return f"llvm.x86.{name}" if fills_a_vector and feature in cpu.features else None
 
 
-def _call(machine: Machine, name: str, *operands: Expr) -> Expr:
-    return tirx.call_llvm_pure_intrin(vector_type("int32", machine.lanes), name, *operands)
+def _call(cpu: CpuTarget, name: str, *operands: Expr) -> Expr:
+    return tirx.call_llvm_pure_intrin(vector_type("int32", cpu.lanes), name, *operands)

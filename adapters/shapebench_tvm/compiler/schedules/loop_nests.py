@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from shapebench_tvm.compiler.schedules.contraction import Contraction, write_tiles
-from shapebench_tvm.compiler.schedules.kernel import Kernel, Routine, address
+from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel, address
 from shapebench_tvm.compiler.tensors import sizes
+from shapebench_tvm.compiler.tensors.concat import Concat
 from shapebench_tvm.compiler.tensors.maps import Index, Indexed
-from shapebench_tvm.compiler.tensors.mosaic import Mosaic
 from shapebench_tvm.compiler.tensors.scalars import Expr
 from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
@@ -15,11 +15,11 @@ from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
 
 def write(k: Kernel) -> None:
     node = k.result
-    if sizes.is_zero(node.tensor.size) and not isinstance(node, Routine):
+    if sizes.is_zero(node.tensor.size) and not isinstance(node, CustomKernel):
         return
-    if isinstance(node, Routine):
+    if isinstance(node, CustomKernel):
         node.write(k, node.tensor)
-    elif isinstance(node, Mosaic):
+    elif isinstance(node, Concat):
         for place, source in zip(node.places, node.operands, strict=True):
             _fill(k, place, source, source.node in k.fused)
     else:

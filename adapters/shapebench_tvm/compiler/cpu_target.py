@@ -36,9 +36,9 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Machine:
+class CpuTarget:
     target: Any
-    cpu: str
+    name: str
     features: frozenset[str]
     lanes: int
     registers: int
@@ -55,8 +55,8 @@ class Machine:
         names = [*host.INSTRUCTION_SETS, "avxvnni", *(name for name, *_ in _VECTORS)]
         features = frozenset(n for n in names if codegen.target_has_features(n, target))
         lanes, registers = next((v[1:] for v in _VECTORS if v[0] in features), (1, 16))
-        cpu, threads = str(target.attrs["mcpu"]), host.threads_per_request(resources)
-        return cls(target, cpu, features, lanes, registers, threads, resources.bundled, options)
+        name, threads = str(target.attrs["mcpu"]), host.threads_per_request(resources)
+        return cls(target, name, features, lanes, registers, threads, resources.bundled, options)
 
     @property
     def is_llvm(self) -> bool:

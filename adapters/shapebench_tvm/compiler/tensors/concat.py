@@ -14,7 +14,7 @@ Piece = tuple[Sequence[Size], Tensor]
 
 
 @dataclass(eq=False, kw_only=True)
-class Mosaic(Node):
+class Concat(Node):
     places: tuple[Tensor, ...] = ()
     """The part of the node that each operand fills. Both have the same last axis."""
 
@@ -73,7 +73,7 @@ def _assemble(
         return constant(array)
 
     order = sorted(order, key=lambda axis: not sizes.is_one(shape[axis]))
-    node = Mosaic(shape=tuple(shape[axis] for axis in order), dtype=dtype, name=name)
+    node = Concat(shape=tuple(shape[axis] for axis in order), dtype=dtype, name=name)
     result = node.tensor.unpermute(order)
     for corner, x in pieces:
         place = result
