@@ -46,6 +46,7 @@ def load(folder: Path):
 
 
 class OpenVino(Backend[Options]):
+    api_version = 1
     features = frozenset(Feature)
 
     def __init__(self, options: Options) -> None:

@@ -25,6 +25,7 @@ def load(folder: Path):
 
 
 class TensorRt(Backend[Options]):
+    api_version = 1
     features = frozenset(Feature)
     opsets = range(9, 25)
 

@@ -1,4 +1,4 @@
-"""The contract between shapebench and a runtime. This is all that a plugin imports.
+"""The contract between shapebench and a runtime. A plugin needs no other import.
 
 A plugin subclasses `Backend` and names the class in the `shapebench.backends` entry points.
 Importing its module must not import its runtime: `probe`, `build` and `load` do that, in worker
@@ -184,6 +184,7 @@ class Backend(ABC, Generic[Options]):
     """
 
     api_version: ClassVar[int] = 1
+    """Repeat it in your class. If it is only inherited, no later shapebench can refuse it."""
 
     features: frozenset[Feature] = frozenset()
     """The core unrolls loops for a backend without them, and declines what it cannot remove."""

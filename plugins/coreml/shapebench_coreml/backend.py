@@ -32,6 +32,7 @@ class Options:
 
 
 class CoreMl(Backend[Options]):
+    api_version = 1
     features = frozenset({Feature.BRANCHES})
     opsets = range(18, 29)
 

@@ -20,6 +20,7 @@ from shapebench_executorch import runner
 
 
 class ExecuTorch(Backend[NoOptions]):
+    api_version = 1
     features = frozenset({Feature.BRANCHES})
     opsets = range(18, 29)
 

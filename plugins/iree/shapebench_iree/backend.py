@@ -30,6 +30,7 @@ class Options:
 
 
 class Iree(Backend[Options]):
+    api_version = 1
     features = frozenset({Feature.DYNAMIC_SHAPES, Feature.BRANCHES, Feature.LOOPS})
     opsets = range(17, 24)
 

@@ -21,6 +21,7 @@ from shapebench_xla import runner
 
 
 class Xla(Backend[NoOptions]):
+    api_version = 1
     # With symbolic shapes JAX compiles again at each new one, which is no dynamic build.
     features = frozenset({Feature.BRANCHES})
     opsets = range(18, 29)

@@ -17,6 +17,8 @@ class Fault(Options):
 
 
 class Broken(OnnxRuntime, Backend[Fault]):
+    api_version = 1
+
     def probe(self):
         probe = super().probe()
         return dataclasses.replace(probe, version="") if self.options.fault == "version" else probe
@@ -28,6 +30,8 @@ class Broken(OnnxRuntime, Backend[Fault]):
             raise Unsupported("no loops after all")
         if fault == "vague" and "Frobnicate" in operators:
             raise Unsupported("no")
+        if fault == "picky" and any(x.dtype == "int8" or x.shape == (2,) for x in job.inputs):
+            raise Unsupported("picky")
         if fault == "source":
             return OnnxRuntime(Options(aot=False)).build(job, out)
         return super().build(job, out)

@@ -102,6 +102,8 @@ def spoiled(outputs, fault):
 
 
 class Faulty(Backend[Options]):
+    api_version = 1
+
     def __init__(self, options):
         super().__init__(options)
         self.features = frozenset(Feature) - {Feature[name] for name in options.without}
@@ -141,3 +143,5 @@ class SlowOptions(Options):
 
 class Slow(Faulty, Backend[SlowOptions]):
     """Has something to gain from tuning."""
+
+    api_version = 1

@@ -33,6 +33,7 @@ class Plain(Session):
 
 
 class Planted(Backend[Options]):
+    api_version = 1
     features = frozenset(Feature)
 
     def probe(self):

@@ -23,6 +23,8 @@ class Waiting(Session):
 
 
 class Slowed(OnnxRuntime):
+    api_version = 1
+
     def load(self, artifact, resources):
         found = re.search(rf"{KEY}=([\d.]+);".encode(), (artifact / "model.onnx").read_bytes())
         return Waiting(super().load(artifact, resources), float(found[1]) if found else 0)
