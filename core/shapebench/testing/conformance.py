@@ -2,8 +2,9 @@
 
 import dataclasses
 import shutil
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx
@@ -35,6 +36,9 @@ def needs(harness: Harness, feature: Feature) -> None:
 
 
 class Conformance(Suite):
+    declined_types: ClassVar[Collection[str] | None] = None
+    """Exactly the types that it declines, as in the ids of their test. None: any may be."""
+
     def test_the_probe_gives_a_version(self, harness: Harness) -> None:
         assert harness.runtime.probe.version, "without a version, stale artifacts would be reused"
 
@@ -69,7 +73,9 @@ class Conformance(Suite):
         name, operator, *rows = graphs.TYPES[kind]
         a, b, want = (np.array(row, dtype_named(kind.split()[0])) for row in rows)
         ports = f"({name}[{len(a)}] a, {name}[{len(b)}] b) => ({name}[{len(want)}] y)"
-        with may_decline():
+        listed = self.declined_types
+        assert set(listed or ()) <= graphs.TYPES.keys(), f"the types are {list(graphs.TYPES)}"
+        with may_decline(None if listed is None else kind in listed):
             artifact = harness.build(f"g {ports} {{ y = {operator}(a, b) }}")
             rule = dataclasses.replace(EXACT, limit=0)
             harness.check(artifact, [({"a": a, "b": b}, {"y": want})], rule)

@@ -190,11 +190,18 @@ def _plain_failures() -> Iterator[None]:
 
 
 @contextmanager
-def may_decline() -> Iterator[None]:
+def may_decline(expected: bool | None = None) -> Iterator[None]:
+    """A refusal skips the test. Unless `expected` is None, it must come if and only if expected."""
+    stale = "it is listed as declined, but was taken"
     try:
         yield
     except Unsupported as reason:
+        assert expected is not False, f"it was declined, but is not listed: {reason}"
         pytest.skip(f"declined: {reason}")
+    except pytest.skip.Exception:  # It was built, and cannot run here.
+        assert not expected, stale
+        raise
+    assert not expected, stale
 
 
 class Suite:

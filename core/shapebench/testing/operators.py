@@ -1,6 +1,7 @@
 """ONNX's own node tests, for a backend that lowers operators itself."""
 
 import copy
+import fnmatch
 import itertools
 import warnings
 from collections import defaultdict
@@ -136,22 +137,38 @@ class Operators(Suite):
     """Each case of each operator is right or declined, and not all of them are declined."""
 
     operators: ClassVar[Collection[str]]
+    declined_cases: ClassVar[Collection[str] | None] = None
+    """Exactly the cases that it declines, by names in which `*` is any text. None: any may be."""
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "operator" in metafunc.fixturenames:
             metafunc.parametrize("operator", sorted(self.operators))
 
     def test_onnx_node_cases(self, harness: Harness, operator: str) -> None:
-        cases, reasons = node_cases(operator), []
+        cases, reasons = node_cases(operator), {}
         for case in cases:
             try:
                 artifact = harness.build_suited(case.suited(harness.runtime.opsets))
                 if self.runs:
                     case.check(*harness.run(artifact, [case.inputs]))
             except Unsupported as reason:
-                reasons.append(f"{case.name}: {reason}")
+                reasons[case.name] = f"{case.name}: {reason}"
             except Exception as error:
                 error.add_note(f"The case is {case.name}.")
                 raise
-        print(*reasons, sep="\n")
+        print(*reasons.values(), sep="\n")
         assert len(reasons) < len(cases), f"no case of {operator} was taken"
+        if self.declined_cases is not None:
+            names = [case.name for case in cases]
+            listed = {name for each in self.declined_cases for name in fnmatch.filter(names, each)}
+            unlisted = [reason for name, reason in reasons.items() if name not in listed]
+            assert not unlisted, f"declined, but not listed: {'; '.join(unlisted)}"
+            taken = sorted(listed - reasons.keys())
+            assert not taken, f"listed as declined, but taken: {', '.join(taken)}"
+
+    def test_each_listed_decline_names_a_case(self) -> None:
+        if self.declined_cases is None:
+            pytest.skip("it lists no declines")
+        names = [case.name for operator in self.operators for case in node_cases(operator)]
+        unknown = [each for each in self.declined_cases if not fnmatch.filter(names, each)]
+        assert not unknown, f"its operators have no such cases: {', '.join(unknown)}"

@@ -21,16 +21,50 @@ SHAPE_ONLY = {"AveragePool", "Conv", "MaxPool"}
 class TestConformance(Conformance):
     backend = "coreml"
     runs = ON_A_MAC
+    declined_types = (
+        *("float16", "bfloat16", "float64", "int8", "uint8", "int32 division", "str"),
+        *(["int64 beyond 32 bits"] if ON_A_MAC else []),  # Only a run sees the values.
+    )
 
     @pytest.mark.skip(reason="Core ML has no thread limit, and its rows say so")
     def test_the_thread_limit_holds(self):
         pass
 
 
-@pytest.mark.skipif(not ON_A_MAC, reason="Core ML runs only on macOS")
 class TestOperators(Operators):
     backend = "coreml"
+    runs = ON_A_MAC
     operators = RULES
+    declined_cases = (
+        # Types.
+        *(f"test_*_{name}" for name in ("int8", "int16", "uint8", "uint16", "uint32", "uint64")),
+        *(f"test_{op}_float{bits}" for op in ("max", "min") for bits in (16, 64)),
+        "test_cast_*",
+        "test_clip_default_int8_*",
+        "test_div_int32_trunc",
+        "test_equal_string*",
+        "test_pow_types_int*",
+        "test_reduce_*_bool_inputs",
+        # Empty tensors, and more than five dimensions.
+        "test_reduce_*_empty_set*",
+        "test_reshape_allowzero_reordered",
+        "test_slice_start_out_of_bounds",
+        "test_split_zero_size_*",
+        "test_unsqueeze_three_axes",
+        "test_unsqueeze_unsorted_axes",
+        # Attributes, further outputs and newer opsets.
+        "test_argmax_*_select_last_index",
+        "test_*pool_?d_dilations*",
+        "test_batchnorm_*_training_mode",
+        "test_gemm_high_rank_transpose",
+        "test_gemm_linear_*",
+        "test_layer_normalization_*[!y]",
+        "test_maxpool_with_argmax_*",
+        "test_constant_pad_negative_pads",
+        "test_constant_pad_to_empty",
+        "test_negative_pad_*",
+        *(f"test_{mode}_pad" for mode in ("edge", "reflect", "wrap")),
+    )
 
 
 @pytest.mark.parametrize("operator", sorted(RULES))

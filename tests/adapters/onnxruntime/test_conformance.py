@@ -3,3 +3,4 @@ from shapebench.testing import Conformance
 
 class TestOnnxRuntime(Conformance):
     backend = "onnxruntime"
+    declined_types = ()
