@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session
-from shapebench_onnxruntime import trace
+from shapebench_onnxruntime import layout, trace
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.origins import origins
 from shapebench_onnxruntime.outline import copy_nodes, with_feedable_defaults
@@ -71,6 +71,7 @@ class OnnxRuntime(Backend[Options]):
             return Notes(remarks=(remark,), tied_to_cpu=False)
         if job.resources.bundled:
             _split_weights(out)
+        layout.record_block_size(out, out / _MODEL)
         Contents(optimized=True, needs_shapebench=session_class(session) is RawSession).write(out)
         # Only the highest level lays weights out for this CPU's vectors.
         return Notes(tied_to_cpu=self.options.optimize == "all")
@@ -95,6 +96,8 @@ class OnnxRuntime(Backend[Options]):
         contents = Contents.read(artifact)
         settings = Settings.of(self.options, resources, optimized=contents.optimized)
         model = artifact / contents.model
+        if contents.optimized:
+            layout.check_block_size(artifact, model)
         source = with_feedable_defaults(model) if self.options.is_reference else model
         session = settings.open(source)
         provider = session.get_providers()[0]
@@ -150,7 +153,8 @@ class OnnxRuntime(Backend[Options]):
         if contents.needs_shapebench:
             return None
         settings = Settings.of(self.options, resources, optimized=contents.optimized)
-        return settings.example(contents.model)
+        guard = layout.example_guard(artifact, artifact / contents.model)
+        return settings.example(contents.model) + guard
 
 
 def _precision(provider_settings: Mapping[str, str]) -> str:

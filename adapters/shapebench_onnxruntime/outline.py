@@ -14,7 +14,7 @@ from shapebench.helpers import Field, field_header, read_fields
 
 # Field numbers in onnx.proto.
 _IR_VERSION, _MODEL_GRAPH, _GRAPH_NODE, _INITIALIZER = 1, 7, 1, 5
-_INPUT, _OUTPUT, _NAME, _OP, _ATTRIBUTE = 1, 2, 3, 4, 5
+_INPUT, _OUTPUT, _NAME, _OP, _ATTRIBUTE, _DOMAIN = 1, 2, 3, 4, 5, 7
 _ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH, _EXTERNAL_DATA = 5, 6, 13
 _IR_VERSION_4 = b"\x08\x04"
 _LARGE_NODE = 1024
@@ -33,6 +33,12 @@ def read_nodes(model: Path) -> list[Node]:
     with _mapped(model) as data:
         graphs = _follow(data, None, _MODEL_GRAPH)
         return [node for graph in graphs for node in _nodes(data, graph)]
+
+
+def uses_domain(model: Path, domain: bytes) -> bool:
+    """Whether a node, at any depth, has this domain. Loads are timed, so this only searches."""
+    with _mapped(model) as data:
+        return data.find(field_header(_DOMAIN, len(domain)) + domain) >= 0
 
 
 def copy_nodes(model: Path, out: Path) -> None:

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from shapebench.backend import Backend, Session
+from shapebench.backend import Backend, Session, Unsupported
 from shapebench.backends import registry
 from shapebench.deploy import cpu
 from shapebench.deploy.bundle import BUNDLE, Bundle, damaged
 from shapebench.deploy.manifest import FILES, Manifest
-from shapebench.deploy.model import Model
+from shapebench.deploy.model import Declined, Model
 from shapebench.errors import Error, listing
 
 BUILD_HERE = "Build it again on this machine"
@@ -54,7 +54,10 @@ def _open_checked(folder: Path, manifest: Manifest) -> Session:
     backend = registry.choose(manifest.backend).changed(manifest.options).create()
     _check_runtime(manifest, backend)
     _check_cpu(manifest)
-    return open_session(folder, manifest, backend)
+    try:
+        return open_session(folder, manifest, backend)
+    except Unsupported as reason:
+        raise Declined(str(reason)) from None
 
 
 def _check_runtime(manifest: Manifest, backend: Backend[Any]) -> None:

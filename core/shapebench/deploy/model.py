@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shapebench.backend import Session, TensorSpec
+from shapebench.backend import Session, TensorSpec, Unsupported
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.guards import guard
 from shapebench.deploy.manifest import Manifest
@@ -27,6 +27,10 @@ from shapebench.tally import Tally
 MOST_REMEMBERED = 4096
 
 Key = tuple[tuple[int, ...], ...]
+
+
+class Declined(Error, Unsupported):
+    """A backend's refusal, as the error that callers of `load` and `run` catch."""
 
 
 class _Part:
