@@ -23,12 +23,7 @@ from shapebench import Result
 from shapebench.inputs.source import find
 
 RUN_PAIRS, FIX_PAIRS = 4, 10
-FIXED = {
-    "minilm": ["--dim", "batch_size=1,sequence_length=128"],
-    "ocr-rec": ["--shape", "x:1x3x48x320"],
-    "magika": ["--shape", "bytes:1x2048"],
-    "silero-vad": ["--shape", "input:1x576", "--shape", "state:2x1x128", "--freeze", "sr=16000"],
-}
+FIXED = ("minilm", "ocr-rec", "magika", "silero-vad")
 
 
 def installed_at(revision: str) -> Path:
@@ -38,7 +33,9 @@ def installed_at(revision: str) -> Path:
         return installed(Path(folder), "wheel-before")
 
 
-def race(programs: Sequence[Path], words: Sequence[object], pairs: int, folder: Path) -> list[float]:
+def race(
+    programs: Sequence[Path], words: Sequence[object], pairs: int, folder: Path
+) -> list[float]:
     """The second's time over the first's, for each pair. Each works in a folder of its own."""
 
     def seconds(side: int) -> float:
@@ -73,10 +70,12 @@ def run(programs: Sequence[Path], most: float, folder: Path) -> Iterator[Figure]
 
 
 def fix(programs: Sequence[Path], most: float, folder: Path) -> Iterator[Figure]:
-    for name, flags in FIXED.items():
+    for name in FIXED:
         for more in ([], ["--no-verify"]):
-            words = ["fix", corpus.path(name), *flags, *more, "-o", "fixed.onnx"]
-            yield figure(" ".join(["fix", name, *more]), race(programs, words, FIX_PAIRS, folder), most)
+            words = ["fix", corpus.path(name), *corpus.flags(name), *more, "-o", "fixed.onnx"]
+            yield figure(
+                " ".join(["fix", name, *more]), race(programs, words, FIX_PAIRS, folder), most
+            )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import pytest
 FAULTS = {
     "version": ("the_probe_gives_a_version", "without a version"),
     "stale": ("fresh_inputs_give_fresh_outputs", "in call 2"),
-    "source": ("fresh_inputs_give_fresh_outputs", "load failed"),
+    "source": ("fresh_inputs_give_fresh_outputs", "Load failed"),
     "overwrite": ("fresh_inputs_give_fresh_outputs", "changed its input"),
     "scribble": ("fresh_inputs_give_fresh_outputs", "changed its files"),
     "order": ("several_inputs_and_outputs_keep_their_names_and_order", "in call 1"),

@@ -12,6 +12,7 @@ from shapebench.analysis.quality import quality_failures
 from shapebench.analysis.tuning import Tuned, recommend_tuned
 from shapebench.backends.reference import for_original
 from shapebench.backends.registry import BackendSpec
+from shapebench.check.checker import CheckResult
 from shapebench.commands.examine import examine
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_backends, parse_reference
 from shapebench.config.gate import GateConfig
@@ -28,8 +29,9 @@ from shapebench.config.models import ModelsConfig, Variants
 from shapebench.config.quality import QualityThresholds
 from shapebench.config.timing import Goal, TimingConfig, TuningConfig
 from shapebench.errors import Error
+from shapebench.experiment.baseline import compare_outputs
 from shapebench.experiment.build import Builder
-from shapebench.experiment.cases import ModelWorkload, prepare_cases
+from shapebench.experiment.cases import prepare_cases
 from shapebench.experiment.context import RunContext, open_context
 from shapebench.experiment.golden import GoldenSet
 from shapebench.experiment.precision import convert_all
@@ -131,6 +133,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
 
     cases = prepare_cases(context, builder, static=True, dynamic=dynamic)
     config.golden.save(cases)
+    against_old = compare_outputs(cases)
     converted, of_converting = convert_all(cases, context, builder)
     cases = [*cases, *converted]
     built = build_rows(plan_rows(cases, backends), builder)
@@ -140,7 +143,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     samples, timed = measure_until_interrupted(groups, timing, context.pool, context.progress)
     found = examine(samples, timed, cases, config.quality, config.profile, context, builder)
 
-    analysis = _analyse(config, context, cases, built, found.rows, tuned)
+    analysis = _analyse(config, context, against_old, built, found.rows, tuned)
     unmet = quality_failures(list(found.rows.values()), config.quality) if found.complete else ()
     findings = [*of_converting, *found.findings, *unmet, *analysis.findings]
     analysis, graphs = replace(analysis, findings=findings), builder.graphs()
@@ -150,7 +153,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
 def _analyse(
     config: RunConfig,
     context: RunContext,
-    cases: Sequence[ModelWorkload],
+    against_old: Mapping[str, CheckResult],
     built: Sequence[BuiltRow],
     rows: Mapping[str, Row],
     tuned: Sequence[Tuned],
@@ -159,7 +162,7 @@ def _analyse(
     if config.models.baseline is None:
         analysis = recommend_tuned(rows, tuned)
     else:
-        analysis = against_baseline(cases, specs, rows, config.gate)
+        analysis = against_baseline(against_old, specs, rows, config.gate)
     named = [backend for backend in context.backends if backend.spec in config.named]
     failures = row_failures(specs, rows, analysis.changes, config.gate, named)
     return replace(analysis, findings=[*analysis.findings, *failures])

@@ -1,10 +1,11 @@
 """Small graphs on one backend, built in one worker and run in another, as a table's rows are."""
 
 import atexit
+import copy
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -69,7 +70,8 @@ def suited(
     """The graph as the core would hand it to a backend."""
 
     def fix(settings: FixSettings) -> _Graph:
-        canonicalize(graph := ir.from_proto(model), Binding({}, frozen), _node_runner(), settings)
+        graph = ir.from_proto(copy.deepcopy(model))  # Renaming a tensor writes through.
+        canonicalize(graph, Binding({}, frozen), _node_runner(), settings)
         return _Graph(graph, properties.opset(graph), properties.features(graph))
 
     return adapt_graph(fix, features, opsets).model
@@ -77,9 +79,8 @@ def suited(
 
 @cache
 def _node_runner() -> NodeRunner:
-    pool = WorkerPool(LocalHost(), TIMEOUT_S)
-    atexit.register(pool.__exit__)
-    return NodeRunner(pool)
+    atexit.register((exits := ExitStack()).close)
+    return NodeRunner(exits.enter_context(WorkerPool(LocalHost(), TIMEOUT_S)))
 
 
 class Harness:

@@ -88,7 +88,7 @@ def test_an_artifact_of_the_first_release_goes_by_its_manifest(
     if built_with == loaded_with:
         assert_right(shapebench.load(artifact).run(FEEDS)["y"])
     else:
-        with pytest.raises(shapebench.Error, match="blocks of 8 channels|a CPU with avx512f"):
+        with pytest.raises(shapebench.Error, match=r"blocks of 8 channels|a CPU with avx512f"):
             shapebench.load(artifact)
 
 

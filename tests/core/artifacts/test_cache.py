@@ -1,21 +1,21 @@
 import os
 import shutil
-from dataclasses import replace
-import shapebench
-from shapebench.hosts.local import LocalHost
-from tiny import run
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import shapebench
 from shapebench.artifacts.builder import cache_key
 from shapebench.artifacts.cache import Cache
 from shapebench.backend import BuildJob, Notes, Probe, Resources
 from shapebench.backends.info import BackendInfo
 from shapebench.backends.registry import BackendSpec
 from shapebench.deploy.manifest import Manifest, checksums_of
+from shapebench.hosts.local import LocalHost
+from tiny import run
 
 
 @pytest.fixture(autouse=True)

@@ -80,7 +80,8 @@ def test_workers_and_deployments_import_only_numpy_and_the_runtime(artifact):
     program = f"""
 import sys
 before = set(sys.modules)
-import shapebench, shapebench.workers.main, shapebench.workers.service
+import shapebench, shapebench.workers.main, shapebench.workers.messages
+import shapebench.workers.drivers.closed_loop, shapebench.workers.reference_tools
 shapebench.load({str(artifact)!r})
 print(*{{name.split(".")[0] for name in set(sys.modules) - before}} - sys.stdlib_module_names)
 """

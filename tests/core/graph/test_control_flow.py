@@ -51,7 +51,7 @@ def test_branches_that_differ_in_size_or_rank_make_the_result_partial(other):
 
 def test_inputs_that_take_a_branch_which_cannot_run_still_fail():
     result = fixed(either("Reshape(x, pairs)", "Neg(x)"), {"x": (3,)}).check(flag=False)
-    assert "One branch of If 'choice' cannot run" in result.report.warnings[0]
+    assert "One branch of If 'choice' cannot run" in str(result.report.warnings[0])
     with pytest.raises(Exception, match="other_branch_cannot_run"):
         run(result.model, {"x": noise(3), "flag": np.array(True)})
 
@@ -109,7 +109,7 @@ def test_a_loop_that_may_end_early_is_partial_and_stays(parts):
     result = fixed(loop(**parts), {"x": (4,)}, unroll_loops=True)
     result.check(asked=3, flag=True).check(x=[600] * 4, asked=1, flag=True)
     assert result.report.blockers == ("Loop 'steps'",)
-    assert "Loop 'steps' stays" in result.report.warnings[0]
+    assert "Loop 'steps' stays" in str(result.report.warnings[0])
 
 
 def test_rows_that_nothing_reads_go_and_leave_no_size_open():

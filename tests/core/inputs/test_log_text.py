@@ -75,7 +75,7 @@ def test_text_with_two_readings_is_refused_with_its_line(tmp_path, content, mess
 def test_quoted_text_that_looks_like_a_row_is_pointed_out(tmp_path):
     log = log_of(tmp_path, 'seq,p\n16,"Steps:\n1, stir\nand serve"\n32,b\n')
     assert log.tally.total == 2
-    assert log.notices[0].startswith("Lines 2 to 4 of log.csv were read as one request")
+    assert str(log.notices[0]).startswith("Lines 2 to 4 of log.csv were read as one request")
 
 
 def random_log(seed, pieces, naive):

@@ -77,7 +77,7 @@ def test_missing_sizes_come_with_a_command_that_works(tmp_path):
 def test_only_a_batch_defaults_and_it_is_said(layer):
     made = plan(layer, dim="seq=8")
     assert made.traffic[0].id == "batch=1 seq=8"
-    assert made.notices() == ["Took batch=1, as no size was given."]
+    assert list(map(str, made.findings())) == ["Took batch=1, as no size was given."]
 
 
 def test_dimensions_sweep_as_a_grid_and_shapes_in_step(layer):
@@ -98,8 +98,9 @@ def test_a_range_is_covered_and_checked_at_both_ends(layer):
 
 def test_a_short_mask_is_pointed_out(tmp_path):
     model = tiny.save(tmp_path / "m.onnx", DECODER)
-    assert "attention_mask:1x17" in plan(model, dim="seq=1,past=16").warnings()[0]
-    assert not plan(model, dim="seq=1,past=16", shape="attention_mask:1x(past+seq)").warnings()
+    mended = plan(model, dim="seq=1,past=16", shape="attention_mask:1x(past+seq)")
+    assert "attention_mask:1x17" in str([*plan(model, dim="seq=1,past=16").findings()][-1])
+    assert [each.level for each in mended.findings()] == ["note"]
 
 
 def test_the_second_shape_beside_512_is_500(layer):

@@ -10,6 +10,7 @@ from documents import result, row
 from shapebench.backend import TensorSpec
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.model import Model
+from shapebench.findings.finding import FindingRecord
 from shapebench.inputs.signature import Signature
 from shapebench.inputs.workload_log import read_log
 from shapebench.results.formats.csv import comma_separated
@@ -34,6 +35,7 @@ def document():
     wrong = row("b static", 5, status="mismatch", problem=NAME, **named)
     made = result(row("a static", 10, **named), wrong)
     made.failures, made.notes, made.warnings = [f"{wrong.id}: {NAME}"], [NAME], [NAME]
+    made.findings = [FindingRecord("failure", "mismatch", made.failures[0], wrong.id)]
     return made
 
 

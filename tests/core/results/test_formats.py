@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from documents import result, row
 from shapebench import Error, Result
+from shapebench.findings.finding import FindingRecord
 from shapebench.results.formats.csv import comma_separated
 from shapebench.results.formats.github_benchmark import github_benchmark
 from shapebench.results.formats.junit import junit
@@ -29,6 +30,7 @@ def named(name):
     wrong = row("b static", 5, model=name, workload=name, status="mismatch", problem=name)
     made = result(row("a static", 10, model=name, workload=name), wrong)
     made.failures = [f"{wrong.id}: {name}"]
+    made.findings = [FindingRecord("failure", "mismatch", made.failures[0], wrong.id)]
     return made
 
 
