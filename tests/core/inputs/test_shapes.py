@@ -100,7 +100,7 @@ def test_a_short_mask_is_pointed_out(tmp_path):
     model = tiny.save(tmp_path / "m.onnx", DECODER)
     mended = plan(model, dim="seq=1,past=16", shape="attention_mask:1x(past+seq)")
     assert "attention_mask:1x17" in str([*plan(model, dim="seq=1,past=16").findings()][-1])
-    assert [each.level for each in mended.findings()] == ["note"]
+    assert not any(mended.findings())
 
 
 def test_the_second_shape_beside_512_is_500(layer):
