@@ -13,6 +13,7 @@ from shapebench.deploy import cpu
 from shapebench.deploy.bundle import BUNDLE, Bundle, damaged
 from shapebench.deploy.manifest import FILES, Manifest
 from shapebench.deploy.model import Declined, Model
+from shapebench.deploy.self_check import check_expected
 from shapebench.errors import Error, listing
 
 BUILD_HERE = "Build it again on this machine"
@@ -36,6 +37,7 @@ def load(folder: str | os.PathLike[str]) -> Model:
         for each, manifest in zip(folders, manifests, strict=True):
             sessions.append(_open_checked(each, manifest))
             on_failure.callback(sessions[-1].close)
+            check_expected(each, manifest, sessions[-1])
         on_failure.pop_all()
     return Model(manifests[0], sessions, bundle)
 

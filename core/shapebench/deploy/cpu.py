@@ -32,3 +32,9 @@ def instruction_sets() -> tuple[str, ...]:
 
         flags = [name.lower() for name, present in core.__cpu_features__.items() if present]
     return tuple(sorted(flag for flag in flags if INSTRUCTION_SETS.match(flag)))
+
+
+def identity() -> str:
+    """The same for two CPUs only if a runtime takes the same kernels on both."""
+    model = cpuinfo("model name|CPU part") or platform.processor()
+    return f"{architecture()}, {model}, {' '.join(instruction_sets())}"
