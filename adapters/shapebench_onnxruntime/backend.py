@@ -46,6 +46,7 @@ class OnnxRuntime(Backend[Options]):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self.ahead_of_time = options.aot
+        self.fork_safe = options.names_provider(CPU)
         self.precision = _precision(options.provider_settings)
 
     def probe(self) -> Probe:

@@ -53,6 +53,7 @@ class OpenVino(Backend[Options]):
         super().__init__(options)
         self.precision = options.precision
         self._device = options.device_name
+        self.fork_safe = self._device == "CPU"
 
     def probe(self) -> Probe:
         try:

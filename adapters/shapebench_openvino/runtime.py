@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shapebench.backend import Unsupported
+from shapebench.helpers import never_free
 
 _CONVERTER = "openvino.tools.ovc"
 _NOISE = re.compile(
@@ -50,7 +51,16 @@ def _import_without_converter() -> None:
 
 @cache
 def core() -> Any:
-    return import_runtime().Core()
+    shared = import_runtime().Core()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_drop_idle_executors, after_in_child=lambda: never_free(shared))
+    return shared
+
+
+def _drop_idle_executors() -> None:
+    """A later model would take over a closed one's executor, whose threads a child lacks."""
+    # The CPU plugin empties the process's cache of them when any Core lets go of it.
+    import_runtime().Core().get_property("CPU", "FULL_DEVICE_NAME")
 
 
 @cache

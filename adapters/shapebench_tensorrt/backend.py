@@ -26,6 +26,7 @@ def load(folder: Path):
 
 class TensorRt(Backend[Options]):
     api_version = 1
+    fork_safe = False
     features = frozenset(Feature)
     opsets = range(9, 25)
 

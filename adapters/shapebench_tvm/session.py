@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib.util
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -12,15 +11,18 @@ import tvm_ffi
 from numpy.typing import NDArray
 
 from shapebench.backend import Notes, Resources, Session
-from shapebench_tvm import host
+from shapebench_tvm import host, thread_pool
 from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, Program, map_weights
 
 CPU, POOLED_ALLOCATOR = 1, 2
 
 
 class TvmSession(Session):
-    def __init__(self, library: Any, inputs: list[str], weights: list[Any], notes: Notes) -> None:
-        self.notes = notes
+    def __init__(
+        self, library: Any, inputs: list[str], weights: list[Any], notes: Notes, threads: int
+    ) -> None:
+        """`threads` is 0 for a program without parallel loops."""
+        self.notes, self._threads = notes, threads
         self._library, self._inputs, self._weights = library, inputs, weights
         self._vm = library["vm_load_executable"]()
         self._vm["vm_initialization"](CPU, 0, POOLED_ALLOCATOR)
@@ -36,15 +38,17 @@ class TvmSession(Session):
                 f"the model was built for {program.facts['cpu']}, and this CPU lacks "
                 f"{', '.join(sorted(missing))}: build it without the cpu option to run it here"
             )
-        os.environ.update(host.thread_variables(host.threads_per_request(resources)))
         load_runtime()
-        pool = tvm_ffi.get_global_func("runtime.NumThreads")() if program.parallel else 1
+        threads = host.threads_per_request(resources) if program.parallel else 0
+        pool = thread_pool.size(threads) if threads else 1
         notes = Notes("fp32", pool * resources.concurrency, program.facts, tuple(program.remarks))
         weights = [tensor(weight) for weight in map_weights(folder, program)]
         library = tvm_ffi.load_module(str(folder.resolve() / LIBRARY))
-        return cls(library, program.inputs, weights, notes)
+        return cls(library, program.inputs, weights, notes, threads)
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        if self._threads:
+            thread_pool.prepare(self._threads)
         for position, name in enumerate(self._inputs):
             feed, staged = feeds[name], self._staged.get(position)
             if staged is None or staged.shape != feed.shape:
@@ -61,7 +65,7 @@ class TvmSession(Session):
         self._vm["set_instrument"](hook)
 
     def sibling(self) -> Session:
-        return TvmSession(self._library, self._inputs, self._weights, self.notes)
+        return TvmSession(self._library, self._inputs, self._weights, self.notes, self._threads)
 
 
 def load_runtime() -> None:

@@ -194,6 +194,10 @@ class Backend(ABC, Generic[Options]):
     """The arithmetic for float32 tensors. Anything else ("bf16", "tf32") makes the row lossy."""
     ahead_of_time: bool = True
     """False if the artifact only points at the job's model. It is then never cached or kept."""
+    fork_safe: bool = True
+    """False if the runtime cannot work in a child that was forked after it had loaded a model.
+    `shapebench.load` then refuses there. If True, the child loads again each session of several
+    threads, and never closes its parent's."""
 
     def __init__(self, options: Options) -> None:
         self.options = options

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,14 @@ from shapebench.backends import registry
 from shapebench.deploy import cpu
 from shapebench.deploy.bundle import BUNDLE, Bundle, damaged
 from shapebench.deploy.manifest import FILES, Manifest
-from shapebench.deploy.model import Declined, Model
+from shapebench.deploy.model import Declined, Model, Source
 from shapebench.deploy.self_check import check_expected
 from shapebench.errors import Error, listing
 
 BUILD_HERE = "Build it again on this machine"
+
+_first_loaded_in: dict[str, int] = {}
+"""The process, for each backend that is not fork-safe."""
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
@@ -33,13 +37,17 @@ def load(folder: str | os.PathLike[str]) -> Model:
         if clone.shapes != {spec.name: spec.shape for spec in manifest.inputs}:
             raise damaged(root, "does not match its clones")
     with ExitStack() as on_failure:
-        sessions = []
+        sessions, sources = [], []
         for each, manifest in zip(folders, manifests, strict=True):
-            sessions.append(_open_checked(each, manifest))
+            manifest.check_files(each)
+            backend = registry.choose(manifest.backend).changed(manifest.options).create()
+            sessions.append(_open_checked(each, manifest, backend))
             on_failure.callback(sessions[-1].close)
             check_expected(each, manifest, sessions[-1])
+            can_inherit = backend.fork_safe and manifest.resources.threads == 1
+            sources.append(Source(can_inherit, partial(_reopen, each, manifest, backend)))
         on_failure.pop_all()
-    return Model(manifests[0], sessions, bundle)
+    return Model(manifests[0], sessions, bundle, sources)
 
 
 def open_session(folder: Path, manifest: Manifest, backend: Backend[Any]) -> Session:
@@ -51,15 +59,33 @@ def open_session(folder: Path, manifest: Manifest, backend: Backend[Any]) -> Ses
     return session
 
 
-def _open_checked(folder: Path, manifest: Manifest) -> Session:
-    manifest.check_files(folder)
-    backend = registry.choose(manifest.backend).changed(manifest.options).create()
+def _open_checked(folder: Path, manifest: Manifest, backend: Backend[Any]) -> Session:
+    _check_process(manifest, backend)
     _check_runtime(manifest, backend)
     _check_cpu(manifest)
     try:
         return open_session(folder, manifest, backend)
     except Unsupported as reason:
         raise Declined(str(reason)) from None
+
+
+def _reopen(folder: Path, manifest: Manifest, backend: Backend[Any]) -> Session:
+    _check_process(manifest, backend)
+    try:
+        manifest.check_files(folder)
+    except Error:
+        cause = f"a forked process must open {folder} again, but it has changed or is gone"
+        raise Error(cause, "Keep it in place, or call shapebench.load after the fork.") from None
+    return _open_checked(folder, manifest, backend)
+
+
+def _check_process(manifest: Manifest, backend: Backend[Any]) -> None:
+    name, process = manifest.backend, os.getpid()
+    if not backend.fork_safe and _first_loaded_in.setdefault(name, process) != process:
+        raise Error(
+            f"{name} cannot run in a process that was forked after it had loaded a model",
+            "Load it only after the fork, or use multiprocessing's 'spawn' start method.",
+        )
 
 
 def _check_runtime(manifest: Manifest, backend: Backend[Any]) -> None:

@@ -7,10 +7,12 @@ import io
 import math
 import os
 import threading
+import weakref
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import starmap, zip_longest
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +24,7 @@ from shapebench.deploy.manifest import Manifest
 from shapebench.deploy.routing import route
 from shapebench.errors import Error
 from shapebench.files import as_text_cell, write_text
+from shapebench.helpers import never_free
 from shapebench.tally import Tally
 
 MOST_REMEMBERED = 4096
@@ -33,23 +36,70 @@ class Declined(Error, Unsupported):
     """A backend's refusal, as the error that callers of `load` and `run` catch."""
 
 
+class Source(NamedTuple):
+    """How a forked child comes by a session."""
+
+    can_inherit: bool
+    reopen: Callable[[], Session]
+
+
 class _Part:
     """A session, for one thread at a time, and the shapes that it has served."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, source: Source | None) -> None:
         self.session: Session | None = session
         self.lock = threading.Lock()
         self.seen = Tally[Key](lambda key: sum(map(math.prod, key)), MOST_REMEMBERED)
+        self._source, self._is_inherited, self._is_closed = source, False, False
+        _parts.add(self)
+
+    def reopen(self) -> Session:
+        if self._is_closed or self._source is None:
+            raise Error("the model has been closed", "Load it again.")
+        self.session, self._is_inherited = self._source.reopen(), False
+        return self.session
+
+    def close(self) -> None:
+        with self.lock:
+            if self.session is not None and not self._is_inherited:
+                self.session.close()
+            self.session, self._is_closed = None, True
+
+    def after_fork(self) -> None:
+        """The child has its parent's memory, but none of its other threads."""
+        was_running, self.lock = self.lock.locked(), threading.Lock()
+        if self.session is None:
+            return
+        never_free(self.session)
+        self._is_inherited = True
+        if self._source and (was_running or not self._source.can_inherit):
+            self.session = None
+
+
+def _after_fork() -> None:
+    for part in _parts:
+        part.after_fork()
+
+
+_parts = weakref.WeakSet[_Part]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class Model:
     """Threads may share it. Calls that need the same build take turns."""
 
-    def __init__(self, manifest: Manifest, sessions: Sequence[Session], bundle: Bundle) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        sessions: Sequence[Session],
+        bundle: Bundle,
+        sources: Sequence[Source] = (),
+    ) -> None:
         """The first session, and the manifest, are the fallback's."""
         self.inputs: tuple[TensorSpec, ...] = manifest.inputs
         self.outputs: tuple[TensorSpec, ...] = manifest.outputs
-        self._bundle, self._parts = bundle, [_Part(session) for session in sessions]
+        self._bundle, self._parts = bundle, list(starmap(_Part, zip_longest(sessions, sources)))
         self._input_names = [spec.name for spec in self.inputs]
         self._output_names = [spec.name for spec in self.outputs]
         self._routes: dict[object, tuple[_Part, int, Key]] = {}
@@ -64,10 +114,12 @@ class Model:
             part, amount, shapes = self._learn(arrays)
         padding = self._bundle.padding if amount else None
         with part.lock:
-            if part.session is None:
-                raise Error("the model has been closed", "Load it again.")
+            session = part.session or part.reopen()
             part.seen.add(shapes, 1)
-            results = part.session.run(padding.pad(arrays, amount) if padding else arrays)
+            try:
+                results = session.run(padding.pad(arrays, amount) if padding else arrays)
+            except Unsupported as reason:
+                raise Declined(str(reason)) from None
             named = zip(self._output_names, results, strict=True)
             if padding:
                 return {name: np.array(padding.trim(name, each, amount)) for name, each in named}
@@ -91,10 +143,7 @@ class Model:
 
     def close(self) -> None:
         for part in self._parts:
-            with part.lock:
-                if part.session is not None:
-                    part.session.close()
-                part.session = None
+            part.close()
 
     def __enter__(self) -> Self:
         return self

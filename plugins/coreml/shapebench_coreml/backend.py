@@ -33,6 +33,7 @@ class Options:
 
 class CoreMl(Backend[Options]):
     api_version = 1
+    fork_safe = False
     features = frozenset({Feature.BRANCHES})
     opsets = range(18, 29)
 

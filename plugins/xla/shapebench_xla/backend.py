@@ -22,6 +22,7 @@ from shapebench_xla import runner
 
 class Xla(Backend[NoOptions]):
     api_version = 1
+    fork_safe = False
     # With symbolic shapes JAX compiles again at each new one, which is no dynamic build.
     features = frozenset({Feature.BRANCHES})
     opsets = range(18, 29)

@@ -29,6 +29,7 @@ class Options:
     can_run: bool = True
     precision: str = "fp32"
     tunable: bool = False
+    fork_safe: bool = True
     mark: str = ""
     """A folder in which each run worker leaves a file named after its process, and a child's."""
 
@@ -109,6 +110,7 @@ class Faulty(Backend[Options]):
         self.features = frozenset(Feature) - {Feature[name] for name in options.without}
         self.opsets = range(1, options.last_opset + 1)
         self.precision = options.precision
+        self.fork_safe = options.fork_safe
 
     def probe(self):
         strike(self.options, "probe")
