@@ -9,14 +9,14 @@ import onnx_ir as ir
 import tvm
 from tvm.relax.frontend.onnx import from_onnx
 
-from shapebench.backend import BuildJob, Notes, Unsupported
+from shapebench.backend import BuildJob, Notes
 from shapebench_tvm import host
 from shapebench_tvm.artifact import ARCHIVE, LIBRARY, Program, Step, write_weights
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.assembler import assemble
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.importer import Importer
-from shapebench_tvm.compiler.operators.fallback import first_line
+from shapebench_tvm.compiler.operators.fallback import importer_declines
 from shapebench_tvm.compiler.pipeline import compile_module
 from shapebench_tvm.compiler.tensors.tensor import Array
 from shapebench_tvm.options import TvmOptions
@@ -63,21 +63,13 @@ def _scheduled(job: BuildJob, cpu: CpuTarget) -> _Compiled:
     if slow := ", ".join(f"{n} {kind}" for kind, n in sorted(importer.fallbacks.items())):
         facts["fallbacks"] = slow
         remarks.append(f"These nodes have no schedule and fell back to plain loops: {slow}.")
-    try:
-        executable = compile_module(module, cpu.target)
-    except Exception as error:
-        if not slow:
-            raise
-        raise Unsupported(f"TVM cannot compile {slow}: {first_line(error)}") from error
-    return _Compiled(executable, facts, remarks, weights, steps)
+    return _Compiled(compile_module(module, cpu.target), facts, remarks, weights, steps)
 
 
 def _stock(job: BuildJob, cpu: CpuTarget) -> _Compiled:
     model = onnx.load(job.model)
     for port in (*model.graph.input, *model.graph.output):
         dtypes.stored(port.type.tensor_type.elem_type)
-    try:
-        executable = tvm.compile(from_onnx(model), cpu.target)
-    except Exception as error:
-        raise Unsupported(f"stock TVM cannot build it: {first_line(error)}") from error
-    return _Compiled(executable, {}, [STOCK])
+    with importer_declines("stock TVM cannot import it"):
+        module = from_onnx(model)
+    return _Compiled(tvm.compile(module, cpu.target), {}, [STOCK])

@@ -1,5 +1,8 @@
 """An operator without a rule goes to TVM's own importer, and runs as plain, unscheduled loops."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import onnx_ir as ir
@@ -36,13 +39,10 @@ def imported(op: Op) -> list[Tensor]:
         relax.BlockBuilder(),
         [relax.Var("x", tensor_type(x)) for x in reads.values()],
     )
-    try:
-        with trial.function("trial", stand_ins):
-            result = trial.emit(convert(trial, stand_ins))
-            trial.emit_func_output(result)
-        results = [_described(field) for field in result.ty.fields]
-    except Exception as error:
-        raise Unsupported(f"TVM cannot import {op.label}: {first_line(error)}") from error
+    with importer_declines(f"TVM cannot import {op.label}"), trial.function("trial", stand_ins):
+        result = trial.emit(convert(trial, stand_ins))
+        trial.emit_func_output(result)
+    results = [_described(op, field) for field in result.ty.fields]
 
     def emit(assembler: Assembler) -> Expr:
         return convert(assembler.builder, [assembler.shaped(x) for x in reads.values()])
@@ -50,14 +50,23 @@ def imported(op: Op) -> list[Tensor]:
     return several(op.node.op_type, emit, list(reads.values()), results)
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+@contextmanager
+def importer_declines(what: str) -> Iterator[None]:
+    """Turn what TVM's importer refuses on purpose into `Unsupported`. All else is a fault."""
+    try:
+        yield
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        is_deliberate = (place.line or "").startswith(("raise ", "assert "))
+        if not (place.filename == onnx_frontend.__file__ and is_deliberate):
+            raise
+        reason = str(error).strip().partition("\n")[0][:200] or place.line
+        raise Unsupported(f"{what}: {reason}") from error
 
 
-def _described(kind: Any) -> Tensor:
-    if not isinstance(kind, relax.TensorType) or kind.shape is None:
-        raise ValueError("the size of its result depends on values")
-    shape = tuple(sizes.simplify(size) for size in kind.shape)
-    if not all(map(sizes.is_of_inputs, shape)):
-        raise ValueError("the size of its result depends on values")
-    return Node(shape=shape, dtype=str(kind.dtype.dtype)).tensor
+def _described(op: Op, kind: Any) -> Tensor:
+    if isinstance(kind, relax.TensorType) and kind.shape is not None:
+        shape = tuple(sizes.simplify(size) for size in kind.shape)
+        if all(map(sizes.is_of_inputs, shape)):
+            return Node(shape=shape, dtype=str(kind.dtype.dtype)).tensor
+    raise Unsupported(f"TVM cannot import {op.label}: the size of its result depends on values")

@@ -24,3 +24,30 @@ def test_operators_that_tvm_lacks_are_named(build):
 def test_a_size_that_depends_on_values_is_declined(build):
     with pytest.raises(Unsupported, match="NonZero 'nonzero0'"):
         build("y = NonZero(x)", x=np.ones(3, np.float32))
+
+
+@pytest.mark.parametrize("schedule", ["shapebench", "stock"])
+def test_a_variant_that_the_importer_refuses_is_declined(build, schedule):
+    with pytest.raises(Unsupported, match=r"cannot import.*TopK k must be a constant"):
+        build("y, yi = TopK(x, k)", options={"schedule": schedule}, x=(2, 11), k=np.int64([3]))
+
+
+@pytest.mark.parametrize("error", [ValueError, NotImplementedError, KeyError])
+@pytest.mark.parametrize(
+    ("schedule", "broken"),
+    [
+        ("shapebench", "shapebench_tvm.compiler.build.compile_module"),
+        ("shapebench", "shapebench_tvm.compiler.operators.fallback._described"),
+        ("shapebench", "onnx_ir.to_proto"),
+        ("shapebench", "tvm.relax.op.one_hot"),
+        ("stock", "tvm.relax.op.one_hot"),
+        ("stock", "tvm.compile"),
+    ],
+)
+def test_a_fault_beside_a_fallback_is_no_decline(build, monkeypatch, schedule, broken, error):
+    def fail(*_, **__):
+        raise error("planted")
+
+    monkeypatch.setattr(broken, fail)
+    with pytest.raises(error, match="planted"):
+        build("y = Hardmax(x)", options={"schedule": schedule}, x=(3, 7))
