@@ -14,7 +14,14 @@ from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe,
 from shapebench_openvino import counters, devices
 from shapebench_openvino.narrowing import decline_types, overflow_remarks
 from shapebench_openvino.options import Options
-from shapebench_openvino.runtime import core, explained, import_runtime, plain_errors, read_onnx
+from shapebench_openvino.runtime import (
+    core,
+    explained,
+    import_runtime,
+    plain_errors,
+    read_onnx,
+    warn_if_threads_are_lost,
+)
 from shapebench_openvino.session import Request
 
 _BLOB, _IR, _PORTS = "model.blob", "model.xml", "openvino.json"
@@ -107,6 +114,7 @@ class OpenVino(Backend[Options]):
         return replace(devices.read_back(compiled), remarks=remarks)
 
     def load(self, artifact: Path, resources: Resources) -> Session:
+        warn_if_threads_are_lost(resources.threads)
         return self._open(artifact, devices.config(self.options, resources))
 
     def profile(

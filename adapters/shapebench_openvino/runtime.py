@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -55,6 +56,22 @@ def core() -> Any:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_drop_idle_executors, after_in_child=lambda: never_free(shared))
     return shared
+
+
+@cache
+def _pool_process() -> int:
+    return os.getpid()
+
+
+def warn_if_threads_are_lost(threads: int) -> None:
+    """Comes before each load. TBB starts its workers once, and not again in a forked child."""
+    if threads > 1 and _pool_process() != os.getpid():
+        warnings.warn(
+            f"OpenVINO runs on one thread, not {threads}, as this process was forked after its "
+            "parent had loaded a model. Load it only after the fork.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
 
 
 def _drop_idle_executors() -> None:

@@ -1,6 +1,8 @@
 """The artifact is a `.vmfb` module for this CPU, which holds the weights."""
 
+import functools
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -60,11 +62,23 @@ class Iree(Backend[Options]):
         return Notes(precision="fp32")
 
     def load(self, artifact: Path, resources: Resources) -> Session:
+        if _pool(resources) > 1 and _pool_process() != os.getpid():
+            raise Unsupported(
+                "IREE's thread pool is gone, as this process was forked after its parent had "
+                "loaded a model of several threads. Load it only after the fork, or build it "
+                "with --threads 1."
+            )
         return _Session(runner.open_model(artifact, _pool(resources)), resources.threads)
 
     def example(self, artifact: Path, resources: Resources) -> str:
         load = f"def load(folder: Path):\n    return open_model(folder, {_pool(resources)})\n"
         return f"{Path(runner.__file__).read_text(encoding='utf-8')}\n\n{load}"
+
+
+@functools.cache
+def _pool_process() -> int:
+    """The process in which IREE's one pool has its threads."""
+    return os.getpid()
 
 
 def _pool(resources: Resources) -> int:

@@ -84,6 +84,12 @@ def test_after_the_parent_has_run_on_two_threads(forked, backend, before, in_chi
     assert "Let the parent only load it" in printed if backend == "tvm" else printed == ""
 
 
+@pytest.mark.parametrize(("before", "warned"), [("load", True), ("", False)])
+def test_openvino_says_that_it_has_lost_its_threads(forked, capfd, before, warned):
+    assert forked("openvino", 2, before, "load run") == ""
+    assert ("OpenVINO runs on one thread, not 2" in capfd.readouterr().err) == warned
+
+
 def test_a_closed_model_stays_closed(forked):
     assert "has been closed" in forked("onnxruntime", 2, "load", "close run")
 
