@@ -51,7 +51,9 @@ def _row(samples: RowSamples, group: GroupSamples, threads: int) -> Row:
     if samples.problem or not samples.launches:
         return Row(**fields, **_problem(samples.problem))
     times = _times(samples.launches, group, samples.row.spec.case.items)
-    return Row(**fields, **times, **_memory(samples.launches, group), **_checks(samples))
+    checks = _checks(samples)
+    fields["remarks"] += checks.pop("remarks")
+    return Row(**fields, **times, **_memory(samples.launches, group), **checks)
 
 
 def _identity(samples: RowSamples, group: GroupSamples, threads: int) -> Fields:
@@ -179,7 +181,8 @@ def _checks(samples: RowSamples) -> Fields:
         "status": worst.status,
         "problem": worst.reason or None,
         "error": finite(worst.error),
-        "rule": spec.checker.rule.name,
-        "tolerance": spec.checker.rule.limit,
+        "rule": (rule := worst.rule or spec.checker.rule).name,
+        "tolerance": rule.limit,
+        "remarks": worst.remarks,
         "second_shape": second_shape,
     }

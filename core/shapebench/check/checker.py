@@ -1,17 +1,17 @@
 """A row's status, from its outputs and the reference's."""
 
-import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from shapebench.arithmetic import symbols_in
 from shapebench.arrays import Array, Arrays
-from shapebench.backend import TensorSpec
-from shapebench.check.equivalence import Difference, Tolerance, compare, difference, worst
+from shapebench.check.coverage import Coverage
+from shapebench.check.equivalence import QUANTIZED, Difference, Tolerance, compare, is_float, worst
+from shapebench.check.kinds import OutputKinds
 from shapebench.check.reference import Reference
+from shapebench.check.ties import Excused, NearTies
 from shapebench.errors import listing
 
 MOST_DETECTIONS = 2000
@@ -22,6 +22,9 @@ class CheckResult:
     status: Literal["ok", "mismatch", "unverified"]
     error: float
     reason: str = ""
+    rule: Tolerance | None = None
+    """If it needed another than the checker's own."""
+    remarks: tuple[str, ...] = ()
 
 
 def overall(
@@ -34,31 +37,29 @@ def overall(
         if found.status == "mismatch"
     )
     order = ["ok", "unverified", "mismatch"]
-    return max([*results, *wrong], key=lambda each: (order.index(each.status), each.error))
+    every = [*results, *wrong]
+    found = max(every, key=lambda each: (order.index(each.status), each.error))
+    return replace(found, remarks=tuple(dict.fromkeys(r for each in every for r in each.remarks)))
 
 
 @dataclass(frozen=True)
 class OutputChecker:
     reference: Reference
     rule: Tolerance
-    detections: Mapping[str, int] = field(default_factory=dict)
-    """For the outputs that non-maximum suppression selects, the axis that lists them."""
+    kinds: OutputKinds = field(default_factory=OutputKinds)
+    coverage: Coverage = field(default_factory=Coverage)
+    ties: NearTies | None = None
 
     def __call__(self, outputs: Sequence[Arrays]) -> CheckResult:
-        pairs = [
-            (got, self._steady(want))
-            for got, want in zip(outputs, self.reference.outputs, strict=True)
-        ]
-        found = worst(compare(got, want, self.rule) for got, want in pairs)
-        if found.error <= self.rule.limit:
-            doubt = self.unverified_reason()
-            return CheckResult("unverified" if doubt else "ok", found.error, doubt)
-        reordered = worst(self._in_any_order(got, want) for got, want in pairs)
-        if reordered.error <= self.rule.limit:
-            return CheckResult(
-                "unverified", reordered.error, "its detections come in another order"
-            )
-        return CheckResult("mismatch", found.error, found.explain(self.rule))
+        try:
+            found = self._check(outputs)
+            if found.status == "mismatch" and self.kinds.weight_only:
+                found = self._as_quantized(outputs) or found
+        finally:
+            if self.ties:
+                self.ties.close()
+        untaken = [f"No input took {each}, so it is unchecked." for each in self.coverage.untaken]
+        return replace(found, remarks=(*found.remarks, *untaken))
 
     def by_set(self) -> list["OutputChecker"]:
         """A checker for each input set."""
@@ -68,39 +69,73 @@ class OutputChecker:
             for feeds, outputs in zip(whole.inputs, whole.outputs, strict=True)
         ]
 
-    def _steady(self, outputs: Arrays) -> Arrays:
-        return {name: a for name, a in outputs.items() if name not in self.reference.random}
-
     def unverified_reason(self) -> str:
         """Why agreeing with the reference proves nothing, if it does not."""
-        inputs, sets = self.reference.inputs, self.reference.outputs
         if self.reference.random:
             return f"{listing(sorted(self.reference.random), 3)} is random, and cannot be checked"
-        if self.detections and not any(s[name].size for s in sets for name in self.detections):
+        detections, sets = self.kinds.detections, self.reference.outputs
+        if detections and not any(s[name].size for s in sets for name in detections):
             return "the model detects nothing in these inputs; give real ones with --inputs"
-        inputs_vary = any(
-            not np.array_equal(array, feeds[name])
-            for feeds in inputs[1:]
-            for name, array in inputs[0].items()
+        return dead_reason(self.dead_outputs(), sets)
+
+    def dead_outputs(self) -> list[str]:
+        numbers = [self._numbers(each, each) for each in self.reference.outputs]
+        return self.coverage.dead(replace(self.reference, outputs=numbers), self.rule)
+
+    def _check(self, outputs: Sequence[Arrays]) -> CheckResult:
+        sets = zip(self.reference.inputs, outputs, self.reference.outputs, strict=True)
+        errors, ties, doubt = [0.0], 0, ""
+        for feeds, got, whole in sets:
+            want = {name: a for name, a in whole.items() if name not in self.reference.random}
+            found = plain = self._compare(got, want)
+            if found.error > self.rule.limit and (excused := self._excuse(feeds, got, want)):
+                found, ties = self._compare(excused.outputs, want), ties + excused.ties
+                doubt = doubt or "too many of its values tie to check their order" * excused.crowded
+            if found.error > self.rule.limit:
+                found, doubt = self._in_any_order(got, want), "its detections come in another order"
+            if found.error > self.rule.limit:
+                pairs = zip(outputs, self.reference.outputs, strict=True)
+                plain = plain if ties else worst(self._compare(*pair) for pair in pairs)
+                return CheckResult("mismatch", plain.error, plain.explain(self.rule))
+            errors.append(found.error)
+        doubt = self.unverified_reason() or doubt
+        remark = "Some values differ, but only at near ties or rounding edges of the reference."
+        status: Literal["ok", "unverified"] = "unverified" if doubt else "ok"
+        return CheckResult(status, max(errors), doubt, remarks=(remark,) * bool(ties))
+
+    def _compare(self, got: Arrays, want: Arrays) -> Difference:
+        steady = {name: a for name, a in want.items() if name not in self.reference.random}
+        return compare(self._numbers(got, want), self._numbers(steady, want), self.rule)
+
+    def _numbers(self, outputs: Arrays, want: Arrays) -> Arrays:
+        """The median stands in for the zero point, which would otherwise count as signal."""
+        levels = (n for n in self.kinds.levels & outputs.keys() & want.keys() if want[n].size)
+        alike = (name for name in levels if outputs[name].dtype == want[name].dtype)
+        return outputs | {n: outputs[n].astype(float) - np.median(want[n]) for n in alike}
+
+    def _excuse(self, feeds: Arrays, got: Arrays, want: Arrays) -> Excused | None:
+        def passes(outputs: Arrays) -> bool:
+            return self._compare(outputs, want).error <= self.rule.limit
+
+        return self.ties.excuse(feeds, got, want, self.rule, passes) if self.ties else None
+
+    def _as_quantized(self, outputs: Sequence[Arrays]) -> CheckResult | None:
+        """The outputs behind quantized weights by the quantized rule, and the others as before."""
+        loose, wanted = self.kinds.weight_only, self.reference.outputs
+        pairs = list(zip(outputs, wanted, strict=True))
+        others = self._check([got | {n: want[n] for n in loose} for got, want in pairs])
+        if others.status == "mismatch":
+            return others
+        found = replace(self, rule=QUANTIZED)._check(outputs)
+        remark = "It quantizes the activations of products with quantized weights, it seems."
+        remarks = (*found.remarks, f"{remark} It is judged by the quantized rule.")
+        return (
+            None if found.status == "mismatch" else replace(found, rule=QUANTIZED, remarks=remarks)
         )
-        if not any(self._tells([s[name] for s in sets], inputs_vary) for name in sets[0]):
-            return "the outputs barely depend on these inputs; give real ones with --inputs"
-        return ""
-
-    def _tells(self, results: Sequence[Array], inputs_vary: bool) -> bool:
-        """Whether zeros, or an answer to other inputs, would be caught at this output."""
-
-        def passes(got: Array, want: Array) -> bool:
-            return difference("", got, want, self.rule).error <= self.rule.limit
-
-        if all(passes(np.zeros_like(array), array) for array in results):
-            return False
-        pairs = itertools.permutations(results, 2)
-        return not inputs_vary or not all(passes(got, want) for got, want in pairs)
 
     def _in_any_order(self, got: Arrays, want: Arrays) -> Difference:
         """Near ties may sort either way. Pair each detection with the closest one not yet taken."""
-        axes = {name: axis for name, axis in self.detections.items() if name in want}
+        axes = {name: axis for name, axis in self.kinds.detections.items() if name in want}
         counts = {want[name].shape[axis] for name, axis in axes.items()}
         alike = all(got[name].shape == want[name].shape for name in axes)
         if not alike or len(counts) != 1 or not 1 < (count := min(counts)) <= MOST_DETECTIONS:
@@ -120,16 +155,13 @@ class OutputChecker:
         return compare(got | moved, want, self.rule)
 
 
-def detection_axes(
-    blocking: Collection[str], inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
-) -> dict[str, int]:
-    """In a graph with non-maximum suppression, each output's one axis that no input settles."""
-    if "NonMaxSuppression" not in blocking:
-        return {}
-    known = {dim for spec in inputs for dim in spec.shape or ()}
-
-    def is_open(dim: int | str | None) -> bool:
-        return dim is None or (isinstance(dim, str) and not known >= set(symbols_in(dim) or [dim]))
-
-    axes = {s.name: [a for a, dim in enumerate(s.shape or ()) if is_open(dim)] for s in outputs}
-    return {name: found[0] for name, found in axes.items() if len(found) == 1}
+def dead_reason(dead: Sequence[str], sets: Sequence[Arrays]) -> str:
+    if not dead:
+        return ""
+    names, several = listing((f"'{name}'" for name in dead), 3), len(dead) > 1
+    results = [each[name] for each in sets for name in dead]
+    if all(is_float(array) and array.size and np.isnan(array).all() for array in results):
+        seen = f"{'are' if several else 'is'} NaN on all inputs tried"
+    else:
+        seen = f"barely depend{'' if several else 's'} on the inputs tried"
+    return f"{names} {seen}; give real ones with --inputs"

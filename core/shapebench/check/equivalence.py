@@ -1,5 +1,6 @@
 """When two outputs count as the same. docs/equivalence.md gives the reasons for each part."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -15,26 +16,31 @@ SENTINEL = 1e8
 
 def peak_error(got: Array, want: Array) -> float:
     """The largest difference, as a share of the largest value in its tensor or its channel."""
-    difference, size = abs(got - want), abs(want)
+    difference = abs(got - want)
+    return max(
+        float(np.max(difference.max(axes, keepdims=True) / peaks)) for axes, peaks in _peaks(want)
+    )
+
+
+def _peaks(want: Array) -> list[tuple[tuple[int, ...] | None, Array]]:
+    """Of the whole tensor and of each kind of channel, with the axes that they are taken over."""
+    size = abs(want)
     floor = FLOOR * max(1.0, float(size.max()))
     channels = [
         tuple(other for other in range(want.ndim) if other != axis)
         for axis, length in enumerate(want.shape)
         if 1 < length <= want.size // CHANNEL_VALUES
     ]
-    return max(
-        float(np.max(difference.max(axes) / np.maximum(size.max(axes), floor)))
-        for axes in [None, *channels]
-    )
+    return [(axes, np.maximum(size.max(axes, keepdims=True), floor)) for axes in [None, *channels]]
+
+
+def _rms(values: Array) -> float:
+    return math.sqrt(np.mean(np.square(abs(values))))
 
 
 def rms_error(got: Array, want: Array) -> float:
     """For arithmetic so coarse that one flipped rounding moves single values a long way."""
-
-    def rms(values: Array) -> float:
-        return math.sqrt(np.mean(np.square(abs(values))))
-
-    return rms(got - want) / max(rms(want), FLOOR)
+    return _rms(got - want) / max(_rms(want), FLOOR)
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,19 @@ class Tolerance:
     name: str
     measure: Callable[[Array, Array], float]
     limit: float
+    margin: float = 1e-4
+    """Within this share of a tensor's peak, values are at a tie or on a rounding edge."""
+
+    def allowance(self, want: Array) -> Array | float:
+        """How far each value of a float output may be off, as far as it alone can tell."""
+        ordinary = np.where(abs(want) < SENTINEL, want, 0).astype(float)
+        if self.measure is rms_error:
+            return self.limit * max(_rms(ordinary), FLOOR)
+        return self.limit * functools.reduce(np.minimum, (each for _, each in _peaks(ordinary)))
 
 
 FP32 = Tolerance("fp32", peak_error, 3e-3)
-HALF = Tolerance("16-bit", rms_error, 0.1)
+HALF = Tolerance("16-bit", rms_error, 0.1, margin=0.01)
 QUANTIZED = Tolerance("quantized", rms_error, 0.3)
 
 

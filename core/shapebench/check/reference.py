@@ -1,5 +1,6 @@
 """The reference: what the user's own model computes, unoptimized."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -28,8 +29,6 @@ class Reference:
 class ReferenceRun(Reference):
     file: ModelFile
     """What gave them, and can give more."""
-    numbers: Sequence[int]
-    """Of each set, among those that were offered."""
 
 
 class ReferenceFailed(Error):
@@ -58,18 +57,21 @@ def run_reference(
 ) -> ReferenceRun:
     """An `optional` set that the model cannot take is left out."""
     try:
-        outputs = dict(enumerate(runner.run(file, required)))
+        outputs = runner.run(file, required)
         again = runner.run(file, required[:1])[0] if may_be_random else {}
     except WorkerError as error:
         raise ReferenceFailed(runner.backend.name, error) from error
-    for number, feeds in enumerate(optional, len(required)):
-        try:
-            (outputs[number],) = runner.run(file, [feeds])
-        except WorkerError:
-            continue
-    offered = [*required, *optional]
-    inputs, random = [offered[number] for number in outputs], _disagreeing(again, outputs[0])
-    return ReferenceRun(inputs, list(outputs.values()), random, file=file, numbers=list(outputs))
+    run = ReferenceRun(required, outputs, _disagreeing(again, outputs[0]), file=file)
+    return extended(run, optional, runner)
+
+
+def extended(run: ReferenceRun, sets: Iterable[Arrays], runner: ModelRunner) -> ReferenceRun:
+    """With those of the sets that the model takes."""
+    for feeds in sets:
+        with contextlib.suppress(WorkerError):
+            outputs = [*run.outputs, *runner.run(run.file, [feeds])]
+            run = replace(run, inputs=[*run.inputs, feeds], outputs=outputs)
+    return run
 
 
 def first_that_runs(

@@ -105,6 +105,7 @@ def _build(out: Path, context: RunContext, builder: Builder) -> Built:
 
     findings = [*preparation_findings(context, [case], {case.main_graph: graph}), *of_converting]
     findings += [*loss, *map(BackendRemark, row.require_artifact().manifest.notes.remarks)]
+    findings += map(BackendRemark, check.remarks if check else ())
     if why := check.reason if check else backend.probe.problem:
         findings.append(NotVerified(why))
     told = records(findings)

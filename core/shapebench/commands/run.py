@@ -133,7 +133,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
 
     cases = prepare_cases(context, builder, static=True, dynamic=dynamic)
     config.golden.save(cases)
-    against_old = compare_outputs(cases)
+    against_old = compare_outputs(cases, context)
     converted, of_converting = convert_all(cases, context, builder)
     cases = [*cases, *converted]
     built = build_rows(plan_rows(cases, backends), builder)
@@ -143,9 +143,9 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     samples, timed = measure_until_interrupted(groups, timing, context.pool, context.progress)
     found = examine(samples, timed, cases, config.quality, config.profile, context, builder)
 
-    analysis = _analyse(config, context, against_old, built, found.rows, tuned)
+    analysis = _analyse(config, context, against_old.outputs, built, found.rows, tuned)
     unmet = quality_failures(list(found.rows.values()), config.quality) if found.complete else ()
-    findings = [*of_converting, *found.findings, *unmet, *analysis.findings]
+    findings = [*against_old.findings, *of_converting, *found.findings, *unmet, *analysis.findings]
     analysis, graphs = replace(analysis, findings=findings), builder.graphs()
     return assemble(context, timing, cases, graphs, samples, found.rows, analysis, found.complete)
 

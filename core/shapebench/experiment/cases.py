@@ -4,14 +4,25 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from shapebench.check.checker import OutputChecker, detection_axes
+import onnx_ir as ir
+
+from shapebench.backend import Feature
+from shapebench.check.checker import OutputChecker
+from shapebench.check.coverage import Coverage, cover
 from shapebench.check.equivalence import Tolerance, rule_for
+from shapebench.check.kinds import OutputKinds, output_kinds
 from shapebench.check.original import run_original
 from shapebench.check.reference import Reference, ReferenceRun, first_that_runs, with_expected
+from shapebench.check.ties import NearTies
 from shapebench.check.verify import NotEquivalent
 from shapebench.experiment.build import Builder
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.graphs import GraphKind, GraphSpec
+from shapebench.graph import noise, properties
+from shapebench.graph.binding import Binding
+from shapebench.graph.canonical import FixSettings, canonicalize
+from shapebench.graph.load import load
+from shapebench.graph.nodes import op
 from shapebench.inputs.distribution import ShapeDistribution
 from shapebench.inputs.dynamic_dims import DynamicDims
 from shapebench.inputs.generate import VARIANTS
@@ -41,7 +52,9 @@ class ModelWorkload:
     tolerance: float | None
     graphs: Mapping[GraphKind, GraphSpec]
     second: SecondShape | None = None
-    detections: Mapping[str, int] = field(default_factory=dict)
+    kinds: OutputKinds = field(default_factory=OutputKinds)
+    coverage: Coverage = field(default_factory=Coverage)
+    ties: NearTies | None = None
 
     @property
     def id(self) -> str:
@@ -63,7 +76,11 @@ class ModelWorkload:
         return rule_for(self.model.precision, arithmetic, self.tolerance)
 
     def checker(self, reference: Reference, arithmetic: str = "fp32") -> OutputChecker:
-        return OutputChecker(reference, self.rule(arithmetic), self.detections)
+        # A tolerance that was typed is the only one.
+        kinds = (
+            self.kinds if self.tolerance is None else replace(self.kinds, weight_only=frozenset())
+        )
+        return OutputChecker(reference, self.rule(arithmetic), kinds, self.coverage, self.ties)
 
 
 def subject_cases(cases: Sequence[ModelWorkload]) -> dict[str, ModelWorkload]:
@@ -78,7 +95,6 @@ def prepare_cases(
     plan = context.plan
     mixed = any(traffic.fixed is None for traffic in plan.traffic)
     kept = plan.kept(everything=True) if dynamic or mixed else None
-    plan.check_computed_sizes()
     workloads = [plan.workload(traffic) for traffic in plan.traffic]
     own = _prepare(context.subject, workloads, static or not kept, kept, {}, context, builder)
     others = (model for model in context.models if model is not context.subject)
@@ -125,7 +141,8 @@ def _prepare(
             second = _second_shape(case, kept, like.get(case.id), context)
             case = replace(case, graphs={**case.graphs, "dynamic": dynamic}, second=second)
         cases.append(case)
-    return [replace(case, detections=_detections(case, builder)) for case in cases]
+    ties = _near_ties(model, cases[0].reference, context)
+    return [_covered(replace(case, ties=ties), context, builder) for case in cases]
 
 
 def _case(
@@ -154,12 +171,33 @@ def _second_shape(
     return SecondShape(other, context.plan.signature.label(other), reference, growth)
 
 
-def _detections(case: ModelWorkload, builder: Builder) -> dict[str, int]:
+def _covered(case: ModelWorkload, context: RunContext, builder: Builder) -> ModelWorkload:
+    """With what its graph tells about its outputs, and with sets that reach all of that graph."""
     try:
         graph = builder.graph(case.main_graph)
     except NotEquivalent:  # It costs only the rows that are built from that graph.
-        return {}
-    return detection_axes(graph.report.blocking_operators, graph.inputs, graph.outputs)
+        return case
+    reference, coverage = cover(
+        case.reference,
+        lambda: load(graph.path),
+        Feature.BRANCHES in graph.features,
+        case.rule(),
+        lambda: context.plan.variations(case.workload.traffic.extremes[0]),
+        context.reference,
+    )
+    kinds = output_kinds(case.model.ir, graph)
+    return replace(case, reference=reference, kinds=kinds, coverage=coverage)
+
+
+def _near_ties(model: LoadedModel, reference: ReferenceRun, context: RunContext) -> NearTies | None:
+    def at_any_shape() -> ir.Model:
+        graph = load(reference.file.path)
+        canonicalize(graph, Binding({}), context.run_node, FixSettings(rounding=False))
+        context.run_node.close()
+        return graph
+
+    decides = any(op(node) in noise.DECIDING for node in properties.all_nodes(model.ir))
+    return NearTies(at_any_shape, context.pool) if decides else None
 
 
 def _items(point: InputShapes, signature: Signature) -> int:

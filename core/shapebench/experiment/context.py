@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from shapebench.backend import Resources
 from shapebench.backends.info import BackendInfo
+from shapebench.check.domains import avoiding_nan
 from shapebench.check.runner import ModelRunner, NodeRunner
 from shapebench.config.config import Config
 from shapebench.hosts.local import LocalHost
@@ -37,7 +38,13 @@ class RunContext:
 
     @functools.cached_property
     def plan(self) -> InputPlan:
-        return InputPlan(self.models, self.config, self.run_node)
+        plan = InputPlan(self.models, self.config, self.run_node)
+        if not self.config.verify:
+            return plan
+        plan.check_computed_sizes()
+        # A NaN that only a new export makes is its fault, and must not be avoided.
+        judge = next((model for model in self.models if model.role == "baseline"), self.subject)
+        return avoiding_nan(plan, judge, self.reference)
 
     @functools.cached_property
     def backends(self) -> Sequence[BackendInfo]:

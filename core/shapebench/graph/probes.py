@@ -7,20 +7,18 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 from onnx import helper, numpy_helper
 
 from shapebench.arithmetic import evaluate
 from shapebench.backend import TensorSpec
 from shapebench.graph import protos
-from shapebench.graph.load import outline
+from shapebench.graph.instrument import open_copy, write_copy
 from shapebench.graph.nodes import Array
 from shapebench.graph.shapes.sizes import show
 
 SHAPES = TensorSpec("shapebench/real_shapes", "int64", (None,))
 """The extra output: each declared tensor's sizes, and then `_END`."""
 _END = -1
-_WEIGHT_BYTES = 2**16  # A smaller tensor may be a list of sizes, which must be in the file.
 
 Claim = tuple[str, tuple[int | str, ...]]
 
@@ -50,20 +48,14 @@ class Probed:
 
 def write_probed(model: Path) -> Probed:
     """Write the copy beside the model, from whose file it takes its weights."""
-    proto = outline(model, model.name)
-    for tensor in protos.external_tensors(proto):
-        lazy = ir.serde.deserialize_tensor(tensor, model.parent)
-        if lazy.nbytes < _WEIGHT_BYTES:
-            protos.embed(tensor, lazy)
+    proto = open_copy(model)
     main, *nested = protos.graphs_in(proto)
     for number, graph in enumerate(nested):
         _assert_shapes(graph, f"shapebench/declared_shapes_{number}")
     claims = _claims(main)
     _measure(main, claims, SHAPES.name)
     main.output.append(helper.make_tensor_value_info(SHAPES.name, onnx.TensorProto.INT64, [None]))
-    path = model.with_name(f"probed.{model.name}")
-    path.write_bytes(proto.SerializeToString())
-    return Probed(path, claims)
+    return Probed(write_copy(proto, model, "probed"), claims)
 
 
 def _holds(term: int | str, size: int, sizes: Mapping[str, int]) -> bool:

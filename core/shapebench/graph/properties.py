@@ -4,6 +4,7 @@ import onnx_ir as ir
 
 from shapebench.backend import Feature
 from shapebench.graph.nodes import bodies, is_random, op, operands, reads, results
+from shapebench.graph.quantized import quantizes_activations
 
 BLOCKERS = "shapebench.value_dependent_sizes"
 """The key of the metadata in which a fixed model names the nodes that keep it partial."""
@@ -14,7 +15,6 @@ _CONTROL = {
     "Scan": Feature.LOOPS,
     "SequenceMap": Feature.LOOPS,
 }
-_QUANTIZING = ("QuantizeLinear", "DynamicQuantize", "QLinear", "QGemm", "QAttention")
 _HALVES = {ir.DataType.BFLOAT16: "bf16", ir.DataType.FLOAT16: "fp16"}
 
 
@@ -37,7 +37,7 @@ def precision(model: ir.Model) -> str:
     """The coarsest arithmetic in the graph: "int8", "bf16", "fp16" or "fp32"."""
     types: set[ir.DataType | None] = set()
     for node in all_nodes(model):
-        if node.op_type.startswith(_QUANTIZING) or "Integer" in node.op_type:
+        if quantizes_activations(node):
             return "int8"
         if op(node) == "Cast":
             # Weights that are only stored in half precision are not computed in it.

@@ -1,8 +1,10 @@
 """Dimensions that stay open: their names in the graph, their ranges, and a second shape."""
 
+import contextlib
+import itertools
 import keyword
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shapebench.config.syntax import Span
@@ -105,6 +107,24 @@ class DynamicDims:
                 inside = all(spans[s].low <= other <= spans[s].high for s in symbols)
                 if inside and size / 2 <= other <= max(2, size * 2):
                     yield self.at({**point.sizes, **dict.fromkeys(symbols, other)})
+
+    def moved(
+        self, point: InputShapes, symbol: str, sizes: Iterable[int], spans: Mapping[str, Span]
+    ) -> Iterator[InputShapes]:
+        """The point with a dimension at each of these sizes: alone, then with others that may be
+        tied to it, as a mask's length is to a cache's.
+        """
+        size = point.sizes[symbol]
+        others = [s for s in self.symbols if s != symbol and not self.signature.is_batch(s)]
+        equal = [s for s in self.symbols if s != symbol and point.sizes[s] == size]
+        groups = dict.fromkeys([(), *((s,) for s in others), tuple(equal), tuple(others)])
+        for other, group in itertools.product(sizes, groups):
+            changed = {s: point.sizes[s] + other - size for s in (symbol, *group)}
+            if other != size and all(
+                spans[s].low <= n <= spans[s].high for s, n in changed.items()
+            ):
+                with contextlib.suppress(Error):  # A size that follows from it is negative.
+                    yield self.at({**point.sizes, **changed})
 
     def _default_span(self, symbol: str, least: int, most: int) -> Span:
         span = BATCH_RANGE if self.signature.is_batch(symbol) else SIZE_RANGE

@@ -8,7 +8,7 @@ range, as some models give one answer to all wide noise.
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,9 @@ FREE_INTEGERS = 256
 NARROW_INTEGERS = 16
 FEW = 4
 """An input of up to this many values is taken for a setting: a scale, a count, a size."""
+DOMAINS = ((0.05, 0.95), (1.5, 4.0), (-0.95, -0.05), (-0.05, 0.05), (16.0, 255.0))
+"""Where floats are drawn from, if the usual noise makes NaN inside a graph."""
+WIDE = 4
 WORDS = ["the", "model", "runs", "on", "a", "fixed", "shape", "fast"]
 
 
@@ -32,6 +35,7 @@ class Generator:
     values: Mapping[str, Array]
     """What the user set. Each is broadcast to its input's shape."""
     seed: int
+    domains: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def feeds(
         self, point: InputShapes, indices: Mapping[str, Indices], given: Arrays, number: int = 0
@@ -49,6 +53,15 @@ class Generator:
                 dtype = dtype_named(self.signature.specs[name].dtype)
                 feeds[name] = _broadcast(name, np.asarray(made).astype(dtype), shape)
         return feeds
+
+    def widened(self, feeds: Arrays) -> Arrays:
+        """With larger noise, which reaches the limits of a Clip and the tails of an activation."""
+        plain = [
+            name
+            for name, array in feeds.items()
+            if array.dtype.kind == "f" and array.size > FEW and not roles.is_mask(name)
+        ]
+        return feeds | {n: feeds[n] * WIDE for n in plain if n not in {*self.values, *self.domains}}
 
     def _make(
         self,
@@ -72,6 +85,8 @@ class Generator:
                 return roles.past_length(self.signature, point) > 0
             return variant != 1 if few else random.integers(0, 2, shape)
         if "int" not in dtype:
+            if name in self.domains:
+                return random.uniform(*self.domains[name], shape)
             if few and roles.named("scale|temperature|speed|ratio|thresh|sigma", name):
                 return random.uniform(0.5, 1.0, shape)
             return random.standard_normal(shape, np.float32)

@@ -1,10 +1,12 @@
 """From models and options to all that a command needs: shapes, bindings and arrays."""
 
+import copy
 import functools
 import itertools
 import math
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import onnx_ir as ir
 
@@ -24,12 +26,14 @@ from shapebench.graph.shapes.state import RunNode
 from shapebench.inputs import roles
 from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
 from shapebench.inputs.dynamic_dims import DynamicDims, true_terms
-from shapebench.inputs.generate import Generator
+from shapebench.inputs.generate import VARIANTS, Generator
 from shapebench.inputs.index_ranges import Indices, index_ranges
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.options import resolve_options
 from shapebench.inputs.samples import read_samples
 from shapebench.inputs.signature import InputShapes, Signature, by_x, example_size
+from shapebench.inputs.twins import fixed_by, in_own_names
+from shapebench.inputs.variations import Variations
 from shapebench.inputs.workload import WorkloadData, make_workload
 
 MOST_NEARBY = 8
@@ -42,8 +46,9 @@ class InputPlan:
     def __init__(self, models: Sequence[LoadedModel], config: Config, run_node: RunNode) -> None:
         self._models, self._config, self._run_node = models, config, run_node
         self._subject = next(model for model in models if model.role == "subject")
-        self._inputs = inputs = config.inputs
-        specs = _all_inputs(models)
+        specs, baselines = _all_inputs(models), [m for m in models if m.role == "baseline"]
+        twins = [spec for model in baselines for spec in model.inputs]
+        self._inputs = inputs = in_own_names(config.inputs, specs, twins)
         self.given = given = resolve_options(inputs, Signature(specs))
         outputs = [spec for model in models for spec in model.outputs]
         samples = None
@@ -56,13 +61,19 @@ class InputPlan:
         )
         command = self.command(self._subject, *config.command)
         self.signature = Signature([s for s in specs if s.name in needed | named], command)
-        fallback = {**self._example_sizes(), **self._subject.source.sizes}
+        fallback = self._example_sizes() | fixed_by(twins, specs) | {**self._subject.source.sizes}
         self.traffic = DistributionMaker(self.signature, inputs, given, fallback).all(samples)
         self._points = [p for each in self.traffic for p in [*each.points, *each.extremes]]
         for traffic in self.traffic:
             self._check_sizes(traffic.extremes[1])
         self._generator = Generator(self.signature, given.values, inputs.seed)
         self._indices: dict[object, dict[str, Indices]] = {}
+
+    def within(self, domains: Mapping[str, tuple[float, float]]) -> "InputPlan":
+        """The same plan, but that it draws these inputs from these intervals."""
+        plan = copy.copy(self)
+        plan._generator = replace(self._generator, domains=domains)
+        return plan
 
     def command(self, model: LoadedModel, name: str, *flags: str) -> str:
         """A command line for the same inputs."""
@@ -72,8 +83,8 @@ class InputPlan:
         self, model: LoadedModel, point: InputShapes, kept: DynamicDims | None = None
     ) -> tuple[ir.Model, Report]:
         """A copy of the model at these shapes, to learn its sizes from. It is not verified."""
-        copy = load(model.source.path)
-        return copy, canonicalize(copy, self.binding(model, point, kept), self._run_node)
+        graph = load(model.source.path)
+        return graph, canonicalize(graph, self.binding(model, point, kept), self._run_node)
 
     def check_computed_sizes(self) -> None:
         """Modest inputs can make huge tensors, as attention squares a length. A run would take
@@ -113,6 +124,12 @@ class InputPlan:
 
     def kept(self, everything: bool = False) -> DynamicDims | None:
         """The dimensions of --keep and those that vary; without --keep, `everything` or none."""
+        return self._open(self._inputs.keep, everything)
+
+    def declared_open(self) -> DynamicDims | None:
+        return self._open((), everything=True)
+
+    def _open(self, names: Sequence[str], everything: bool) -> DynamicDims | None:
         typed = {
             name: tuple(size if isinstance(size, str) else 0 for size in sweep[0])
             for name, sweep in self.given.shapes.items()
@@ -122,7 +139,7 @@ class InputPlan:
             n: [p for t in shape for p in self.signature.parts(t)] for n, shape in terms.items()
         }
         symbols = {symbol for listed in parts.values() for symbol in listed}
-        keep = {symbol for name in self._inputs.keep for symbol in parts.get(name, [name])}
+        keep = {symbol for name in names for symbol in parts.get(name, [name])}
         if everything and not keep:
             keep = symbols - {symbol for name in self.given.frozen for symbol in parts[name]}
         keep |= {s for s in symbols if len({point.sizes.get(s) for point in self._points}) > 1}
@@ -172,6 +189,16 @@ class InputPlan:
                 yield point, self._feeds(point, point, {}, 0)
             except Error:  # A --value does not fit there, or the model cannot run there.
                 continue
+
+    def sets_at(self, point: InputShapes) -> list[Arrays]:
+        """One made-up set of each variant."""
+        return [self._feeds(point, point, {}, number) for number in range(VARIANTS)]
+
+    def widened(self, point: InputShapes) -> Arrays:
+        return self._generator.widened(self._feeds(point, point, {}, VARIANTS))
+
+    def variations(self, smallest: InputShapes) -> Variations:
+        return Variations(self.given.values.keys(), self._ranges(smallest), self._inputs.seed)
 
     def _feeds(
         self, smallest: InputShapes, point: InputShapes, given: Arrays, number: int

@@ -1,0 +1,69 @@
+"""What a check's input sets reach of a model, after a search for those that it lacked."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from shapebench.arrays import Arrays
+from shapebench.check.equivalence import Tolerance
+from shapebench.check.liveness import is_alive
+from shapebench.check.reference import Reference, ReferenceRun, extended
+from shapebench.check.runner import ModelRunner
+from shapebench.check.search import Search
+from shapebench.graph.dataflow import Dataflow
+from shapebench.inputs.variations import Variations
+
+
+@dataclass(frozen=True)
+class Coverage:
+    constant: frozenset[str] = frozenset()
+    """The outputs that no input's values go into. One run covers them."""
+    pinned: frozenset[str] = frozenset()
+    """Those whose inputs could not be varied, and so need not move."""
+    untaken: tuple[str, ...] = ()
+    """The branches that values decide, and that no set takes."""
+
+    def dead(self, reference: Reference, rule: Tolerance) -> list[str]:
+        """The outputs on which agreeing with the reference proves nothing."""
+        return [
+            name
+            for name in reference.outputs[0]
+            if name not in self.constant | reference.random
+            and not is_alive([s[name] for s in reference.outputs], rule, name not in self.pinned)
+        ]
+
+
+def cover(
+    reference: ReferenceRun,
+    graph: Callable[[], ir.Model],
+    has_branches: bool,
+    rule: Tolerance,
+    variations: Callable[[], Variations],
+    runner: ModelRunner,
+) -> tuple[ReferenceRun, Coverage]:
+    """The reference on more sets, if it needs them. Most models need not even their `graph`."""
+    if not (still := Coverage().dead(reference, rule)) and not has_branches:
+        return reference, Coverage()
+    flow, vary = Dataflow(graph()), variations()
+    free = functools.partial(vary.free, reference.inputs[0])
+    behind = {name: flow.inputs_behind(flow.outputs[name]) for name in still}
+    constant = frozenset(name for name in still if not behind[name] or _is_empty(flow, name))
+    search = Search(flow, rule, vary, runner)
+    wanted = [name for name in still if name not in constant and free(behind[name])]
+    reference = extended(reference, search.find(reference.inputs, wanted), runner)
+    pinned = (n for n in still if n not in wanted and not _vary(reference.inputs, behind[n]))
+    untaken = flow.outermost(search.untaken(reference.inputs))
+    told = tuple(str(each) for each in untaken if flow.inputs_behind(each.condition))
+    return reference, Coverage(constant, frozenset(pinned), told)
+
+
+def _is_empty(flow: Dataflow, output: str) -> bool:
+    return 0 in (flow.outputs[output].shape or ())
+
+
+def _vary(sets: Sequence[Arrays], names: Sequence[str]) -> bool:
+    fed = [name for name in names if name in sets[0]]
+    return any(not np.array_equal(sets[0][name], feeds[name]) for feeds in sets for name in fed)

@@ -1,0 +1,143 @@
+"""Discrete outputs may differ where the reference is at a near tie or on a rounding edge."""
+
+import contextlib
+import functools
+import itertools
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx_ir as ir
+
+from shapebench.arrays import Array, Arrays
+from shapebench.check.equivalence import Tolerance, is_float
+from shapebench.check.runner import ModelRunner
+from shapebench.check.tapped import saved
+from shapebench.errors import Error
+from shapebench.graph import noise, properties
+from shapebench.graph.dataflow import Dataflow
+from shapebench.graph.instrument import WHERE_OPSET
+from shapebench.inputs.model import ModelFile
+from shapebench.workers.client import WorkerError
+from shapebench.workers.pool import WorkerPool
+
+DRAWS_TO_MOVE, MOST_DRAWS = 24, 96
+"""A value that has not moved after the first count is at no tie."""
+CROWDED = 0.75
+"""A value that moves in this share of the draws has more equals than they can all show."""
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Excused:
+    outputs: Arrays
+    """With the reference's values in the place of those that a tie explains."""
+    ties: int = 0
+    crowded: bool = False
+    """Some were only taken on trust, as so many values tie there."""
+
+
+class NearTies:
+    """Asked only about outputs that differ, so most runs never start its worker."""
+
+    def __init__(self, graph: Callable[[], ir.Model], pool: WorkerPool) -> None:
+        self._graph, self._runner = graph, ModelRunner(pool)
+
+    def excuse(
+        self,
+        feeds: Arrays,
+        got: Arrays,
+        want: Arrays,
+        rule: Tolerance,
+        passes: Callable[[Arrays], bool],
+    ) -> Excused | None:
+        """None if no rounding error before a discrete step could make `want` into `got`."""
+        draws = self._draws(feeds, rule.margin)
+        if (exact := next(draws, None)) is None:
+            return None
+        tallies = {name: _Tally(got[name], want[name], exact[name], rule) for name in want}
+
+        def excused(where: Callable[[_Tally], Array]) -> Excused | None:
+            outputs = {name: each.mended(where(each)) for name, each in tallies.items()}
+            ties = sum(each.changed(outputs[name]) for name, each in tallies.items())
+            return Excused(outputs, ties) if passes(outputs) else None
+
+        for count, outputs in enumerate(itertools.islice(draws, MOST_DRAWS), 1):
+            for name, tally in tallies.items():
+                tally.add(outputs[name])
+            if found := excused(lambda each: each.explained):
+                return found
+            if count == DRAWS_TO_MOVE and not excused(lambda each: each.moves > 0):
+                return None
+        found = excused(lambda each: each.explained | (each.moves >= CROWDED * MOST_DRAWS))
+        return found and replace(found, crowded=True)
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def _draws(self, feeds: Arrays, margin: float) -> Iterator[Arrays]:
+        """The outputs with no error, with all of it up and down, and then with random ones."""
+        errors = itertools.chain([(0, 0), (1, 0), (-1, 0)], itertools.cycle([(0, 1), (0, 0.25)]))
+        for shift, spread in errors if self._file else ():
+            assert self._file is not None
+            settings = {noise.SHIFT: shift, noise.SPREAD: spread, noise.MARGIN: margin}
+            more = {spec.name: np.array(value, np.float32) for spec, value in settings.items()}
+            try:
+                yield self._runner.run(self._file, [feeds | more])[0]
+            except WorkerError as error:
+                logger.info("No near ties could be found: %s", error)
+                return
+
+    @functools.cached_property
+    def _file(self) -> ModelFile | None:
+        with contextlib.suppress(Error):
+            model = self._graph()
+            if properties.opset(model) >= WHERE_OPSET and (at := noise.sites(Dataflow(model))):
+                plain, settings = (
+                    saved(model, self._runner),
+                    (noise.SHIFT, noise.SPREAD, noise.MARGIN),
+                )
+                path = noise.write_noisy(plain.path, at)
+                return ModelFile(path, (*plain.inputs, *settings), plain.outputs)
+        return None
+
+
+class _Tally:
+    """Which values of one output the draws have shown."""
+
+    def __init__(self, got: Array, want: Array, exact: Array, rule: Tolerance) -> None:
+        self._got, self._want, self._exact, self._rule = got, want, exact, rule
+        # An expected output may come from another model, so it must be among the draws as well.
+        self._shown = [self._close(exact, got), self._close(exact, want)]
+        self.moves: Array = np.zeros((), int)
+
+    def add(self, draw: Array) -> None:
+        sides = zip(self._shown, (self._got, self._want), strict=True)
+        self._shown = [shown | self._close(draw, side) for shown, side in sides]
+        self.moves = self.moves + ~self._close(draw, self._exact)
+
+    @property
+    def explained(self) -> Array:
+        got, want = self._shown
+        return (
+            got & want if self._got.shape == self._want.shape else np.array(got.all() & want.all())
+        )
+
+    def mended(self, where: Array) -> Array:
+        got, want = self._got, self._want
+        if got.dtype != want.dtype or got.shape != want.shape or where.shape not in ((), got.shape):
+            return want if got.dtype == want.dtype and where.all() else got
+        return np.where(where & ~self._close(got, want), want, got)
+
+    def changed(self, mended: Array) -> int:
+        return int(np.count_nonzero(~self._close(mended, self._got)))
+
+    def _close(self, one: Array, other: Array) -> Array:
+        if one.shape != other.shape:
+            return np.zeros((), bool)
+        if not (is_float(other) and is_float(one) and other.size):
+            return np.asarray(one == other)
+        one, other = one.astype(float), other.astype(float)
+        return np.isclose(one, other, 0, self._rule.allowance(other), equal_nan=True)

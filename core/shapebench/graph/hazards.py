@@ -1,0 +1,48 @@
+"""The nodes that make NaN of ordinary numbers, such as the logarithm of a negative one."""
+
+import onnx_ir as ir
+
+from shapebench.graph.nodes import op, operands, read, required
+from shapebench.graph.operators import COPYING
+from shapebench.graph.properties import all_nodes
+
+_NEED_POSITIVE = ("Log", "Sqrt", "Pow", "ReduceLogSum")
+_NEED_AN_INTERVAL = ("Acos", "Asin", "Acosh", "Atanh")
+_NEVER_NEGATIVE = (
+    *("Abs", "Exp", "HardSigmoid", "Relu", "Sigmoid", "Softmax", "Softplus", "Sqrt"),
+    *("ReduceL1", "ReduceL2", "ReduceSumSquare", "Shape", "Size"),
+)
+_KEEP_THE_SIGN = COPYING - {"Concat", "Pad"} | {"ReduceMean", "ReduceSum", "ReduceMax", "Pow"}
+_DEPTH = 8
+
+
+def nan_sources(model: ir.Model) -> list[ir.Node]:
+    """Those that a glance cannot clear. The square root in a spelt-out norm is not among them."""
+    return [
+        node
+        for node in all_nodes(model)
+        if op(node) in _NEED_AN_INTERVAL
+        or (op(node) in _NEED_POSITIVE and not (_is_power(node, 1) or _positive(required(node))))
+    ]
+
+
+def _is_power(node: ir.Node, step: int) -> bool:
+    """Whether it raises to a constant multiple of `step`."""
+    exponent = ir.convenience.get_const_tensor(required(node, 1)) if op(node) == "Pow" else None
+    return exponent is not None and not (read(exponent) % step).any()
+
+
+def _positive(value: ir.Value, depth: int = _DEPTH) -> bool:
+    """Or zero."""
+    if (tensor := ir.convenience.get_const_tensor(value)) is not None:
+        return bool((read(tensor) >= 0).all())
+    if (node := value.producer()) is None or not depth:
+        return False
+    kind, parts = op(node), operands(node)
+    if kind in _NEVER_NEGATIVE or _is_power(node, 2) or (kind == "Mul" and parts[0] is parts[1]):
+        return True
+    if kind == "Max":
+        return any(_positive(part, depth - 1) for part in parts)
+    if kind in ("Add", "Mul", "Div", "Sum", "Concat"):
+        return all(_positive(part, depth - 1) for part in parts)
+    return kind in _KEEP_THE_SIGN and _positive(parts[0], depth - 1)

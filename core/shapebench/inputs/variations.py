@@ -1,0 +1,99 @@
+"""Other values for an input set, to reach what ordinary noise does not. The mildest come first."""
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapebench.arrays import Array, Arrays
+from shapebench.inputs import roles
+from shapebench.inputs.generate import FEW
+from shapebench.inputs.index_ranges import Indices
+
+SCALES = (-1, 4, 1 / 16, 16, 0, 64, 256)
+SHIFTS = (1, 4, 32)
+LARGEST_INTEGER = 2**16
+"""An integer may be a size, and so decide how much memory a run takes."""
+
+
+@dataclass(frozen=True)
+class Variations:
+    fixed: Collection[str]
+    """The inputs whose values the user set."""
+    indices: Mapping[str, Indices]
+    seed: int
+
+    def free(self, feeds: Arrays, names: Collection[str]) -> list[str]:
+        """Those of the inputs that can be given other values."""
+        fed = (name for name in dict.fromkeys(names) if name in feeds and name not in self.fixed)
+        return [name for name in fed if feeds[name].size and feeds[name].dtype.kind in "biuf"]
+
+    def of(self, feeds: Arrays, names: Collection[str], hints: Sequence[float]) -> Iterator[Arrays]:
+        """One of these inputs at a time, by turns with several at once. It may never end.
+
+        `hints` are constants that the graph sets them against.
+        """
+        free, random = self.free(feeds, names), np.random.default_rng(self.seed)
+
+        def changes(name: str) -> Iterator[Arrays]:
+            return ({name: array} for array in self._values(name, feeds[name], hints, random))
+
+        def several() -> Arrays:
+            picks = (itertools.islice(changes(name), random.geometric(0.3) - 1) for name in free)
+            return {name: a for pick in picks for change in pick for name, a in change.items()}
+
+        for turn in itertools.zip_longest(*map(changes, free)):
+            for change in filter(None, turn):
+                yield feeds | change
+                if len(free) > 1:
+                    yield feeds | several()
+        while len(free) > 1:
+            yield feeds | several()
+
+    def _values(
+        self, name: str, array: Array, hints: Sequence[float], random: np.random.Generator
+    ) -> Iterator[Array]:
+        made: Iterator[Array | float]
+        if array.dtype == bool or roles.is_mask(name):
+            made = iter([array == 0, 1, 0, random.integers(0, 2, array.shape)])
+        elif array.dtype.kind == "f":
+            made = _floats(array, hints, random)
+        else:
+            made = self._integers(array, hints, self.indices.get(name), random)
+        for values in made:
+            with np.errstate(over="ignore"):
+                other = np.broadcast_to(values, array.shape).astype(array.dtype)
+            if np.isfinite(other).all() and not np.array_equal(other, array):
+                yield other
+
+    def _integers(
+        self,
+        array: Array,
+        hints: Sequence[float],
+        table: Indices | None,
+        random: np.random.Generator,
+    ) -> Iterator[Array | float]:
+        info = np.iinfo(array.dtype)
+        low, high = (table.low, table.high - 1) if table else (info.min, info.max)
+        low, high = max(low, info.min, -LARGEST_INTEGER), min(high, info.max, LARGEST_INTEGER)
+        near = [round(hint) + step for step in (0, 1, -1) for hint in hints]
+        yield from (n for n in dict.fromkeys([*near, 0, 1, 2, 3, 4, -1]) if low <= n <= high)
+        yield np.clip(array // 2, low, high)
+        for most in (2, 16, 256) * 2:
+            yield np.clip(random.integers(0, most, array.shape), low, high)
+
+
+def _floats(
+    array: Array, hints: Sequence[float], random: np.random.Generator
+) -> Iterator[Array | float]:
+    wide = array.astype(np.float64)
+    if array.size <= FEW:  # A setting may be compared for equality.
+        yield from (*hints, 0, 1)
+    shifts = (side * shift for shift in SHIFTS for side in (1, -1))
+    for scale, shift in zip(SCALES, [*shifts, 0.25], strict=True):
+        yield from (wide * scale, wide + shift)
+    for hint in hints:
+        yield from (wide / 64 + hint + side * (1 + abs(hint)) / 2 for side in (1, -1))
+    for scale in SCALES * 4:
+        yield random.normal(random.normal(), 1, array.shape) * (scale or 1)
