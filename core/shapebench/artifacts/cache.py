@@ -105,7 +105,7 @@ class Cache:
     def clear(self) -> list[CacheEntry]:
         removed = self.trim(-1)
         if not self.entries():
-            for name in ("backends", "hub"):
+            for name in ("backends", "checked", "hub"):
                 shutil.rmtree(self.root / name, ignore_errors=True)
         return removed
 

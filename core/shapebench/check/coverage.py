@@ -5,15 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx_ir as ir
 
 from shapebench.arrays import Arrays
+from shapebench.backend import Feature
 from shapebench.check.equivalence import Tolerance
 from shapebench.check.liveness import is_alive
 from shapebench.check.reference import Reference, ReferenceRun, extended
 from shapebench.check.runner import ModelRunner
 from shapebench.check.search import Search
+from shapebench.check.verify import Fixed
 from shapebench.graph.dataflow import Dataflow
+from shapebench.graph.load import load
 from shapebench.inputs.variations import Variations
 
 
@@ -38,16 +40,15 @@ class Coverage:
 
 def cover(
     reference: ReferenceRun,
-    graph: Callable[[], ir.Model],
-    has_branches: bool,
+    graph: Fixed,
     rule: Tolerance,
     variations: Callable[[], Variations],
     runner: ModelRunner,
 ) -> tuple[ReferenceRun, Coverage]:
-    """The reference on more sets, if it needs them. Most models need not even their `graph`."""
-    if not (still := Coverage().dead(reference, rule)) and not has_branches:
+    """The reference on more sets, if it needs them. For most models it runs nothing."""
+    if not (still := Coverage().dead(reference, rule)) and Feature.BRANCHES not in graph.features:
         return reference, Coverage()
-    flow, vary = Dataflow(graph()), variations()
+    flow, vary = Dataflow(load(graph.path)), variations()
     free = functools.partial(vary.free, reference.inputs[0])
     behind = {name: flow.inputs_behind(flow.outputs[name]) for name in still}
     constant = frozenset(name for name in still if not behind[name] or _is_empty(flow, name))

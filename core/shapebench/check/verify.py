@@ -1,13 +1,13 @@
 """Writing a fixed graph, and proving by a real run that it is the user's model still."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from shapebench.arrays import Arrays
 from shapebench.backend import Feature, TensorSpec
-from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, rule_for, worst
+from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, worst
 from shapebench.check.reference import Reference
 from shapebench.check.runner import ModelRunner
 from shapebench.errors import Error
@@ -63,8 +63,9 @@ class Fixed:
 @dataclass(frozen=True)
 class Verifier:
     runner: ModelRunner
-    reference: Callable[[], Reference]
-    """Called once the graph is written, so it may be at work, with the runner, until then."""
+    reference: Callable[[Fixed], tuple[Reference, Sequence[Finding]]]
+    """Called once the graph is written, so it may be at work, with the runner, until then.
+    It also says what its sets leave unchecked of that graph."""
 
 
 def write_fixed(
@@ -79,7 +80,8 @@ def write_fixed(
     with replacing_together(out, data_file) as draft:
         fixed, drawn = _write(source, binding, settings, draft, run_node)
         if verifier is not None:
-            checker = _Checker(verifier.reference(), verifier.runner, drawn)
+            reference, unchecked = verifier.reference(fixed)
+            checker = _Checker(reference, verifier.runner, drawn)
             doubt = ""
             if fixed.report.changed_rounding:
                 fixed, doubt = checker.judge_rounding(fixed)
@@ -88,7 +90,9 @@ def write_fixed(
                 fixed, _ = _write(source, binding, exact, draft, run_node)
                 fixed = _noting(fixed, RoundingDropped(doubt))
             if fixed.verification is None:
-                fixed = checker.verify(fixed, rule_for(fixed.precision))
+                # Both runs are on one runtime, so coarse arithmetic excuses nothing.
+                fixed = checker.verify(fixed, FP32)
+            fixed = _noting(fixed, *unchecked)
         elif fixed.report.changed_rounding:
             fixed = _noting(fixed, RoundingUnchecked())
     return dataclasses.replace(fixed, path=out)
@@ -114,8 +118,8 @@ def _write(
     return fixed, properties.random_outputs(model)
 
 
-def _noting(fixed: Fixed, finding: Finding) -> Fixed:
-    return dataclasses.replace(fixed, findings=(*fixed.findings, finding))
+def _noting(fixed: Fixed, *findings: Finding) -> Fixed:
+    return dataclasses.replace(fixed, findings=(*fixed.findings, *findings))
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
 from shapebench.analysis.assemble import preparation_findings
 from shapebench.analysis.quality import quality_of
+from shapebench.arrays import Arrays
 from shapebench.artifacts.example import example_program
 from shapebench.backends import registry
 from shapebench.check.checker import CheckResult, overall
@@ -18,10 +19,13 @@ from shapebench.config.keywords import File, InputKeywords, refuse_unknown
 from shapebench.config.models import ModelsConfig
 from shapebench.config.quality import QualityThresholds
 from shapebench.deploy.manifest import FILES, MANIFEST
+from shapebench.deploy.self_check import EXPECTED
 from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload, prepare_cases
 from shapebench.experiment.context import RunContext, open_context
+from shapebench.experiment.expected import keep_expected
+from shapebench.experiment.overflow import half_overflows
 from shapebench.experiment.precision import convert_last
 from shapebench.experiment.problems import NotBuilt, Problem
 from shapebench.experiment.rows import BuiltRow, RowSpec, build_rows
@@ -39,7 +43,8 @@ from shapebench.workers.client import WorkerError
 from shapebench.workers.messages import Load, WriteExample
 
 EXAMPLE, INPUTS = "example.py", "inputs.npz"
-CONTENTS = (MANIFEST, FILES, EXAMPLE, INPUTS, "model.onnx", "model.onnx.data", "__pycache__")
+GRAPH = ("model.onnx", "model.onnx.data")
+CONTENTS = (MANIFEST, FILES, EXPECTED, EXAMPLE, INPUTS, *GRAPH, "__pycache__")
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,14 @@ class Built:
     error: float | None
     notes: tuple[str, ...]
     findings: tuple[FindingRecord, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Tried:
+    loader: str | None
+    """The code that opens it in its example."""
+    check: CheckResult | None = None
+    outputs: Sequence[Arrays] | None = None
 
 
 def build(
@@ -98,10 +111,11 @@ def _build(out: Path, context: RunContext, builder: Builder) -> Built:
     (original,) = prepare_cases(context, builder, static=False, dynamic=dynamic)
     (case,), of_converting = convert_last([original], context, builder)
     (row,) = build_rows([RowSpec.of(case, backend, case.main_graph)], builder)
-    check, loader = _try_out(row, context)
+    check = (tried := _try_out(row, context)).check
     loss = list(_loss(row, original, context))
+    loss += half_overflows([case], context, builder)
     graph = builder.adapted(case.main_graph, backend)
-    _write(row, graph.path.parent, loader, out)
+    _write(row, graph.path.parent, tried, out)
 
     findings = [*preparation_findings(context, [case], {case.main_graph: graph}), *of_converting]
     findings += [*loss, *map(BackendRemark, row.require_artifact().manifest.notes.remarks)]
@@ -115,8 +129,8 @@ def _build(out: Path, context: RunContext, builder: Builder) -> Built:
     )
 
 
-def _try_out(row: BuiltRow, context: RunContext) -> tuple[CheckResult | None, str | None]:
-    """In a fresh worker: how the artifact fares, if it can run here, and its example's code."""
+def _try_out(row: BuiltRow, context: RunContext) -> _Tried:
+    """In a fresh worker, if it can run here."""
     artifact, spec, pool = row.require_artifact(), row.spec, context.pool
     context.progress("Checking the artifact")
     folder = pool.host.put(artifact.folder)
@@ -124,9 +138,10 @@ def _try_out(row: BuiltRow, context: RunContext) -> tuple[CheckResult | None, st
         with pool.worker(spec.backend.spec, context.resources.threads) as worker:
             loader = worker.call(WriteExample(folder, artifact.manifest.resources))
             if not row.runs:
-                return None, loader
+                return _Tried(loader)
             worker.send(Load(folder))
-            first, elsewhere = spec.checker(pool.compute(worker, spec.checker.reference.inputs)), {}
+            own = pool.compute(worker, spec.checker.reference.inputs)
+            first, elsewhere = spec.checker(own), {}
             if spec.second and (checker := spec.second_checker):
                 outputs = pool.compute(worker, checker.reference.inputs)
                 elsewhere = {spec.second.label: checker(outputs)}
@@ -135,7 +150,7 @@ def _try_out(row: BuiltRow, context: RunContext) -> tuple[CheckResult | None, st
     check = overall([first], elsewhere)
     if check.status == "mismatch":
         raise NotBuilt(str(spec.backend.spec), Problem("mismatch", check.reason))
-    return check, loader
+    return _Tried(loader, check, own)
 
 
 def _loss(row: BuiltRow, original: ModelWorkload, context: RunContext) -> Iterator[Finding]:
@@ -147,7 +162,7 @@ def _loss(row: BuiltRow, original: ModelWorkload, context: RunContext) -> Iterat
             yield LossyArtifact(quality_text(quality))
 
 
-def _write(row: BuiltRow, graph_folder: Path, loader: str | None, out: Path) -> None:
+def _write(row: BuiltRow, graph_folder: Path, tried: _Tried, out: Path) -> None:
     artifact = row.require_artifact()
     manifest, feeds = artifact.manifest, row.spec.case.reference.inputs[0]
     with replacing_folder(out) as draft:
@@ -157,6 +172,7 @@ def _write(row: BuiltRow, graph_folder: Path, loader: str | None, out: Path) -> 
         typed = {k: v for k, v in row.spec.backend.spec.options.items() if k != registry.PYTHON}
         replace(manifest, options=typed).write(draft)
         write_sets(draft / INPUTS, [{spec.name: feeds[spec.name] for spec in manifest.inputs}])
-        if loader:
-            program = example_program(loader, [spec.name for spec in manifest.outputs])
+        keep_expected(draft, row.spec, row.spec.case.reference.inputs, tried.outputs)
+        if tried.loader:
+            program = example_program(tried.loader, [spec.name for spec in manifest.outputs])
             (draft / EXAMPLE).write_text(program, encoding="utf-8")

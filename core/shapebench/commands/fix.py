@@ -1,5 +1,6 @@
 """`shapebench.fix`: give a model fixed shapes, simplify it, and verify the result."""
 
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -9,9 +10,11 @@ from pathlib import Path
 from typing import Unpack
 
 from shapebench.backend import TensorSpec
+from shapebench.check.coverage import cover
+from shapebench.check.equivalence import FP32
 from shapebench.check.original import run_original
-from shapebench.check.reference import Reference, ReferenceFailed
-from shapebench.check.verify import Verification, Verifier, write_fixed
+from shapebench.check.reference import Reference, ReferenceFailed, ReferenceRun
+from shapebench.check.verify import Fixed, Verification, Verifier, write_fixed
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, refuse_unknown
@@ -19,7 +22,8 @@ from shapebench.config.models import ModelsConfig
 from shapebench.errors import Error
 from shapebench.experiment.context import RunContext, open_context
 from shapebench.files import MB, check_writable
-from shapebench.findings.finding import FindingRecord, records, sentences
+from shapebench.findings.finding import Finding, FindingRecord, records, sentences
+from shapebench.findings.graph import NotCovered
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Status, describe
 from shapebench.graph.load import weight_files
@@ -125,14 +129,17 @@ def _start_verifying(thread: ThreadPoolExecutor, context: RunContext) -> Verifie
     """The original runs while the graph is being fixed."""
     running = thread.submit(_run_original, context)
 
-    def reference() -> Reference:
+    def reference(fixed: Fixed) -> tuple[Reference, list[Finding]]:
         context.progress("Checking against the original")
-        return running.result()
+        variations = functools.partial(context.plan.variations, context.plan.only_shape())
+        run, coverage = cover(running.result(), fixed, FP32, variations, context.reference)
+        dead, untaken = tuple(coverage.dead(run, FP32)), coverage.untaken
+        return run, [NotCovered(dead, untaken)] if dead or untaken else []
 
     return Verifier(context.reference, reference)
 
 
-def _run_original(context: RunContext) -> Reference:
+def _run_original(context: RunContext) -> ReferenceRun:
     """At the given shape, and with kept dimensions at other sizes too."""
     plan = context.plan
     point, workload = plan.only_shape(), plan.workload(plan.traffic[0])

@@ -34,6 +34,7 @@ from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import prepare_cases
 from shapebench.experiment.context import RunContext, open_context
 from shapebench.experiment.golden import GoldenSet
+from shapebench.experiment.overflow import half_overflows
 from shapebench.experiment.precision import convert_all
 from shapebench.experiment.rows import BuiltRow, build_rows, plan_rows
 from shapebench.measure.engine import measure_until_interrupted
@@ -136,6 +137,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     against_old = compare_outputs(cases, context)
     converted, of_converting = convert_all(cases, context, builder)
     cases = [*cases, *converted]
+    prepared = [*against_old.findings, *of_converting, *half_overflows(cases, context, builder)]
     built = build_rows(plan_rows(cases, backends), builder)
     built, tuned = tune_rows(built, config.tuning, timing, context, builder)
 
@@ -145,7 +147,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
 
     analysis = _analyse(config, context, against_old.outputs, built, found.rows, tuned)
     unmet = quality_failures(list(found.rows.values()), config.quality) if found.complete else ()
-    findings = [*against_old.findings, *of_converting, *found.findings, *unmet, *analysis.findings]
+    findings = [*prepared, *found.findings, *unmet, *analysis.findings]
     analysis, graphs = replace(analysis, findings=findings), builder.graphs()
     return assemble(context, timing, cases, graphs, samples, found.rows, analysis, found.complete)
 

@@ -1,10 +1,11 @@
 """`shapebench specialize`: static clones for the hot shapes of real traffic, where they pay."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.assemble import assemble
@@ -19,14 +20,18 @@ from shapebench.config.keywords import File, InputKeywords, Typed, at_least, ref
 from shapebench.config.models import ModelsConfig
 from shapebench.config.timing import TimingConfig
 from shapebench.deploy.bundle import BUNDLE, FALLBACK, clone_folder
+from shapebench.deploy.manifest import Manifest
 from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload, prepare_cases
 from shapebench.experiment.context import RunContext, open_context
+from shapebench.experiment.expected import keep_expected
 from shapebench.experiment.problems import NotBuilt, Problem
+from shapebench.experiment.rows import RowSpec
 from shapebench.files import check_replaceable, replacing_folder
 from shapebench.findings.finding import Finding
 from shapebench.findings.rows import NotWritten
+from shapebench.inputs.signature import Shapes
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Recommendation, Result, Specialization
 from shapebench.results.specialization import outcome_text
@@ -36,6 +41,7 @@ from shapebench.search.bundles.evaluator import BundleEvaluator
 from shapebench.search.bundles.fallback import choose_fallback
 from shapebench.search.bundles.padding import learn_padding
 from shapebench.search.bundles.selection import Proof, prove, select
+from shapebench.workers.client import WorkerError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +116,9 @@ def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder)
     evaluator = BundleEvaluator.start(fallback, clones_on, padder, config.timing, context, builder)
     proof = prove(select(evaluator, fallback.costs, padder, config.bundle), evaluator)
     selection, wrong = proof.selection, list(mismatches(list(proof.rows.values())))
-    unwritten = wrong or _write(evaluator.contents(selection.taken), config.out)
+    unwritten = wrong or _write(
+        evaluator.contents(selection.taken), fallback.row.spec, config.out, context
+    )
 
     found = Specialization(
         path=str(config.out),
@@ -168,13 +176,27 @@ def _backends(
     return clones_on, [fallback]
 
 
-def _write(contents: Contents, out: Path) -> list[Finding]:
+def _write(contents: Contents, spec: RowSpec, out: Path, context: RunContext) -> list[Finding]:
     try:
         with replacing_folder(out) as draft:
             contents.write(draft)
+            for name, part in zip(contents.bundle.folders(), contents.artifacts, strict=True):
+                _add_self_check(draft / name, part.manifest, spec, context)
     except Error as error:  # A full disk must not cost what was measured.
         return [NotWritten(error.cause)]
     return []
+
+
+def _add_self_check(folder: Path, part: Manifest, spec: RowSpec, context: RunContext) -> None:
+    """On made-up inputs, as a bundle should not carry its user's traffic."""
+    plan, shapes = context.plan, {port.name: port.shape or () for port in part.inputs}
+    fixed = {n: shape for n, shape in shapes.items() if all(isinstance(s, int) for s in shape)}
+    smallest = spec.case.workload.traffic.extremes[0]
+    point = plan.signature.settle({}, {**smallest.shapes, **cast("Shapes", fixed)}, smallest.sizes)
+    backend, sets = registry.choose(part.backend).changed(part.options), plan.sets_at(point)
+    with contextlib.suppress(WorkerError):  # Some models take only real data.
+        outputs = context.pool.run_artifact(backend, folder, part.resources.threads, sets)
+        keep_expected(folder, spec, sets, outputs)
 
 
 def _advice(found: Specialization, proof: Proof, written: bool) -> Recommendation:

@@ -110,9 +110,7 @@ class _Comparison:
     def _old_answers(self, flows: Sequence[Dataflow], searches: Sequence[Search]) -> ReferenceRun:
         """On every set that could tell the two apart, and that the old model takes."""
         want, runner = self._old.reference, self._context.reference
-        theirs = set(map(id, want.inputs))
-        more = [feeds for feeds in self._new.reference.inputs if id(feeds) not in theirs]
-        want = extended(want, [*more, self._plan.widened(self._point)], runner)
+        want = extended(want, [self._plan.widened(self._point)], runner)
         for symbol in self._open.symbols if self._open else ():
             size = self._point.sizes[symbol]
             # Far enough that a baked divisor shows. Models with strides run only at some sizes.

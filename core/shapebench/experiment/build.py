@@ -125,7 +125,9 @@ class Builder:
         out = context.pool.folder("graph") / "model.onnx"
         # Verifying a graph reads its inner shapes, which other runtimes need not keep.
         can_verify = reference.is_reference(context.reference.backend)
-        verifier = Verifier(context.reference, lambda: spec.reference) if can_verify else None
+        verifier = (
+            Verifier(context.reference, lambda _: (spec.reference, ())) if can_verify else None
+        )
         fixed = write_fixed(model.source.path, binding, settings, out, context.run_node, verifier)
         hashes = "".join(map(sha256, files_in(out.parent)))
         return CanonicalGraph(**vars(fixed), sha256=hashlib.sha256(hashes.encode()).hexdigest())

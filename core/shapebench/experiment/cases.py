@@ -1,18 +1,24 @@
 """Each model on each workload: its right outputs, and the graphs that its rows are built from."""
 
+import functools
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
-from shapebench.backend import Feature
 from shapebench.check.checker import OutputChecker
 from shapebench.check.coverage import Coverage, cover
 from shapebench.check.equivalence import Tolerance, rule_for
 from shapebench.check.kinds import OutputKinds, output_kinds
 from shapebench.check.original import run_original
-from shapebench.check.reference import Reference, ReferenceRun, first_that_runs, with_expected
+from shapebench.check.reference import (
+    Reference,
+    ReferenceRun,
+    extended,
+    first_that_runs,
+    with_expected,
+)
 from shapebench.check.ties import NearTies
 from shapebench.check.verify import NotEquivalent
 from shapebench.experiment.build import Builder
@@ -98,7 +104,8 @@ def prepare_cases(
     workloads = [plan.workload(traffic) for traffic in plan.traffic]
     own = _prepare(context.subject, workloads, static or not kept, kept, {}, context, builder)
     others = (model for model in context.models if model is not context.subject)
-    return own + [case for model in others for case in beside(own, model, context, builder)]
+    cases = own + [case for model in others for case in beside(own, model, context, builder)]
+    return [_with_twins_sets(case, cases, context) for case in cases]
 
 
 def beside(
@@ -177,16 +184,21 @@ def _covered(case: ModelWorkload, context: RunContext, builder: Builder) -> Mode
         graph = builder.graph(case.main_graph)
     except NotEquivalent:  # It costs only the rows that are built from that graph.
         return case
-    reference, coverage = cover(
-        case.reference,
-        lambda: load(graph.path),
-        Feature.BRANCHES in graph.features,
-        case.rule(),
-        lambda: context.plan.variations(case.workload.traffic.extremes[0]),
-        context.reference,
-    )
+    variations = functools.partial(context.plan.variations, case.workload.traffic.extremes[0])
+    reference, coverage = cover(case.reference, graph, case.rule(), variations, context.reference)
     kinds = output_kinds(case.model.ir, graph)
     return replace(case, reference=reference, kinds=kinds, coverage=coverage)
+
+
+def _with_twins_sets(
+    case: ModelWorkload, cases: Sequence[ModelWorkload], context: RunContext
+) -> ModelWorkload:
+    """In a gate, what a search found for one model is tried on the other too."""
+    roles = {case.model.role} ^ {"subject", "baseline"}
+    twins = (each for each in cases if each.id == case.id and roles == {each.model.role})
+    own = set(map(id, case.reference.inputs))
+    more = [feeds for twin in twins for feeds in twin.reference.inputs if id(feeds) not in own]
+    return replace(case, reference=extended(case.reference, more, context.reference))
 
 
 def _near_ties(model: LoadedModel, reference: ReferenceRun, context: RunContext) -> NearTies | None:

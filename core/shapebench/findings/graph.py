@@ -60,3 +60,36 @@ class RandomOutputs(Note):
 
     def seen(self) -> str:
         return f"Only shapes were checked of what is random: {listing(self.outputs)}."
+
+
+@dataclass(frozen=True)
+class NotCovered(Caveat):
+    outputs: tuple[str, ...]
+    branches: tuple[str, ...]
+
+    def seen(self) -> str:
+        parts = [*(f"the output '{name}'" for name in self.outputs), *self.branches]
+        return f"The inputs that were tried prove nothing about {listing(parts, 4)}."
+
+    def remedy(self) -> str:
+        return "Give real ones with --inputs."
+
+
+@dataclass(frozen=True)
+class HalfOverflow(Caveat):
+    model: str
+    nodes: tuple[str, ...]
+    peak: float | None
+    """At the first of them. None if the reference overflowed too."""
+
+    def seen(self) -> str:
+        first, *others = self.nodes
+        reaches = f"reaches {self.peak:.3g}, beyond" if self.peak else "goes beyond"
+        also = f", as do {len(others)} more" if others else ""
+        return (
+            f"{self.model} would overflow in true fp16, as on a GPU: {first} {reaches} 65504{also}."
+            " A CPU hides that by computing in fp32."
+        )
+
+    def remedy(self) -> str:
+        return "Keep that part in fp32."

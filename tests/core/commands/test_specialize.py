@@ -13,6 +13,7 @@ import pytest
 import shapebench
 import tiny
 from shapebench import Error
+from shapebench.arrays import load_sets
 from shapebench.results.formats.html.page import html
 from shapebench.search.bundles import fallback
 
@@ -60,6 +61,10 @@ def test_hot_shapes_get_clones_in_a_bundle_that_can_be_moved(specialize, layer, 
     assert [(row.build, row.status) for row in result.rows] == [("dynamic", "ok"), ("bundle", "ok")]
     assert result.comparisons[0].verdict == "faster"
     assert "Coverage" in html([result])
+
+    for clone, length in (("clone-1", 4), ("clone-2", 8)):
+        assert load_sets(tmp_path / "b" / clone / "expected" / "outputs")[0]["y"].shape[1] == length
+    assert (tmp_path / "b" / "fallback" / "expected").is_dir()
 
     moved = shutil.copytree(tmp_path / "b", tmp_path / "elsewhere é")
     shutil.rmtree(tmp_path / "b")

@@ -38,6 +38,16 @@ def test_a_manifest_that_has_gained_fields_still_opens(built, artifact):
         np.testing.assert_allclose(model.run(FEEDS)["y"], built[1], rtol=1e-5)
 
 
+def test_a_built_artifact_checks_itself_on_another_cpu(artifact, monkeypatch):
+    monkeypatch.setattr("shapebench.deploy.cpu.identity", lambda: "another")
+    run = onnxruntime.InferenceSession.run
+    with monkeypatch.context() as wrong:
+        wrong.setattr(onnxruntime.InferenceSession, "run", lambda *a: [-y for y in run(*a)])
+        with pytest.raises(Error, match="wrong outputs on this CPU"):
+            shapebench.load(artifact)
+    shapebench.load(artifact).close()
+
+
 def test_an_artifact_runs_anywhere_without_its_source(built, artifact):
     with shapebench.load(artifact) as model:
         np.testing.assert_allclose(model.run(FEEDS)["y"], built[1], rtol=1e-5)
