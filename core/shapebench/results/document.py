@@ -238,6 +238,7 @@ class Row(Part):
     sights: Sights | None = None
     second_shape: SecondShape | None = None
     build_s: float | None = None
+    """Wall time while other builds may share the cores, so no figure to compare rows by."""
     cached: bool = False
     cache_key: str | None = None
     load_s: float | None = None
