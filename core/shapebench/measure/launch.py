@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from shapebench.check.checker import CheckResult, OutputChecker
+from shapebench.check.checker import CheckResult, OutputChecker, overall
 from shapebench.config.timing import TimingConfig
 from shapebench.experiment.problems import Problem
 from shapebench.files import MB
@@ -17,7 +17,14 @@ from shapebench.results.document import Block
 from shapebench.workers.client import Worker, WorkerError
 from shapebench.workers.drivers.closed_loop import TimeCalls
 from shapebench.workers.drivers.driver import Driver, Turn
-from shapebench.workers.messages import Load, Loaded, LoadRequests, ReadUsage, WarmUp
+from shapebench.workers.messages import (
+    ComputeOverlapping,
+    Load,
+    Loaded,
+    LoadRequests,
+    ReadUsage,
+    WarmUp,
+)
 from shapebench.workers.pool import WorkerPool
 from shapebench.workers.protocol import Request
 
@@ -89,13 +96,15 @@ class _Turns:
         self._pool, self._order = pool, order
         self.workers: dict[str, Worker] = {}
         self.problems: dict[str, Problem] = {}
+        self._concurrency: dict[str, int] = {}
 
     def load(
         self, rows: Mapping[str, RowSamples], requests: Path, at_once: int
     ) -> dict[str, Loaded]:
         host, folders = self._pool.host, {}
         for key, row in rows.items():
-            threads = row.row.require_artifact().manifest.resources.threads
+            resources = row.row.require_artifact().manifest.resources
+            threads, self._concurrency[key] = resources.threads, resources.concurrency
             self.workers[key] = self._pool.start(row.row.spec.backend.spec, threads)
             self.workers[key].send(LoadRequests(requests))
         for key, row in rows.items():
@@ -124,7 +133,12 @@ class _Turns:
 
     def check(self, stage: str, checkers: Mapping[str, OutputChecker]) -> dict[str, CheckResult]:
         def check(key: str, worker: Worker) -> CheckResult:
-            return checkers[key](self._pool.compute(worker, checkers[key].reference.inputs))
+            checker, sets = checkers[key], checkers[key].reference.inputs
+            alone = checker(self._pool.compute(worker, sets))
+            if self._concurrency[key] == 1 or alone.status == "mismatch":
+                return alone
+            together = checker(self._pool.compute(worker, sets, ComputeOverlapping))
+            return overall([alone], {f"--concurrency {self._concurrency[key]}": together})
 
         return self._each(stage, check, checkers)
 

@@ -16,6 +16,7 @@ from shapebench.backends.registry import BackendSpec
 from shapebench.deploy import cpu
 from shapebench.deploy.manifest import FILES, Manifest, checksums_of
 from shapebench.workers import memory
+from shapebench.workers.overlap import outputs_under_overlap
 from shapebench.workers.protocol import Request
 from shapebench.workers.state import Program, Running, WorkerState
 from shapebench.workers.timing import TimingLoop
@@ -216,6 +217,21 @@ class Compute(Request[None]):
 
         sets = map(program.own_inputs, load_sets(self.inputs))
         save_sets(self.out, (outputs(number, feeds) for number, feeds in enumerate(sets)))
+
+
+@dataclass(frozen=True)
+class ComputeOverlapping(Request[None]):
+    """The same with all sessions at work at once. It saves the worst answers."""
+
+    inputs: Path
+    out: Path
+
+    def serve(self, state: WorkerState) -> None:
+        program = state.running.program
+        names = [spec.name for spec in program.manifest.outputs]
+        sets = [program.own_inputs(feeds) for feeds in load_sets(self.inputs)]
+        found = outputs_under_overlap(state.running.loop, sets)
+        save_sets(self.out, (dict(zip(names, outputs, strict=True)) for outputs in found))
 
 
 def _source_digest(backend: type) -> str:

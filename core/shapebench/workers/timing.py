@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from shapebench.arrays import Arrays
 from shapebench.backend import Session
@@ -17,6 +18,8 @@ FOREVER = 2**62
 WARM_UP_WINDOW_S = 0.02
 STABLE = 0.97
 """Warm-up ends once a window of calls takes at least this share of the best one before it."""
+
+Share = TypeVar("Share")
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ class TimingLoop:
         # The threads persist, since a runtime may keep a pool or a cache for each.
         self._threads = [ThreadPoolExecutor(1) for _ in sessions] if len(sessions) > 1 else []
 
+    def as_each_caller(self, call: Callable[[int], Share]) -> list[Share]:
+        """All at once, each given the place of its session."""
+        futures = [thread.submit(call, place) for place, thread in enumerate(self._threads)]
+        return [future.result() for future in futures] or [call(0)]
+
     def block(
         self, previous: Arrays | None, requests: Sequence[Arrays], seconds: float | None = None
     ) -> Calls:
@@ -85,8 +93,7 @@ class TimingLoop:
             return times, start, time.perf_counter_ns(), cpu
 
         with _collector_off():
-            futures = [thread.submit(call, place) for place, thread in enumerate(self._threads)]
-            shares = [future.result() for future in futures] or [call(0)]
+            shares = self.as_each_caller(call)
         times, starts, ends, cpus = zip(*shares, strict=True)
         in_order = [t for turn in itertools.zip_longest(*times) for t in turn if t is not None]
         cpu_ns = time.process_time_ns() - min(cpus)
