@@ -27,9 +27,22 @@ class Limits:
         if amount > (most := getattr(self, name)):
             shown, needed = str(most), str(amount)
             if name == "tensor":
-                shown, needed = f"{most / 2**30:.3g} GB", f"{-(-amount // 2**30)}GB"
+                unit = _unit_for(amount)
+                shown, needed = show_bytes(most), f"{-(-amount // UNITS[unit])}{unit.upper()}B"
             remedy = f"If that is meant, add --limit {name}={needed}."
             raise Error(f"{what}, over the limit of {shown}", remedy)
+
+
+def show_bytes(size: int) -> str:
+    unit = _unit_for(size)
+    amount = (
+        f"{size // UNITS[unit]:,}" if size >= 100 * UNITS[unit] else f"{size / UNITS[unit]:.3g}"
+    )
+    return f"{amount} {unit.upper()}B"
+
+
+def _unit_for(size: int) -> str:
+    return next((unit for unit in "gm" if size >= UNITS[unit]), "k")
 
 
 def parse_bytes(typed: float | str, flag: str, bare: int = 1) -> int:

@@ -21,9 +21,9 @@ from shapebench.graph import interface
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import Report, canonicalize
 from shapebench.graph.load import load
-from shapebench.graph.nodes import label, static_shape
 from shapebench.graph.shapes.state import RunNode
 from shapebench.inputs import roles
+from shapebench.inputs.computed_sizes import check_computed_sizes
 from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
 from shapebench.inputs.dynamic_dims import DynamicDims, true_terms
 from shapebench.inputs.generate import VARIANTS, Generator
@@ -35,9 +35,9 @@ from shapebench.inputs.signature import InputShapes, Signature, by_x, example_si
 from shapebench.inputs.twins import fixed_by, in_own_names
 from shapebench.inputs.variations import Variations
 from shapebench.inputs.workload import WorkloadData, make_workload
+from shapebench.limits import show_bytes
 
 MOST_NEARBY = 8
-MODEST_SIZE, MODEST_ELEMENTS = 2048, 2**20
 
 
 class InputPlan:
@@ -87,17 +87,11 @@ class InputPlan:
         return graph, canonicalize(graph, self.binding(model, point, kept), self._run_node)
 
     def check_computed_sizes(self) -> None:
-        """Modest inputs can make huge tensors, as attention squares a length. A run would take
-        all the machine's memory to find that out, and the graph knows it beforehand.
-        """
-        for point in (traffic.extremes[1] for traffic in self.traffic):
-            sizes = [size for shape in point.shapes.values() for size in shape]
-            if max(sizes, default=0) > MODEST_SIZE or point.elements > MODEST_ELEMENTS:
-                model, _ = self.canonical(self._subject, point)
-                for node, value in ((n, v) for n in model.graph.all_nodes() for v in n.outputs):
-                    if value.dtype and (shape := static_shape(value)):
-                        name = interface.dtype_name(value.dtype)
-                        self._check_size(f"the output of {label(node)}", shape, name)
+        """Modest inputs can make huge tensors, and the graph knows it before any run."""
+        for traffic, model in itertools.product(self.traffic, self._models):
+            largest, workload = traffic.extremes[1], functools.partial(self.workload, traffic)
+            limits = self._inputs.limits
+            check_computed_sizes(model, largest.shapes, workload, limits, self._run_node)
 
     def only_shape(self) -> InputShapes:
         """For a command that makes one graph."""
@@ -214,7 +208,7 @@ class InputPlan:
 
     def _check_size(self, what: str, shape: Sequence[int], dtype: str) -> None:
         size = math.prod(shape) * max(1, dtype_named(dtype).itemsize)
-        said = f"{what} at {by_x(shape)} would take {size // 2**30:,} GB"
+        said = f"{what} at {by_x(shape)} would take {show_bytes(size)}"
         self._inputs.limits.check("tensor", size, said)
 
     def _ranges(self, point: InputShapes) -> dict[str, Indices]:
