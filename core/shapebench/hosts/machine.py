@@ -5,6 +5,7 @@ psutil is imported where it is needed, as `fix` needs none of it and must start 
 
 import contextlib
 import functools
+import math
 import os
 import platform
 import time
@@ -38,12 +39,7 @@ def usable_cores(root: Path = Path("/")) -> int:
         import psutil
 
         cores = min(len(allowed_cpus()), psutil.cpu_count(logical=False) or 1)
-    for group in _control_groups(root, "cpu"):
-        limit = _read(group / "cpu.max").split()
-        quota, period = limit or (_read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period"))
-        if quota.isdigit() and period.isdigit():
-            cores = min(cores, max(1, int(quota) // int(period)))
-    return cores
+    return min([cores, *(max(1, int(quota)) for quota, _ in _quotas(root))])
 
 
 def free_memory(root: Path = Path("/")) -> int:
@@ -51,10 +47,12 @@ def free_memory(root: Path = Path("/")) -> int:
 
     free: int = psutil.virtual_memory().available
     for group in _control_groups(root, "memory"):
-        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
-        if limit.isdigit():
-            free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+        # Past memory.high a process is not killed, but slowed to a crawl.
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            if (limit := _read(group / name)).isdigit():
+                used = _memory_used(group) or psutil.Process().memory_info().rss
+                free = min(free, int(limit) - used)
+    return max(0, free)
 
 
 def host_name() -> str:
@@ -85,15 +83,24 @@ def describe() -> HostInfo:
 class LoadMeter:
     """The CPU time that others use on our cores, a hypervisor's other guests included."""
 
-    def __init__(self, workers: Sequence[int]) -> None:
+    def __init__(self, workers: Sequence[int], root: Path = Path("/")) -> None:
+        quota, group = min(_quotas(root), default=(math.inf, None))
+        # Under a quota, only that share of the CPUs that we may run on is ours.
+        self._share = min(1.0, quota / len(allowed_cpus()))
+        self._group = group if self._share < 1 else None
         self._ours = dict.fromkeys([os.getpid(), *workers], 0.0)
         self._start, self._others = time.monotonic(), self._others_s()
 
     def busy_cores(self) -> float:
         elapsed = max(time.monotonic() - self._start, SHORTEST_READING_S)
-        return max(0.0, (self._others_s() - self._others) / elapsed)
+        machine, container = (
+            (now - before) / elapsed
+            for now, before in zip(self._others_s(), self._others, strict=True)
+        )
+        return max(0.0, machine * self._share, container)
 
-    def _others_s(self) -> float:
+    def _others_s(self) -> tuple[float, float]:
+        """On all those CPUs, and within our container, where it comes out of our quota."""
         import psutil
 
         for pid in self._ours:
@@ -104,7 +111,38 @@ class LoadMeter:
         busy = sum(
             getattr(t, kind, 0) for t in cpus for kind in ("user", "nice", "system", "steal")
         )
-        return busy - sum(self._ours.values())
+        ours, inside = sum(self._ours.values()), _cpu_used_s(self._group) if self._group else None
+        return busy - ours, 0.0 if inside is None else inside - ours
+
+
+def _quotas(root: Path) -> Iterator[tuple[float, Path]]:
+    """In CPUs, with the control group that sets each."""
+    for group in _control_groups(root, "cpu"):
+        limit = _read(group / "cpu.max").split()
+        quota, period = limit or (_read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period"))
+        if quota.isdigit() and period.isdigit():
+            yield int(quota) / int(period), group
+
+
+def _cpu_used_s(group: Path) -> float | None:
+    if (nanoseconds := _read(group / "cpuacct.usage")).isdigit():
+        return int(nanoseconds) / 1e9
+    microseconds = _counters(group / "cpu.stat").get("usage_usec")
+    return None if microseconds is None else microseconds / 1e6
+
+
+def _memory_used(group: Path) -> int | None:
+    """Without cached files, which the system gives up on demand."""
+    used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
+    if not used.isdigit():
+        return None
+    counters, kinds = _counters(group / "memory.stat"), ("active_file", "inactive_file")
+    return max(0, int(used) - sum(counters.get(f"total_{k}", counters.get(k, 0)) for k in kinds))
+
+
+def _counters(path: Path) -> dict[str, int]:
+    lines = (line.partition(" ") for line in _read(path).splitlines())
+    return {name: int(value) for name, _, value in lines if value.isdigit()}
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from shapebench.hosts import machine as host
@@ -34,3 +36,51 @@ def machine(root, monkeypatch, files):
 )
 def test_usable_cores_are_physical_and_within_the_container(tmp_path, monkeypatch, files, cores):
     assert host.usable_cores(machine(tmp_path, monkeypatch, dict(files))) == cores
+
+
+MB = 2**20
+
+
+@pytest.mark.parametrize(
+    ("files", "free_mb"),
+    [
+        ({"memory.max": 200 * MB, "memory.current": 190 * MB}, 10),
+        ({"memory.max": "max", "memory.high": 100 * MB, "memory.current": 60 * MB}, 40),
+        ({"memory.high": 100 * MB, "memory.current": 120 * MB}, 0),
+        (
+            {
+                "memory.max": 200 * MB,
+                "memory.current": 190 * MB,
+                "memory.stat": f"anon 5\nactive_file {20 * MB}\ninactive_file {30 * MB}",
+            },
+            60,
+        ),
+        (
+            {
+                "memory.limit_in_bytes": 200 * MB,
+                "memory.usage_in_bytes": 190 * MB,
+                "memory.stat": f"inactive_file 0\ntotal_inactive_file {30 * MB}",
+            },
+            40,
+        ),
+    ],
+)
+def test_free_memory_is_what_the_container_has_left(tmp_path, monkeypatch, files, free_mb):
+    files = {f"sys/fs/cgroup/{name}": str(text) for name, text in files.items()}
+    root = machine(tmp_path, monkeypatch, files | {"proc/self/cgroup": "0::/"})
+    assert host.free_memory(root) == free_mb * MB
+
+
+@pytest.mark.parametrize(
+    ("quota", "inside_s", "busy"), [("max", 0, 0.8), ("200000", 0, 0.2), ("200000", 150, 1.5)]
+)
+def test_other_load_is_counted_against_the_quota(tmp_path, monkeypatch, quota, inside_s, busy):
+    """For 100 seconds, each of 8 CPUs is 10% busy."""
+    files = {"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": f"{quota} 100000"}
+    root = machine(tmp_path, monkeypatch, files | {"sys/fs/cgroup/cpu.stat": "usage_usec 0"})
+    now = 0
+    monkeypatch.setattr(host, "time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr("psutil.cpu_times", lambda percpu: [SimpleNamespace(user=now / 10)] * 8)
+    meter, now = host.LoadMeter([], root), 100
+    (root / "sys/fs/cgroup/cpu.stat").write_text(f"usage_usec {inside_s * 10**6}")
+    assert meter.busy_cores() == pytest.approx(busy, abs=0.01)
