@@ -6,6 +6,7 @@ then does the placing, and runs a lost worker's job again on another that has th
 
 import asyncio
 import contextlib
+import os
 import tempfile
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -137,10 +138,16 @@ def _prepare(client: Any, address: str) -> None:
             f"{address} has no workers", f"Start one with `dask worker {address}`."
         ) from None
     ours = metadata.version("shapebench")
-    for worker, version in client.run(metadata.version, "shapebench", on_error="return").items():
+    found = client.run(metadata.version, "shapebench", on_error="return")
+    versions = {f"the worker {worker}": version for worker, version in found.items()}
+    try:  # The scheduler unpickles each task too.
+        versions["the scheduler"] = client.run_on_scheduler(metadata.version, "shapebench")
+    except metadata.PackageNotFoundError:
+        versions["the scheduler"] = None
+    for who, version in versions.items():
         if version != ours:
             has = f"shapebench {version}" if isinstance(version, str) else "no shapebench"
-            raise Error(f"the worker {worker} has {has}", f"Install shapebench {ours} there.")
+            raise Error(f"{who} has {has}", f"Install shapebench {ours} there.")
     client.register_plugin(Declare())
 
 
@@ -170,6 +177,9 @@ def _resources() -> dict[str, float]:
 
 
 def _measure(packed: PackedJob, label: str) -> str:
+    # Dask's nanny sets this for its worker. Measured processes would inherit it, and fault their
+    # freed pages back in on every call.
+    os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)
     with _host_to_itself():
         return packed.run(label)
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import distributed
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 
 import shapebench
 import tiny
+from shapebench.suites.cluster import _measure
 
 DEFAULTS = "[defaults]\nquick = true\nlaunches = 1\nthreads = 1\noriginal = false\n"
 
@@ -95,3 +97,22 @@ def test_a_host_measures_one_group_at_a_time_and_a_lost_group_runs_again(cluster
     result = shapebench.suite(file, scheduler=cluster.address)
     assert seen == [2]  # One run worker, and its child.
     assert [(row.host, row.status) for row in result.rows] == [("second", "ok")] * 2
+
+
+def test_a_scheduler_without_shapebench_is_named(cluster, layer, monkeypatch):
+    cluster("plain")
+    ask = distributed.Client.run_on_scheduler
+
+    def ask_for_another(client, function, _):
+        return ask(client, function, "a-package-that-is-not-installed")
+
+    monkeypatch.setattr(distributed.Client, "run_on_scheduler", ask_for_another)
+    with pytest.raises(shapebench.Error, match="the scheduler has no shapebench"):
+        shapebench.suite(suite(layer, 'dim = "seq=4"'), scheduler=cluster.address)
+
+
+def test_the_nannys_malloc_setting_does_not_reach_a_job(monkeypatch):
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")
+    monkeypatch.setenv("SHAPEBENCH_HOST", "test")
+    job = SimpleNamespace(run=lambda label: os.environ.get("MALLOC_TRIM_THRESHOLD_", "unset"))
+    assert _measure(job, "label") == "unset"
