@@ -8,19 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from shapebench.analysis.channels import lost_channels
 from shapebench.arrays import Array, Arrays
 from shapebench.check.equivalence import is_float
 from shapebench.config.keywords import Check
 from shapebench.config.quality import QualityThresholds
-from shapebench.findings.finding import Failure
+from shapebench.findings.finding import Failure, Finding
 from shapebench.findings.precision import (
+    ChannelsLost,
+    ChannelsUnderCosine,
     NothingJudged,
     QualityTooLow,
     QualityUnverified,
     UserCheckFailed,
 )
 from shapebench.inputs.roles import named
-from shapebench.results.document import Quality, Row
+from shapebench.results.document import LostChannels, Quality, Row
+from shapebench.results.wording import channels_text
 
 NO_CLASSES = "hidden|embed|feature|state|pool|present|past|cache|audio|box"
 """Outputs with such names have no top class."""
@@ -40,12 +44,14 @@ def quality_of(
         name: [(g.get(name), w[name]) for g, w in zip(got, want, strict=True)] for name in want[0]
     }
     cosines: list[list[float]] = []
+    lost: list[LostChannels | None] = []
     doubt: str | None
     if any(g is None or g.shape != w.shape for each in pairs.values() for g, w in each):
         agreement, doubt = None, "its outputs differ from the original's in number or shape"
     else:
-        floats = [each for name, each in pairs.items() if is_float(want[0][name])]
-        cosines = [[_cosine(*pair) for pair in each] for each in floats]
+        floats = {name: each for name, each in pairs.items() if is_float(want[0][name])}
+        cosines = [[_cosine(*pair) for pair in each] for each in floats.values()]
+        lost = [lost_channels(name, each) for name, each in floats.items()]
         agreement, doubt = _agreement(pairs, thresholds.min_agreement is not None)
     return Quality(
         samples=len(got),
@@ -55,11 +61,18 @@ def quality_of(
         doubt=doubt,
         check_passed=passed,
         check_said=said,
+        lost_channels=list(filter(None, lost)),
     )
 
 
-def quality_failures(rows: Sequence[Row], thresholds: QualityThresholds) -> Iterator[Failure]:
-    """A threshold that cannot be checked, or that no row was held to, is not met."""
+def quality_failures(rows: Sequence[Row], thresholds: QualityThresholds) -> Iterator[Finding]:
+    """A threshold that cannot be checked, or that no row was held to, is not met.
+
+    Lost channels are a warning where no threshold makes them a failure.
+    """
+    for row in rows if thresholds.min_cosine is None else ():
+        for lost in row.quality.lost_channels if row.quality else ():
+            yield ChannelsLost(channels_text(lost), subject=row.id)
     if thresholds == QualityThresholds():
         return
     for row in rows:
@@ -78,6 +91,9 @@ def shortfalls(row: str, quality: Quality, thresholds: QualityThresholds) -> Ite
             yield QualityUnverified(name, quality.doubt, subject=row)
         elif least is not None and found is not None and found < least:
             yield QualityTooLow(name, found, least, subject=row)
+    if thresholds.min_cosine is not None:
+        for lost in quality.lost_channels:
+            yield ChannelsUnderCosine(channels_text(lost), subject=row)
     if quality.check_passed is False:
         yield UserCheckFailed(quality.check_said, subject=row)
 

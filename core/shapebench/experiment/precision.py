@@ -14,14 +14,17 @@ from shapebench.experiment.graphs import GraphSpec
 from shapebench.findings.finding import Finding
 from shapebench.findings.precision import (
     ConversionFailed,
+    EightBitWeights,
     GeneratedCalibration,
     JudgedOnCalibration,
+    SevenBitWeights,
 )
 from shapebench.graph import properties
 from shapebench.graph.canonical import FixSettings
 from shapebench.graph.load import load
 from shapebench.graph.passes.sort_nodes import sort_nodes
 from shapebench.graph.save import data_file, save
+from shapebench.hosts.host import HostInfo
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.source import Source
 from shapebench.workers.client import WorkerError
@@ -55,7 +58,13 @@ def convert_last(
 ) -> Converted:
     """For a command that takes one model: the converted one if there is one, else the user's."""
     names = context.config.models.precisions
-    return convert(cases, names[-1], context, builder) if names else (list(cases), [])
+    if not names:
+        return list(cases), []
+    made, findings = convert(cases, names[-1], context, builder)
+    # What is kept may be deployed on another CPU than this one.
+    if names[-1] == "int8" and not saturates(context.pool.host.describe()):
+        findings.append(EightBitWeights())
+    return made, findings
 
 
 def convert(
@@ -82,7 +91,16 @@ def convert(
     converted = LoadedModel(source, load(path), "variant", name, converted=True)
     if converted.precision != name:
         raise Error(f"{subject.label} has nothing that {name} applies to", "Leave it out.")
-    return beside(own, converted, context, builder), _doubts(own) if name == "int8" else []
+    findings = _doubts(own) if name == "int8" else []
+    if name == "int8" and saturates(context.pool.host.describe()):
+        findings.append(SevenBitWeights())
+    return beside(own, converted, context, builder), findings
+
+
+def saturates(host: HostInfo) -> bool:
+    """Without VNNI, x86 adds pairs of products in 16 bits, which 255 * 127 * 2 overflows."""
+    is_x86 = host.system.lower().endswith(("x86_64", "amd64", "86"))
+    return is_x86 and not any("vnni" in name for name in host.instruction_sets)
 
 
 def samples_of(case: ModelWorkload) -> list[Arrays]:
@@ -116,7 +134,8 @@ def _run_tool(pool: WorkerPool, source: Path, calibration: Sequence[Arrays] | No
         if calibration is None:
             worker.call(ConvertToFp16(*files))
         else:
-            worker.call(QuantizeToInt8(*files, pool.put_sets(calibration)))
+            seven_bits = saturates(pool.host.describe())
+            worker.call(QuantizeToInt8(*files, pool.put_sets(calibration), seven_bits))
     model = load(raw / source.name)
     sort_nodes(model.graph)  # The converter to fp16 appends its Casts.
     save(model, out := pool.folder("converted") / source.name)

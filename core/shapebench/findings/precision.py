@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from shapebench.findings.finding import Caveat, Failure, Note
 
+KEEP_CHANNELS = "Leave the last nodes in float, or give values of unlike scales an output each."
+
 
 @dataclass(frozen=True)
 class ConversionFailed(Failure):
@@ -35,6 +37,19 @@ class JudgedOnCalibration(Caveat):
         return f"Give {self.samples_needed} or more."
 
 
+class SevenBitWeights(Note):
+    def seen(self) -> str:
+        return "int8 has 7-bit weights, as 8 bits would saturate on this CPU, which lacks VNNI."
+
+
+class EightBitWeights(Caveat):
+    def seen(self) -> str:
+        return "Its 8-bit weights can saturate on an x86 CPU without VNNI, and lose far more there."
+
+    def remedy(self) -> str:
+        return "To deploy on such a CPU, build on one: int8 then gets 7 bits, which suit any."
+
+
 @dataclass(frozen=True)
 class LossyArtifact(Note):
     loss: str
@@ -59,6 +74,28 @@ class QualityTooLow(Failure):
 
     def seen(self) -> str:
         return f"its {self.figure} is {self.value:.4f}, under --min-{self.figure} {self.least:g}"
+
+
+@dataclass(frozen=True)
+class ChannelsLost(Caveat):
+    channels: str
+
+    def seen(self) -> str:
+        return f"it loses {self.channels}, which the cosine does not show."
+
+    def remedy(self) -> str:
+        return KEEP_CHANNELS
+
+
+@dataclass(frozen=True)
+class ChannelsUnderCosine(Failure):
+    channels: str
+
+    def seen(self) -> str:
+        return f"it loses {self.channels}, which fails --min-cosine."
+
+    def remedy(self) -> str:
+        return KEEP_CHANNELS
 
 
 @dataclass(frozen=True)

@@ -164,6 +164,16 @@ class SecondShape(Part):
     """It took over twice as long as the timed shape would suggest."""
 
 
+class LostChannels(Part):
+    """Slices of an output of which a lossy row keeps little or nothing."""
+
+    output: str
+    axis: int
+    channels: list[int]
+    of: int
+    """The length of the axis."""
+
+
 class Quality(Part):
     """What a lossy row loses against the original model."""
 
@@ -177,6 +187,8 @@ class Quality(Part):
     """Why `agreement` is unverified, if it is."""
     check_passed: bool | None = None
     check_said: str | None = None
+    lost_channels: list[LostChannels] = []
+    """They fail `--min-cosine`, whatever `cosine` is."""
 
 
 class Kernel(Part):

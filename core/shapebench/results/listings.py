@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from shapebench.results.document import Result, Row, Workload
 from shapebench.results.profile import profile_listings
 from shapebench.results.specialization import specialization_listings
-from shapebench.results.wording import Listing, agreement, checked, counted
+from shapebench.results.wording import Listing, agreement, channels_lost, checked, counted
 
 
 def listings(result: Result, workload: Workload, verbose: bool) -> Iterator[Listing]:
@@ -26,6 +26,7 @@ def _losses(rows: Sequence[Row], workload: Workload) -> Iterator[Listing]:
         "": [name for name, _ in lossy],
         "cosine": [cosine(quality.cosine) for _, quality in lossy],
         "worst": [cosine(quality.worst_cosine) for _, quality in lossy],
+        "channels lost": [channels_lost(quality) for _, quality in lossy],
         "same top class": [agreement(quality) for _, quality in lossy],
         "your check": [checked(quality) for _, quality in lossy],
     }

@@ -1,10 +1,12 @@
 """Figures as people read them, the same in every format."""
 
+import itertools
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from shapebench.results.document import Change, Comparison, Quality, Row
+from shapebench.errors import listing
+from shapebench.results.document import Change, Comparison, LostChannels, Quality, Row
 
 MARKS = {"same": " =", "inconclusive": " ?"}
 
@@ -52,11 +54,26 @@ def outputs(row: Row) -> str:
 
 def quality_text(quality: Quality) -> str:
     said = [] if quality.cosine is None else [f"cosine {quality.cosine:.4f}"]
+    said += [f"{channels_text(lost)} lost" for lost in quality.lost_channels]
     if quality.agreement is not None:
         said.append(f"top class {agreement(quality)}" + " the same" * (not quality.doubt))
     if quality.check_passed is not None:
         said.append(f"your check {checked(quality)}")
     return ", ".join(said) or quality.doubt or "its loss is not known"
+
+
+def channels_text(lost: LostChannels) -> str:
+    """As in: channels 4..23 along axis 1 of 'y'."""
+    groups = itertools.groupby(enumerate(lost.channels), lambda pair: pair[1] - pair[0])
+    runs = ([channel for _, channel in group] for _, group in groups)
+    spans = listing([f"{run[0]}..{run[-1]}" if run[1:] else str(run[0]) for run in runs], 4)
+    return (
+        f"channel{'s' * (len(lost.channels) > 1)} {spans} along axis {lost.axis} of '{lost.output}'"
+    )
+
+
+def channels_lost(quality: Quality) -> str:
+    return ", ".join(f"{len(each.channels)} of {each.of}" for each in quality.lost_channels) or "-"
 
 
 def agreement(quality: Quality) -> str:

@@ -71,6 +71,7 @@ class QuantizeToInt8(Request[None]):
     out: Path
     external_data: bool
     calibration: Path
+    seven_bits: bool
 
     def serve(self, state: WorkerState) -> None:
         from onnxruntime import quantization
@@ -88,6 +89,7 @@ class QuantizeToInt8(Request[None]):
             quant_format=quantization.QuantFormat.QDQ,
             op_types_to_quantize=["Conv", "MatMul", "Gemm"],
             per_channel=True,
+            reduce_range=self.seven_bits,
             activation_type=quantization.QuantType.QUInt8,
             use_external_data_format=self.external_data,
             # A transformer's outliers do not survive quantized attention or products.

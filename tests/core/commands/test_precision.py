@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,6 +10,9 @@ import tiny
 from shapebench import Error
 from shapebench.analysis.quality import quality_of, shortfalls
 from shapebench.config.quality import QualityThresholds
+from shapebench.hosts.local import LocalHost
+from shapebench.results.listings import listings
+from shapebench.results.wording import quality_text
 from tiny import run
 
 CLASSIFIER = "g (float[batch, 16] x) => (float[batch, 10] logits) { logits = MatMul(x, w) }"
@@ -139,3 +143,63 @@ def test_a_check_may_answer_in_several_ways(check, outcome):
 def test_bad_usage_is_refused(layer, keywords, message):
     with pytest.raises(Error, match=message):
         run(layer, dim="seq=4", **keywords)
+
+
+DETECTOR = """g (float[1, 6, 32] x) => (float[1, 6, 32] y) {{
+    unit = Sigmoid(x)
+    exact = Mul(unit, scales)
+    step = Constant <value_float = 2.51> ()
+    {}
+}}"""
+
+
+def test_lost_channels_are_reported_and_fail_any_least_cosine(tmp_path):
+    scales = np.float32([640, 640, 640, 640, 1, 1])[:, None]
+    model = tiny.save(tmp_path / "m.onnx", DETECTOR.format("y = Identity(exact)"), scales=scales)
+    rounding = "q = QuantizeLinear(exact, step)\n y = DequantizeLinear(q, step)"
+    variant = {"q": tiny.save(tmp_path / "q.onnx", DETECTOR.format(rounding), scales=scales)}
+    said = "channels 4..5 along axis 1 of 'y'"
+
+    result = run(model, variant=variant)
+    quality = result.rows[1].quality
+    assert quality.cosine > 0.9999
+    assert [(each.output, each.axis, each.channels) for each in quality.lost_channels] == [
+        ("y", 1, [4, 5])
+    ]
+    assert (result.failures, any(said in warning for warning in result.warnings)) == ([], True)
+    assert said in quality_text(quality)
+    assert "2 of 6" in next(listings(result, result.workloads[0], False)).lines[0]
+    (failure,) = run(model, variant=variant, min_cosine=0.99).failures
+    assert said in failure
+
+
+def test_int8_does_not_saturate_on_this_cpu(tmp_path):
+    """Large weights of one sign meet large activations, in a layer that runs in integers."""
+    text = """g (float[1, 16, 8, 8] x) => (float[1, 16, 8, 8] y) {
+        positive = Sigmoid(x)
+        y = Conv(positive, w)
+    }"""
+    signs = np.repeat(np.float32([1, -1]), 8).reshape(1, 16, 1, 1)
+    weights = signs * np.random.default_rng(0).uniform(0.9, 1, (16, 16, 1, 1)).astype(np.float32)
+    row = run(tiny.save(tmp_path / "m.onnx", text, w=weights), precision="int8").rows[1]
+    assert row.quality.cosine > 0.999
+
+
+@pytest.mark.parametrize(
+    ("system", "instruction_sets", "peak", "kind"),
+    [
+        ("Linux x86_64", ("avx2", "avx512f"), 64, "seven_bit_weights"),
+        ("Windows AMD64", ("avx2", "avx_vnni"), 127, "eight_bit_weights"),
+        ("Linux aarch64", ("asimd",), 127, "eight_bit_weights"),
+    ],
+)
+def test_the_host_decides_the_bits_of_the_weights(
+    classifier, tmp_path, monkeypatch, system, instruction_sets, peak, kind
+):
+    host = replace(LocalHost().describe(), system=system, instruction_sets=instruction_sets)
+    monkeypatch.setattr(LocalHost, "describe", lambda _: host)
+    out = tmp_path / "out"
+    built = shapebench.build(classifier, backend="onnxruntime", out=out, precision="int8")
+    arrays = map(onnx.numpy_helper.to_array, onnx.load(out / "model.onnx").graph.initializer)
+    assert max(abs(a.astype(int)).max() for a in arrays if a.dtype == np.int8) == peak
+    assert [each.kind for each in built.findings if "bit" in each.kind] == [kind]
