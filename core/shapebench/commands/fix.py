@@ -142,7 +142,6 @@ def _start_verifying(thread: ThreadPoolExecutor, context: RunContext) -> Verifie
 def _run_original(context: RunContext) -> ReferenceRun:
     """At the given shape, and with kept dimensions at other sizes too."""
     plan = context.plan
-    plan.check_computed_sizes()
     point, workload = plan.only_shape(), plan.workload(plan.traffic[0])
     if kept := plan.kept():
         others = [feeds for _, feeds in plan.nearby(point, kept)]

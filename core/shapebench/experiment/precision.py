@@ -107,7 +107,9 @@ def samples_of(case: ModelWorkload) -> list[Arrays]:
     traffic = case.workload.traffic
     if traffic.kind == "samples":
         return list(case.workload.requests)
-    return list(case.reference.inputs[: len(traffic.samples) or None])
+    # Those that a search added are far from ordinary ones.
+    ordinary = len(case.workload.checks) + len(case.workload.spare_checks)
+    return list(case.reference.inputs[: len(traffic.samples) or ordinary])
 
 
 def split_samples(case: ModelWorkload) -> tuple[list[Arrays], list[Arrays]]:
