@@ -1,7 +1,10 @@
 """Named arrays: their types, and sets of them as `.npy` files. Needs only NumPy."""
 
+import base64
+import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +58,22 @@ def load_sets(folder: Path) -> list[Arrays]:
         }
         for number, entries in enumerate(index)
     ]
+
+
+@dataclass(frozen=True)
+class Packed:
+    """An array as text, to go inside a message."""
+
+    dtype: str
+    npy: str
+
+    @staticmethod
+    def of(array: Array) -> "Packed":
+        np.save(file := io.BytesIO(), storable(array), allow_pickle=False)
+        return Packed(dtype_name(array), base64.b64encode(file.getbuffer()).decode())
+
+    def array(self) -> Array:
+        return _restored(np.load(io.BytesIO(base64.b64decode(self.npy))), self.dtype)
 
 
 def storable(array: Array) -> Array:

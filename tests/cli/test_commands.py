@@ -109,14 +109,22 @@ def test_plugins_that_are_broken_harm_nothing_else(tmp_path):
     (info / "METADATA").write_text("Name: bad\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
         "[shapebench.backends]\ngone = nowhere:X\nlater = bad:Later\nonnxruntime = bad:Later\n"
+        "odd = odd:Odd\nlisted = odd:Listed\n"
     )
     (tmp_path / "bad.py").write_text(
         "from shapebench.backend import Backend\nclass Later(Backend):\n    api_version = 2\n"
+    )
+    (tmp_path / "odd.py").write_text(
+        "from shapebench_onnxruntime import OnnxRuntime\n"
+        "class Odd(OnnxRuntime):\n    features = frozenset({'no such'})\n"
+        "class Listed(OnnxRuntime):\n    opsets = (13, 14, 15)\n"
     )
     said = " ".join(cli("backends", PYTHONPATH=str(tmp_path)).stdout.split())
     assert "gone: unavailable: broken: No module named 'nowhere'" in said
     assert "later: unavailable: broken: it is written for version 2" in said
     assert "bad:Later is ignored: it repeats the name 'onnxruntime'" in said
+    assert "odd: unavailable: broken" in said
+    assert "listed: unavailable: broken: its opsets must be a range" in said
     assert "onnxruntime: ready" in said
 
 

@@ -21,6 +21,7 @@ def inspect(
         Option("--max-arena", metavar="SIZE", help="Fail unless the arena fits in this: 256KB."),
     ] = None,
     limit: options.Limit = None,
+    timeout: options.Timeout = 600,
     json: options.Json = None,
     verbose: options.Verbose = False,
 ) -> None:

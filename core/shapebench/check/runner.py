@@ -1,26 +1,25 @@
 """Running ONNX files as they are, and single nodes, in workers that serve many in turn."""
 
 import functools
-import logging
 import shutil
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 
-from shapebench.arrays import Array, Arrays
+from shapebench.arrays import Array, Arrays, Packed
 from shapebench.backend import BuildJob, Resources
 from shapebench.backends import reference
 from shapebench.backends.registry import BackendSpec
 from shapebench.errors import Error
+from shapebench.findings.graph import NodeCrashed
 from shapebench.inputs.model import ModelFile
 from shapebench.workers.client import Worker, WorkerError
 from shapebench.workers.messages import Build, ImportRuntime, Load, Unload
 from shapebench.workers.pool import WorkerPool
 from shapebench.workers.reference_tools import RunNode
-
-logger = logging.getLogger(__name__)
 
 
 class ModelRunner:
@@ -76,19 +75,24 @@ class NodeRunner:
 
     def __init__(self, pool: WorkerPool) -> None:
         self._runner, self._lock = ModelRunner(pool), threading.Lock()
+        self.crashes: list[NodeCrashed] = []
 
     def __call__(self, model: bytes, feeds: Arrays) -> list[Array] | None:
         """A node that crashes the runtime stays in the graph, like one that it refuses."""
-        pool, inputs = self._runner.pool, {"": np.frombuffer(model, np.uint8), **feeds}
-        try:
-            with self._lock:
-                found = pool.compute(self._runner.start(), [inputs], RunNode)
-        except WorkerError as error:
-            if error.kind == "timeout" or pool.closed:
-                raise Error(f"ONNX Runtime did not finish computing a node: {error}") from error
-            logger.info("A node could not be computed: %s", error)
-            return None
-        return list(found[0].values()) if found else None
+        packed = {name: Packed.of(array) for name, array in feeds.items()}
+        request = RunNode(Packed.of(np.frombuffer(model, np.uint8)), packed)
+        with self._lock:
+            worker = self._runner.start()
+            try:
+                found = worker.call(request)
+            except WorkerError as error:
+                crashed = worker.ended and error.request is request and error.kind == "failed"
+                if not crashed or self._runner.pool.closed:
+                    raise Error(f"ONNX Runtime could not compute a node: {error}") from error
+                (node,) = onnx.load_model_from_string(model).graph.node
+                self.crashes.append(NodeCrashed(node.op_type, str(error)))
+                return None
+        return None if found is None else [each.array() for each in found]
 
     def close(self) -> None:
         self._runner.close()

@@ -100,7 +100,7 @@ def _fix(
     context.progress("Fixing shapes")
     verifier = _start_verifying(thread, context) if context.config.verify else None
     fixed = write_fixed(subject.source.path, binding, settings, out, context.run_node, verifier)
-    findings = records([*plan.findings(), *fixed.findings])
+    findings = records([*context.findings(), *fixed.findings])
     return FixResult(
         model=subject.source.text,
         path=fixed.path,

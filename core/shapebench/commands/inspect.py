@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from shapebench.backend import TensorSpec
-from shapebench.config.config import Config
+from shapebench.config.config import DEFAULT_TIMEOUT_S, Config
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, refuse_unknown
 from shapebench.config.models import ModelsConfig
@@ -59,6 +59,7 @@ def inspect(
     model: File,
     *,
     max_arena: int | str | None = None,
+    timeout: float = DEFAULT_TIMEOUT_S,
     **options: Unpack[InputKeywords],
 ) -> Inspection:
     """Describe a model. Given shapes, or if it needs none, also describe it at those shapes.
@@ -71,6 +72,7 @@ def inspect(
         models=ModelsConfig.parse(model),
         inputs=InputConfig.parse(options),
         verify=False,
+        timeout=timeout,
         guess_kept_sizes=True,
     )
     limit = None if max_arena is None else parse_bytes(max_arena, "--max-arena")
@@ -105,7 +107,7 @@ def _inspect(limit: int | None, context: RunContext) -> Inspection:
 def _at_shapes(context: RunContext) -> AtShapes:
     plan = context.plan
     model, report = plan.canonical(context.subject, plan.only_shape(), plan.kept())
-    findings = records([*plan.findings(), *report.warnings])
+    findings = records([*context.findings(), *report.warnings])
     return AtShapes(
         status=report.status,
         inputs=interface.input_specs(model),

@@ -66,7 +66,7 @@ class _Comparison:
     def verdict(self) -> CheckResult:
         new, old, runner = self._new, self._old, self._context.reference
         if gone := [n for n in old.reference.outputs[0] if n not in new.reference.outputs[0]]:
-            return CheckResult("mismatch", math.inf, f"the new one lacks {listing(gone, 3)}")
+            return CheckResult("mismatch", math.inf, f"they lack {listing(gone, 3)}")
         flows = self._flow(new), self._flow(old)
         variations = self._plan.variations(self._point)
         searches = [Search(flow, old.rule(), variations, runner) for flow in flows]

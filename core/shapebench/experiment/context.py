@@ -11,6 +11,7 @@ from shapebench.backends.info import BackendInfo
 from shapebench.check.domains import avoiding_nan
 from shapebench.check.runner import ModelRunner, NodeRunner
 from shapebench.config.config import Config
+from shapebench.findings.finding import Finding
 from shapebench.hosts.local import LocalHost
 from shapebench.inputs.model import LoadedModel, load_models
 from shapebench.inputs.plan import InputPlan
@@ -45,6 +46,10 @@ class RunContext:
         # A NaN that only a new export makes is its fault, and must not be avoided.
         judge = next((model for model in self.models if model.role == "baseline"), self.subject)
         return avoiding_nan(plan, judge, self.reference)
+
+    def findings(self) -> list[Finding]:
+        """Of the set-up itself, so far."""
+        return [*self.plan.findings(), *self.run_node.crashes]
 
     @functools.cached_property
     def backends(self) -> Sequence[BackendInfo]:

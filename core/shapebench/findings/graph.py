@@ -93,3 +93,12 @@ class HalfOverflow(Caveat):
 
     def remedy(self) -> str:
         return "Keep that part in fp32."
+
+
+@dataclass(frozen=True)
+class NodeCrashed(Caveat):
+    operator: str
+    problem: str
+
+    def seen(self) -> str:
+        return f"A {self.operator} stays as it is, as ONNX Runtime failed on it: {self.problem}."

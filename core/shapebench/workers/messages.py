@@ -42,6 +42,8 @@ class ImportRuntime(Request[Probe]):
 class Describe(Request[BackendInfo]):
     def serve(self, state: WorkerState) -> BackendInfo:
         backend = state.backend
+        if not isinstance(backend.opsets, range):
+            raise TypeError(f"its opsets must be a range, not {backend.opsets!r}")
         return BackendInfo(
             spec=state.spec,
             probe=backend.probe(),
@@ -244,6 +246,7 @@ def _source_digest(backend: type) -> str:
         module = sys.modules[name]
         folders = map(Path, getattr(module, "__path__", ()))
         paths = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+        paths = list(filter(Path.is_file, paths))  # An editor's lock is a dangling link.
         for path in paths or [Path(str(module.__file__))]:
             digest.update(path.read_bytes())
     return digest.hexdigest()

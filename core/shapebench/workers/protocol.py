@@ -52,7 +52,10 @@ def decode_reply(request: Request[Reply], line: bytes) -> Reply | Fault:
     if "fault" in message:
         return from_json(Fault, message["fault"])
     kind: type[Reply] = typing.get_args(request.__orig_bases__[0])[0]  # type: ignore[attr-defined]
-    return from_json(kind, message["result"])
+    try:
+        return from_json(kind, message["result"])
+    except (ValueError, TypeError, AttributeError) as error:  # A plugin's values are in it.
+        return Fault("failed", f"its answer to {type(request).__name__} is not valid: {error}")
 
 
 def _line(message: object) -> bytes:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shapebench.arrays import Array, Arrays, load_sets, save_sets
+from shapebench.arrays import Array, Arrays, Packed, load_sets
 from shapebench.workers.protocol import Request
 from shapebench.workers.state import WorkerState
 
@@ -30,18 +30,16 @@ def run_node(model: bytes, feeds: Arrays) -> list[Array] | None:
 
 
 @dataclass(frozen=True)
-class RunNode(Request[None]):
-    """`inputs` holds one set: the feeds, and under no name the model's bytes. `out` gets the
-    results as one set, or no set at all.
-    """
+class RunNode(Request[list[Packed] | None]):
+    """Its arrays are in the message, as files would cost far more than most nodes do."""
 
-    inputs: Path
-    out: Path
+    model: Packed
+    feeds: dict[str, Packed]
 
-    def serve(self, state: WorkerState) -> None:
-        (feeds,) = load_sets(self.inputs)
-        found = run_node(feeds.pop("").tobytes(), feeds)
-        save_sets(self.out, [] if found is None else [{str(n): a for n, a in enumerate(found)}])
+    def serve(self, state: WorkerState) -> list[Packed] | None:
+        feeds = {name: packed.array() for name, packed in self.feeds.items()}
+        found = run_node(self.model.array().tobytes(), feeds)
+        return None if found is None else list(map(Packed.of, found))
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,12 @@ print(*(row.precision for row in result.rows), "onnxruntime" in sys.modules)
 def test_a_node_that_crashes_it_stays_in_the_graph(planted, tmp_path):
     fixed = shapebench.fix(planted("os.abort()"), tmp_path / "out.onnx")
     assert (fixed.nodes_after, fixed.verification.error) == (2, 0)
+    assert "Erf stays as it is" in fixed.warnings[0]
+
+
+def test_a_runtime_that_cannot_be_used_at_all_is_an_error(planted, tmp_path):
+    with pytest.raises(shapebench.Error, match="No module named 'gone'"):
+        shapebench.fix(planted("__import__('gone')"), tmp_path / "out.onnx", verify=False)
 
 
 def test_a_node_that_hangs_it_ends_at_the_timeout(planted, tmp_path):
