@@ -152,6 +152,7 @@ FailOn = Annotated[
         "--fail-on",
         metavar="LIST",
         help="The changes that count: latency, memory, size, outputs, status, inconclusive. "
+        "Naming latency or outputs also fails a run with no evidence of them. "
         "[default: all but the last]",
     ),
 ]

@@ -19,7 +19,7 @@ from shapebench.results.document import (
 )
 
 
-def row(name, ms, noise=0.005, launches=6, seed=0, drift=0.0, **fields):
+def row(name, ms, noise=0.005, launches=6, seed=0, drift=0.0, calls=100, **fields):
     """`drift` is shared by all rows of a launch, and `noise` is each row's own."""
     backend, build = name.split()
     own = np.random.default_rng([seed, *name.encode()]).normal(0, noise, launches)
@@ -34,20 +34,25 @@ def row(name, ms, noise=0.005, launches=6, seed=0, drift=0.0, **fields):
         threads=1,
         latency_ms=Latency(median=ms, low=ms, high=ms, mean=ms, p95=ms * 1.5, p99=ms * 2),
         launches=[
-            Launch(number=n, time_ms=t, warm_up_calls=1, blocks=[_block(t * 1e6)])
+            Launch(number=n, time_ms=t, warm_up_calls=1, blocks=[_block(t * 1e6, calls)])
             for n, t in enumerate(times)
         ],
         **{"memory_mb": Memory(first=90, peak=100)} | fields,
     )
 
 
-def _block(ns):
-    whole = round(ns)
-    return Block(round=0, count=1, total_ns=whole, median_ns=ns, wall_ns=whole, cpu_ns=whole)
+def _block(ns, calls):
+    whole = round(ns * calls)
+    return Block(round=0, count=calls, total_ns=whole, median_ns=ns, wall_ns=whole, cpu_ns=whole)
 
 
-def result(*rows, cpu="a CPU"):
-    model, analysis = rows[0].model, recommend(rows)
+def unmeasured(name, status):
+    absent = {"latency_ms": None, "memory_mb": None, "launches": []}
+    return row(name, 1, status=status, problem="no device").model_copy(update=absent)
+
+
+def result(*rows, cpu="a CPU", barred=(), mix=None):
+    model, analysis = rows[0].model, recommend(rows, barred=barred)
     return Result(
         created="2026-01-01T00:00:00+00:00",
         settings=Settings(
@@ -62,7 +67,7 @@ def result(*rows, cpu="a CPU"):
         ],
         models=[Model(id=model, source="", sha256="", size_mb=1, precision="fp32", nodes=3)],
         workloads=[
-            Workload(id=name, model=model, kind="shape", data="generated", checked_sets=3)
+            Workload(id=name, model=model, kind="shape", data="generated", checked_sets=3, mix=mix)
             for name in dict.fromkeys(each.workload for each in rows)
         ],
         rows=list(rows),

@@ -9,15 +9,17 @@ from typing import Any
 from typer import Exit
 
 from shapebench.errors import Error
-from shapebench.results.document import Changes, Document, Interrupted, Result, Row
+from shapebench.results.closing import conclusion, condensed
+from shapebench.results.document import Changes, Document, Interrupted, Result, Row, is_unsettled
 from shapebench.results.formats.html.page import html
 from shapebench.results.suite import parts_of, summary
 from shapebench.results.table import Section, sections, why_absent
-from shapebench.results.wording import Listing
+from shapebench.results.wording import Listing, aspect_of
 from shapebench_cli.views.console import check_destination, emit, grid, say, steps
 
 INDENT = "  "
 STYLES = {"mismatch": "red", "unverified": "yellow", "failed": "red"}
+OUTCOMES = {"passed": "bold green", "could_not_tell": "bold yellow", "failed": "bold red"}
 READ = ("model", "baseline", "workload", "file")
 
 
@@ -51,9 +53,11 @@ def show(result: Result, verbose: bool = False, tables: bool = True) -> None:
             print()
     if result.jobs:
         _show_listing(summary(result))
+        warnings = [] if tables else result.warnings
         _show_closing(
-            Document(failures=result.failures, warnings=[] if tables else result.warnings)
+            Document(failures=result.failures, warnings=warnings, findings=result.findings)
         )
+    _show_conclusion(result)
 
 
 def _deliver(result: Result, json: str | None, page: str | None, verbose: bool) -> None:
@@ -83,6 +87,7 @@ def _save(result: Result, json: str) -> None:
 def show_changes(changes: Changes) -> None:
     say(f"{changes.old} → {changes.new}", "bold")
     _show_closing(changes)
+    _show_conclusion(changes)
 
 
 def _show_section(section: Section, verbose: bool) -> None:
@@ -128,16 +133,19 @@ def _show_closing(document: Document) -> None:
     for subject, changes in groupby(document.changes, lambda change: change.subject):
         say(subject, indent=INDENT)
         for change in changes:
-            aspect = "latency" if change.aspect == "inconclusive" else change.aspect
-            line = f"{'✗' if change.fails else ' '} {aspect:9} {change.text}"
+            mark = "?" if is_unsettled(change) else "✗" if change.fails else " "
+            line = f"{mark} {aspect_of(change):9} {change.text}"
             say(line, "red" if change.fails else "", " " * 12)
     if document.changes:
         print()
     for note in document.notes:
         say(note, indent=INDENT)
-    for warning in document.warnings:
+    for warning in condensed(document, "warning"):
         say(f"warning: {warning}", "yellow", INDENT)
-    for failure in document.failures:
+    for failure in condensed(document, "failure"):
         say(f"failed: {failure}", "bold red", INDENT)
-    if document.changes and not document.failures:
-        say("The gate passes.", "bold green")
+
+
+def _show_conclusion(document: Document) -> None:
+    if said := conclusion(document):
+        say(said, OUTCOMES[document.outcome])

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterator
 
 from shapebench.analysis.analysis import Analysis
-from shapebench.analysis.gate import change, over_limits, regressions, row_changes
+from shapebench.analysis.evidence import (
+    could_not_tell,
+    nothing_usable,
+    unmeasured,
+    unsettled_latency,
+    unverified,
+)
+from shapebench.analysis.failures import mismatches
+from shapebench.analysis.gate import change, regressions, row_changes
+from shapebench.analysis.limits import check_limits
 from shapebench.analysis.noise import sensitivity
 from shapebench.analysis.ratios import apply_holm, unpaired
 from shapebench.config.gate import GateConfig
@@ -13,11 +22,11 @@ from shapebench.findings.gate import (
     DriftAllowed,
     HardwareChanged,
     IncompleteRun,
-    NoRowInCommon,
     SettingChanged,
     VersionChanged,
 )
 from shapebench.results.document import USABLE, Aspect, Result, Row
+from shapebench.results.suite import parts_of
 
 Key = Callable[[Row], object]
 
@@ -28,17 +37,33 @@ MATCHES: tuple[Key, ...] = (
     lambda row: (row.model, row.name, row.workload),
     lambda row: (row.name, row.workload),
 )
+NO_ROW_IN_COMMON = "no row is in both results", "Run both with the same backends and shapes."
+UNLIKE_MIXES = (
+    "one result's times include first sights, as shapebench 0.1.0 took them",
+    "Measure that model again.",
+)
 
 
 def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -> Analysis:
     pairs, vanished, added = _match(before, after)
-    timed = [unpaired(new, old, drift) for new, old in pairs if new.launches and old.launches]
-    comparisons = apply_holm(timed)
+    unlike = {
+        new.id
+        for new, old in pairs
+        if new.launches and old.launches and _is_settled(after, new) != _is_settled(before, old)
+    }
+    timed = [
+        unpaired(new, old, drift)
+        for new, old in pairs
+        if new.launches and old.launches and new.id not in unlike
+    ]
+    comparisons = apply_holm(timed, threshold=gate.threshold)
     timings = {(t.row.id, t.row.host): found for t, found in zip(timed, comparisons, strict=True)}
     changes = [
         each
         for new, old in pairs
-        for each in row_changes(new, old, timings.get((new.id, new.host)), gate)
+        for each in row_changes(
+            new, old, timings.get((new.id, new.host)), gate, new.id not in unlike
+        )
     ]
     for row in vanished:
         was_usable = row.status in USABLE
@@ -47,15 +72,47 @@ def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -
         aspect: Aspect = "outputs" if row.status == "mismatch" else "status"
         text = f"a new row: {row.status}"
         changes.append(change(row.id, aspect, None, row.status, text, aspect == "outputs", gate))
+    rows, required = _own_rows(after), "latency" in gate.typed
     findings: list[Finding] = [
         *regressions(changes),
-        *(excess for row in _own_rows(after) for excess in over_limits(row, gate)),
-        *([] if pairs else [NoRowInCommon()]),
+        *mismatches(rows, changes),
+        *_limits(after, gate),
+        *_unusable(rows, gate),
+        *([] if pairs else [could_not_tell(None, "any", *NO_ROW_IN_COMMON, True, gate)]),
+        *unverified(rows, gate, every_row=True),
+        *unsettled_latency(changes, comparisons, gate, drift),
+        *unmeasured(rows if pairs else [], {new.id: old for new, old in pairs}, gate),
+        *(
+            could_not_tell(key, "latency", *UNLIKE_MIXES, required, gate)
+            for key in sorted(unlike)
+            if gate.covers("latency")
+        ),
         *sensitivity(comparisons),
         DriftAllowed(drift),
         *_differences(before, after, pairs),
     ]
     return Analysis(comparisons, changes=changes, findings=findings)
+
+
+def _is_settled(result: Result, row: Row) -> bool:
+    """Whether its times leave out first sights."""
+    mixes = (w.mix for w in result.workloads if w.id == row.workload and w.mix)
+    has_first_sights = bool(row.sights and row.sights.first_ms)
+    return not has_first_sights or any(mix.settled for mix in mixes)
+
+
+def _limits(result: Result, gate: GateConfig) -> list[Finding]:
+    """Each model of a suite is held to them as its own run would be."""
+    found = [each for part in parts_of(result) for each in check_limits(_own_rows(part), gate)]
+    return [each for each in found if each.level != "note"] or found
+
+
+def _unusable(rows: list[Row], gate: GateConfig) -> Iterator[Finding]:
+    answered = {(row.model, row.workload) for row in rows if row.status in (*USABLE, "mismatch")}
+    for place in dict.fromkeys((row.model, row.workload) for row in rows):
+        if place not in answered:
+            subject = "/".join(filter(None, place))
+            yield nothing_usable(subject, "no row is usable", not answered, gate)
 
 
 def _own_rows(result: Result) -> list[Row]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.footprint import first_sights, growth, leanest
 from shapebench.analysis.noise import sensitivity
 from shapebench.analysis.ranking import Ranking
 from shapebench.analysis.ratios import PendingComparison, apply_holm
@@ -14,11 +15,17 @@ from shapebench.results.wording import quality_text
 YOURS = "your model as it is"
 
 
-def recommend(rows: Collection[Row], others: Sequence[PendingComparison] = ()) -> Analysis:
-    """Recommend a row for each workload. `others` are decided together with these comparisons."""
+def recommend(
+    rows: Collection[Row], others: Sequence[PendingComparison] = (), barred: Collection[str] = ()
+) -> Analysis:
+    """Recommend a row for each workload, but none whose id is `barred` by the user's limits.
+
+    `others` are decided together with these comparisons.
+    """
     workloads = dict.fromkeys(row.workload for row in rows)
-    rankings = [Ranking([row for row in rows if row.workload == name]) for name in workloads]
-    comparisons = apply_holm([*(each for r in rankings for each in r.pending()), *others])
+    rankings = [Ranking([r for r in rows if r.workload == name], barred) for name in workloads]
+    stated = [*(each for ranking in rankings for each in ranking.pending()), *others]
+    comparisons = apply_holm(stated, [each for ranking in rankings for each in ranking.possible()])
     advice = [_Advice(ranking, comparisons).recommendation() for ranking in rankings]
     findings = [*_sweep_winners(advice, rows), *sensitivity(comparisons, rows)]
     return Analysis(comparisons, advice, findings=findings)
@@ -31,7 +38,18 @@ class _Advice:
 
     def recommendation(self) -> Recommendation:
         ranking, (use, text) = self._ranking, self._choice()
-        details = [*self._doubts(use), *self._by_build(use), *self._genericity(), *self._trades()]
+        if ranking.barred:
+            text = f"Within your limits, {text[0].lower()}{text[1:]}"
+        details = [
+            *([f"Over your limits: {_names(ranking.barred)}."] if ranking.barred else []),
+            *self._doubts(use),
+            *leanest(self._tied(use)),
+            *first_sights(use, ranking.ranked),
+            *growth(use, ranking.ranked),
+            *self._by_build(use),
+            *self._genericity(),
+            *self._trades(),
+        ]
         return Recommendation(
             model=ranking.subject.model,
             workload=ranking.subject.workload,
@@ -50,6 +68,12 @@ class _Advice:
     def _leaders(self, field: Sequence[Row]) -> list[Row]:
         return [field[0], *(row for row in field[1:] if self._verdict(row, field[0]) != "slower")]
 
+    def _tied(self, use: Sequence[Row]) -> Sequence[Row]:
+        """The user's own model is named alone, though it may have equals."""
+        if len(use) == 1 and use[0] is self._ranking.baseline:
+            return [row for row in self._ranking.ranked if self._verdict(row, use[0]) != "slower"]
+        return use
+
     def _choice(self) -> tuple[list[Row], str]:
         if not self._ranking.ranked or self._ranking.baseline is None:
             return [], "No row can be recommended."
@@ -59,7 +83,7 @@ class _Advice:
             return leaders, f"{only} is the only row that can be recommended."
         if len({launch.number for launch in base.launches}) == 1:
             return leaders, f"One launch supports no verdict. In it, {leaders[0].name} was fastest."
-        if base.build != "original":
+        if base.build != "original" or base in self._ranking.barred:
             if len(leaders) == 1:
                 return leaders, f"Use {leaders[0].name}: it is the fastest."
             return leaders, f"{_names(leaders)} cannot be told apart."

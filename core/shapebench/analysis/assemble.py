@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 
 from shapebench.analysis.analysis import Analysis
-from shapebench.analysis.noise import noise_warnings
-from shapebench.analysis.summary import first_sights
+from shapebench.analysis.noise import noise_warnings, unreplayed_shapes
+from shapebench.analysis.summary import shapes_of
 from shapebench.backends import reference
 from shapebench.config.timing import TimingConfig
 from shapebench.experiment.build import CanonicalGraph
@@ -49,6 +49,7 @@ def assemble(
         *preparation_findings(context, cases, graphs),
         *analysis.findings,
         *noise_warnings(groups, rows.values(), resources.threads, host.cores),
+        *unreplayed_shapes(groups, rows),
     ]
     return Result(
         created=_now(),
@@ -174,13 +175,14 @@ def _workload(
 def _mix(group: GroupSamples, signature: Signature) -> document.Mix | None:
     if group.driver.replayed is None:
         return None
-    replayed = [group.workload.requests[place] for place in group.driver.replayed]
+    warmed_up, *replayed = shapes_of(group, [0, *group.driver.replayed])
     traffic = group.workload.traffic
     there = traffic.distinct / traffic.total if traffic.distinct and traffic.total else None
     return document.Mix(
         requests=len(replayed),
-        shapes=len({tuple(array.shape for array in feeds.values()) for feeds in replayed}),
-        first_sights=float(first_sights(group).mean()),
+        shapes=len(set(replayed)),
+        first_sights=len(set(replayed) - {warmed_up}) / len(replayed),
+        settled=True,
         smallest=signature.label(traffic.extremes[0]),
         largest=signature.label(traffic.extremes[1]),
         source_requests=traffic.total,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.evidence import could_not_tell, unmeasured, unsettled_latency
 from shapebench.analysis.gate import change, regressions, row_changes
 from shapebench.analysis.noise import sensitivity
 from shapebench.analysis.ratios import Pairing, apply_holm
@@ -21,11 +22,22 @@ def against_baseline(
     """Each row is set against its twin alone. Claiming no more keeps the gate sharp."""
     pairs = [(rows[spec.id], rows[spec.twin]) for spec in specs if spec.twin]
     pending = (Pairing().compare(new, old, "gate") for new, old in pairs)
-    comparisons = apply_holm(list(filter(None, pending)))
+    comparisons = apply_holm(list(filter(None, pending)), threshold=gate.threshold)
     timings = {comparison.row: comparison for comparison in comparisons}
     changes = [_outputs(subject, found, gate) for subject, found in outputs.items()]
     changes += [c for new, old in pairs for c in row_changes(new, old, timings.get(new.id), gate)]
-    findings = [*regressions(changes), *sensitivity(comparisons)]
+    own = [rows[spec.id] for spec in specs if spec.case.model.role == "subject"]
+    findings = [
+        *regressions(changes),
+        *(
+            could_not_tell(subject, "outputs", found.reason, "", "outputs" in gate.typed, gate)
+            for subject, found in outputs.items()
+            if found.status == "unverified" and gate.covers("outputs")
+        ),
+        *unsettled_latency(changes, comparisons, gate),
+        *unmeasured(own, {new.id: old for new, old in pairs}, gate),
+        *sensitivity(comparisons),
+    ]
     return Analysis(comparisons, changes=changes, findings=findings)
 
 
@@ -35,4 +47,5 @@ def _outputs(subject: str, found: CheckResult, gate: GateConfig) -> Change:
         "unverified": f"are unverified against the old model's: {found.reason}",
         "mismatch": f"differ from the old model's: {found.reason}",
     }[found.status]
-    return change(subject, "outputs", "ok", found.status, text, found.status == "mismatch", gate)
+    worse = found.status == "mismatch" or (found.status == "unverified" and "outputs" in gate.typed)
+    return change(subject, "outputs", "ok", found.status, text, worse, gate)

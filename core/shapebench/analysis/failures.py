@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from shapebench.analysis.gate import over_limits
+from shapebench.analysis.evidence import nothing_usable
+from shapebench.analysis.limits import check_limits
 from shapebench.backends.info import BackendInfo
 from shapebench.config.gate import GateConfig
 from shapebench.experiment.rows import RowSpec
-from shapebench.findings.finding import Failure
+from shapebench.findings.finding import Failure, Finding
 from shapebench.findings.rows import Mismatch, NoUsableRow
 from shapebench.results.document import USABLE, Change, Row
 
@@ -19,24 +20,26 @@ def mismatches(rows: Sequence[Row], changes: Sequence[Change] = ()) -> Iterator[
             yield Mismatch(row.problem or "", subject=row.id)
 
 
-def row_failures(
+def row_findings(
     specs: Sequence[RowSpec],
     rows: Mapping[str, Row],
     changes: Sequence[Change],
     gate: GateConfig,
     named: Sequence[BackendInfo],
-) -> Iterator[Failure]:
+) -> Iterator[Finding]:
     """`named` are the backends that the user asked for. The old model's rows fail nothing."""
     specs = [spec for spec in specs if spec.case.model.role != "baseline"]
-    yield from mismatches([rows[spec.id] for spec in specs], changes)
-    yield from (excess for spec in specs for excess in over_limits(rows[spec.id], gate))
-    workloads = dict.fromkeys(spec.case.id for spec in specs)
+    own = [rows[spec.id] for spec in specs]
+    yield from mismatches(own, changes)
+    yield from check_limits(own, gate)
+    workloads, answered = dict.fromkeys(spec.case.id for spec in specs), {*USABLE, "mismatch"}
     for workload in workloads:
         where = workload if len(workloads) > 1 else None
-        statuses = {spec: rows[spec.id].status for spec in specs if spec.case.id == workload}
-        if not named and not set(statuses.values()) & set(USABLE):
-            yield NoUsableRow(None, where)
-        for backend in named:
-            own = {status for spec, status in statuses.items() if spec.is_of(backend)}
-            if not own & {*USABLE, "mismatch"}:
-                yield NoUsableRow(str(backend.spec), where)
+        ran = [s for s in specs if s.case.id == workload and rows[s.id].status in answered]
+        absent = [b for b in named if not any(spec.is_of(b) for spec in ran)]
+        missing = [NoUsableRow(str(backend.spec), where) for backend in absent]
+        if ran:
+            yield from missing
+        else:
+            reasons = missing or [NoUsableRow(None, where)]
+            yield from (nothing_usable(None, each.seen(), True, gate) for each in reasons)

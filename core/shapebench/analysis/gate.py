@@ -1,14 +1,14 @@
-"""What fails a build: a change from an old row to a new one, or a limit."""
+"""The changes from an old row to a new one, and which of them fail a build."""
 
-import math
 from collections.abc import Iterator, Sequence
 
+from shapebench.analysis.footprint import LEAST_MB
 from shapebench.config.gate import GateConfig
 from shapebench.findings.finding import Failure
-from shapebench.findings.gate import OverLatencyLimit, OverMemoryLimit, Regression
-from shapebench.results.document import Aspect, Change, Comparison, Row, Status
+from shapebench.findings.gate import Regression
+from shapebench.results.document import Aspect, Change, Comparison, Row, Status, is_unsettled
 
-LEAST_MB = {"memory": 2.0, "size": 0.01}
+LEAST_GROWTH_MB = {"memory": LEAST_MB, "size": 0.01}
 """Below these, a change is the allocator's or a name's."""
 RANK: dict[Status, int] = {"ok": 3, "unverified": 2, "built": 1}
 
@@ -27,8 +27,9 @@ def change(
 
 
 def row_changes(
-    new: Row, old: Row, timing: Comparison | None, gate: GateConfig
+    new: Row, old: Row, timing: Comparison | None, gate: GateConfig, comparable: bool = True
 ) -> Iterator[Change]:
+    """Times that are not `comparable` were taken in different ways."""
     if new.status != old.status:
         worse = RANK.get(new.status, 0) < RANK.get(old.status, 0)
         text = f"{old.status} → {new.status}" + (f": {new.problem}" if new.problem else "")
@@ -40,6 +41,8 @@ def row_changes(
         yield change(new.id, "precision", old.precision, new.precision, text, False, gate)
     if timing:
         yield _latency(new, old, timing, gate)
+    elif not comparable:
+        yield _unsettled(new, old, "was not compared", None, gate)
     elif new.launches and old.launches:
         text = "was not compared: the two rows never took turns"
         yield change(new.id, "latency", old.time_ms, new.time_ms, text, True, gate)
@@ -50,35 +53,33 @@ def row_changes(
 
 
 def regressions(changes: Sequence[Change]) -> list[Failure]:
-    failing = (each for each in changes if each.fails)
+    failing = (each for each in changes if each.fails and not is_unsettled(each))
     return [Regression(c.aspect, c.old, c.new, c.text, subject=c.subject) for c in failing]
 
 
-def over_limits(row: Row, gate: GateConfig) -> Iterator[Failure]:
-    for statistic, limit in gate.max_latency_ms.items():
-        if row.latency_ms and (time := getattr(row.latency_ms, statistic)) > limit:
-            yield OverLatencyLimit(statistic, time, limit, subject=row.id)
-    most = gate.max_memory_mb
-    if most is not None and row.memory_mb and row.memory_mb.peak > most:
-        yield OverMemoryLimit(row.memory_mb.peak, most, subject=row.id)
-
-
 def _latency(new: Row, old: Row, timing: Comparison, gate: GateConfig) -> Change:
-    before, after = old.time_ms, new.time_ms
-    text = f"{timing.ratio - 1:+.1%}"
+    text, most = f"{timing.ratio - 1:+.1%}", 1 + gate.threshold
     if timing.low and timing.high:
         text += f" ({timing.low - 1:+.1%} to {timing.high - 1:+.1%})"
     text += f", {timing.verdict}"
-    # With no verdict, the gate still has its answer if the whole interval is within bounds.
-    if timing.verdict == "inconclusive" and (timing.high or math.inf) > 1 + gate.threshold:
-        if timing.launches_needed:
-            text += f"; about --launches {timing.launches_needed} would settle it"
-        return change(new.id, "inconclusive", before, after, text, True, gate)
-    worse = timing.verdict == "slower" and timing.ratio > 1 + gate.threshold
-    return change(new.id, "latency", before, after, text, worse, gate)
+    worse = timing.verdict == "slower" and timing.ratio > most
+    # Whatever the verdict, it passes only if the whole interval is within bounds.
+    if worse or (timing.high and timing.high <= most):
+        return change(new.id, "latency", old.time_ms, new.time_ms, text, worse, gate)
+    if timing.verdict != "inconclusive":
+        text += ", but may be over the threshold"
+    return _unsettled(new, old, text, timing, gate)
+
+
+def _unsettled(
+    new: Row, old: Row, text: str, timing: Comparison | None, gate: GateConfig
+) -> Change:
+    made = change(new.id, "inconclusive", old.time_ms, new.time_ms, text, True, gate)
+    required = "latency" in gate.typed and not (timing and timing.high)
+    return made.model_copy(update={"fails": made.fails or required})
 
 
 def _megabytes(subject: str, aspect: Aspect, old: float, new: float, gate: GateConfig) -> Change:
-    worse = new > max(old * (1 + gate.threshold), old + LEAST_MB[aspect])
+    worse = new > max(old * (1 + gate.threshold), old + LEAST_GROWTH_MB[aspect])
     share = f" ({new / old - 1:+.1%})" if old else ""
     return change(subject, aspect, old, new, f"{old:.4g} → {new:.4g} MB{share}", worse, gate)

@@ -2,9 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from shapebench.analysis.footprint import DEARER
 from shapebench.analysis.statistics import Estimate
+from shapebench.analysis.summary import shapes_of
 from shapebench.findings.finding import Caveat, Note
 from shapebench.findings.timing import (
     MachineDrift,
@@ -13,11 +15,13 @@ from shapebench.findings.timing import (
     Sensitivity,
     SharedCores,
     StillWarmingUp,
+    UnreplayedShapes,
 )
 from shapebench.measure.samples import GroupSamples
 from shapebench.results.document import Comparison, Row
 
 DRIFT = 1.3
+MOST_UNREPLAYED = 0.1
 
 
 def noise_warnings(
@@ -39,6 +43,21 @@ def noise_warnings(
     }
     if names := [f"{row.backend} {row.build}" for row in rows if row.id in unsettled]:
         yield StillWarmingUp(tuple(dict.fromkeys(names)))
+
+
+def unreplayed_shapes(groups: Sequence[GroupSamples], rows: Mapping[str, Row]) -> Iterator[Caveat]:
+    """A cache of shapes that holds all of a replay's may not hold all of the traffic's."""
+
+    def keeps_shapes(row: Row) -> bool:
+        first, later = (row.sights.first_ms, row.sights.later_ms) if row.sights else (None, None)
+        return bool(first and later and first > DEARER * later)
+
+    for group in groups:
+        if names := [rows[key].name for key in group.rows if keeps_shapes(rows[key])]:
+            shares = group.workload.traffic.shares
+            replayed = set(shapes_of(group, group.driver.first_pass))
+            if (left := 1 - sum(shares.get(shape, 0) for shape in replayed)) > MOST_UNREPLAYED:
+                yield UnreplayedShapes(left, tuple(dict.fromkeys(names)))
 
 
 def sensitivity(comparisons: Sequence[Comparison], rows: Collection[Row] = ()) -> list[Note]:

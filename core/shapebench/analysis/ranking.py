@@ -1,7 +1,8 @@
 """Which rows are in the running, and which pairs of them must be compared."""
 
+import itertools
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from shapebench.analysis.ratios import Pairing, PendingComparison
 from shapebench.results.document import Purpose, Row
@@ -10,18 +11,18 @@ from shapebench.results.document import Purpose, Row
 class Ranking:
     """The rows of one workload in order of speed, and the comparisons that advice will rest on."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], barred: Collection[str] = ()) -> None:
+        """`barred` are the ids of the rows that break one of the user's limits."""
         self._pairing = Pairing.among(rows)
         self.subject = next(row for row in rows if row.variant is None)
         self._timed = [row for row in rows if row.launches]
         right = [row for row in self._timed if row.status != "mismatch"]
         sound = [row for row in right if not row.lossy]
         self.baseline = min(sound or right, key=lambda row: row.build != "original", default=None)
-        self.lossy = [row for row in right if row.lossy]
-        self.ranked = sorted(
-            (row for row in sound if not (row.second_shape and row.second_shape.suspect)),
-            key=self.log_ratio,
-        )
+        self.lossy = [row for row in right if row.lossy and row.id not in barred]
+        running = [row for row in sound if not (row.second_shape and row.second_shape.suspect)]
+        self.barred = [row for row in running if row.id in barred]
+        self.ranked = sorted((row for row in running if row.id not in barred), key=self.log_ratio)
         self.static = [row for row in self.ranked if row.build == "static"]
         self.open = [row for row in self.ranked if row.build != "static"]
         if not (self.static and any(row.build == "dynamic" for row in self._timed)):
@@ -30,6 +31,11 @@ class Ranking:
     def pending(self) -> list[PendingComparison]:
         found = (self._pairing.compare(*pair) for pair in self._pairs())
         return list({(c.row.id, c.baseline.id, c.purpose): c for c in found if c}.values())
+
+    def possible(self) -> list[PendingComparison]:
+        """The leader is picked from the data, so any two rows might have been compared."""
+        pairs = itertools.combinations(self.ranked, 2)
+        return list(filter(None, (self._pairing.compare(*pair, "leaders") for pair in pairs)))
 
     def log_ratio(self, row: Row) -> float:
         return statistics.fmean(self._pairing.log_ratios(row, self.baseline or row) or [0])

@@ -60,16 +60,27 @@ def unpaired(new: Row, old: Row, drift: float) -> PendingComparison:
     return PendingComparison(new, old, "gate", ours.minus(theirs, drift_margin=math.log1p(drift)))
 
 
-def apply_holm(pending: Sequence[PendingComparison]) -> list[Comparison]:
-    """Two rows that are compared for several purposes count as one comparison."""
-    pairs = {frozenset([each.row.id, each.baseline.id]): each.estimate for each in pending}
+def apply_holm(
+    pending: Sequence[PendingComparison],
+    unstated: Sequence[PendingComparison] = (),
+    threshold: float | None = None,
+) -> list[Comparison]:
+    """Two rows that are compared for several purposes count as one comparison.
+
+    `unstated` are those that other data would have had us state. `threshold` is a gate's.
+    """
+    pairs = {_pair(each): each.estimate for each in (*unstated, *pending)}
     levels = dict(zip(pairs, holm_levels(list(pairs.values())), strict=True))
-    return [_decided(c, levels[frozenset([c.row.id, c.baseline.id])]) for c in pending]
+    return [_decided(each, levels[_pair(each)], threshold) for each in pending]
 
 
-def _decided(each: PendingComparison, alpha: float) -> Comparison:
+def _pair(each: PendingComparison) -> frozenset[tuple[str, str]]:
+    return frozenset((row.id, row.host) for row in (each.row, each.baseline))
+
+
+def _decided(each: PendingComparison, alpha: float, threshold: float | None) -> Comparison:
     estimate = each.estimate
-    half, verdict = estimate.half_width(alpha), estimate.verdict(alpha)
+    half, settled = estimate.half_width(alpha), estimate.is_settled(alpha, threshold)
     low, high = (math.exp(estimate.mean + side * half) if half < 50 else None for side in (-1, 1))
     return Comparison(
         row=each.row.id,
@@ -78,8 +89,8 @@ def _decided(each: PendingComparison, alpha: float) -> Comparison:
         ratio=math.exp(estimate.mean),
         low=low,
         high=high,
-        verdict=verdict,
+        verdict=estimate.verdict(alpha, threshold),
         confidence=1 - alpha,
-        detectable=estimate.detectable(alpha),
-        launches_needed=estimate.launches_needed(alpha) if verdict == "inconclusive" else None,
+        detectable=estimate.detectable(alpha, threshold),
+        launches_needed=None if settled else estimate.launches_needed(alpha, threshold),
     )

@@ -1,6 +1,7 @@
 """Intervals and verdicts on ratios of times. The launch is the unit, and logarithms the scale."""
 
 import functools
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ LEAST_DIFFERENCE = 0.02
 SAME_WITHIN = 0.05
 POWER = 0.9
 MOST_LAUNCHES = 200
+NORMAL_STEPS = sorted((statistics.NormalDist().inv_cdf((n + 0.5) / 40) for n in range(40)), key=abs)
+"""Equally likely draws from the standard normal, from its middle outwards."""
 
 
 def p_value(t: float, df: float) -> float:
@@ -46,6 +49,8 @@ class Estimate:
     """0 if there was one launch, from which no interval follows."""
     drift_margin: float = 0.0
     """Added to each side of the interval, for drift that the launches cannot show."""
+    runs: int = 1
+    """How many runs' launches add up to `df`."""
 
     @staticmethod
     def of(values: Sequence[float]) -> "Estimate":
@@ -58,7 +63,7 @@ class Estimate:
         df = min(self.df, other.df)
         if df and error:
             df = error**4 / sum(e.standard_error**4 / e.df for e in (self, other))
-        return Estimate(self.mean - other.mean, error, df, drift_margin)
+        return Estimate(self.mean - other.mean, error, df, drift_margin, runs=2)
 
     def half_width(self, alpha: float = ALPHA) -> float:
         if not self.df:
@@ -72,30 +77,42 @@ class Estimate:
             return 1.0
         return p_value(beyond / self.standard_error, self.df) if self.standard_error else 0.0
 
-    def verdict(self, alpha: float = ALPHA) -> Verdict:
+    def verdict(self, alpha: float = ALPHA, threshold: float | None = None) -> Verdict:
+        """`threshold` is a gate's, here and below. A difference above it is never too small."""
+        least = LEAST_DIFFERENCE if threshold is None else min(threshold, LEAST_DIFFERENCE)
         size, half = abs(self.mean), self.half_width(alpha)
-        if size > half and size > math.log1p(LEAST_DIFFERENCE):
+        if size > half and size > math.log1p(least):
             return "slower" if self.mean > 0 else "faster"
         return "same" if size + half <= math.log1p(SAME_WITHIN) else "inconclusive"
 
-    def detectable(self, alpha: float = ALPHA) -> float | None:
+    def is_settled(self, alpha: float = ALPHA, threshold: float | None = None) -> bool:
+        """It has a verdict. In a gate: a slowdown above the threshold is shown, or ruled out."""
+        if threshold is None:
+            return self.verdict(alpha) != "inconclusive"
+        half, most = self.half_width(alpha), math.log1p(threshold)
+        return self.mean > max(half, most) or self.mean + half <= most
+
+    def detectable(self, alpha: float = ALPHA, threshold: float | None = None) -> float | None:
         """The least slowdown that is found with `POWER`, as a share."""
         if not self.df:
             return None
         margin = critical_t(2 * (1 - POWER), self.df) * self.standard_error
-        threshold = max(self.half_width(alpha), math.log1p(LEAST_DIFFERENCE))
-        return math.expm1(min(threshold + margin, 50))
+        least = math.log1p(LEAST_DIFFERENCE if threshold is None else threshold)
+        return math.expm1(min(max(self.half_width(alpha), least) + margin, 50))
 
-    def launches_needed(self, alpha: float = ALPHA) -> int | None:
-        """How many launches would give a verdict, if the mean and the spread stayed as they are."""
-        had = count = round(self.df) + 1
+    def launches_needed(self, alpha: float = ALPHA, threshold: float | None = None) -> int | None:
+        """How many launches would settle it with `POWER`, in a new run of the same spread."""
+        had = count = round(self.df / self.runs) + 1
+        allowed = round((1 - POWER) * len(NORMAL_STEPS))
         while self.df and count < MOST_LAUNCHES:
-            count = max(count + 1, round(count * 1.2))
+            count = min(max(count + 1, round(count * 1.2)), MOST_LAUNCHES)
             error = self.standard_error * (had / count) ** 0.5
-            if (
-                Estimate(self.mean, error, count - 1, self.drift_margin).verdict(alpha)
-                != "inconclusive"
-            ):
+            # Its mean will differ from this one by the errors of both.
+            apart, df = math.hypot(self.standard_error, error), (count - 1) * self.runs
+            means = (self.mean + step * apart for step in NORMAL_STEPS)
+            reruns = (Estimate(mean, error, df, self.drift_margin) for mean in means)
+            unsettled = (each for each in reruns if not each.is_settled(alpha, threshold))
+            if not any(itertools.islice(unsettled, allowed, None)):
                 return count
         return None
 

@@ -15,7 +15,6 @@ from shapebench.files import MB
 from shapebench.measure.samples import GroupSamples, LaunchSamples, RowSamples
 from shapebench.metrics import METRICS
 from shapebench.results.document import Latency, Launch, Memory, Row, SecondShape, Sights
-from shapebench.workers.drivers.closed_loop import Replay
 
 MOST_SAMPLES = 100
 SUSPECT_SLOWDOWN = 2.0
@@ -35,15 +34,18 @@ def calls_ms(launch: LaunchSamples) -> Array:
     return times_ns / 1e6
 
 
+def shapes_of(group: GroupSamples, places: Iterable[int]) -> list[tuple[tuple[int, ...], ...]]:
+    requests = group.workload.requests
+    return [tuple(array.shape for array in requests[place].values()) for place in places]
+
+
 def first_sights(group: GroupSamples) -> Array:
-    """For each request that was replayed, whether its shape was new to the session."""
-    shapes = [tuple(array.shape for array in feeds.values()) for feeds in group.workload.requests]
-    prewarmed = isinstance(group.driver, Replay) and group.driver.prewarmed
-    seen, new = set(shapes if prewarmed else shapes[:1]), []
-    for place in group.driver.replayed or ():
-        new.append(shapes[place] not in seen)
-        seen.add(shapes[place])
-    return np.array(new, bool)
+    """For each call of the first pass, whether its shape was new to the session."""
+    places = group.driver.first_pass
+    warmed_up, *shapes = shapes_of(group, [0, *places])
+    earliest = dict(reversed(list(zip(shapes, places, strict=True))))
+    new = {place for shape, place in earliest.items() if shape != warmed_up}
+    return np.array([place in new for place in places], bool)
 
 
 def _row(samples: RowSamples, group: GroupSamples, threads: int) -> Row:
@@ -121,7 +123,7 @@ def _times(launches: Sequence[LaunchSamples], group: GroupSamples, items: float)
         "load_s": launches[0].loaded.seconds,
         "first_call_ms": statistics.median(each.warm_up.first_call_ns for each in launches) / 1e6,
         "device_ms": statistics.median(on_device) if on_device else None,
-        "sights": None if group.driver.replayed is None else _sights(calls, group),
+        "sights": None if group.driver.replayed is None else _sights(launches, pooled, group),
     }
 
 
@@ -133,10 +135,14 @@ def _latency(calls: Sequence[Array]) -> Latency:
     return Latency(median=median, low=low, high=high, mean=float(pooled.mean()), p95=p95, p99=p99)
 
 
-def _sights(calls: Sequence[Array], group: GroupSamples) -> Sights:
-    pooled, new = np.concatenate(calls), np.tile(first_sights(group), len(calls))
-    first, later = (float(pooled[part].mean()) if part.any() else None for part in (new, ~new))
-    return Sights(first_ms=first, later_ms=later)
+def _sights(launches: Sequence[LaunchSamples], settled_ms: Array, group: GroupSamples) -> Sights:
+    met_ns = np.concatenate([block.times_ns for each in launches for block in each.first_pass])
+    new = np.tile(first_sights(group), len(launches))
+    return Sights(
+        first_ms=float(met_ns[new].mean() / 1e6) if new.any() else None,
+        later_ms=float(settled_ms.mean()),
+        first_pass=[block.figures for block in launches[0].first_pass],
+    )
 
 
 def _memory(launches: Sequence[LaunchSamples], group: GroupSamples) -> Fields:

@@ -1,6 +1,6 @@
 """What became of each winner of `--tune`, once it was measured afresh."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shapebench.analysis.advice import recommend
@@ -20,28 +20,39 @@ class Tuned:
     offered: int
 
 
-def recommend_tuned(rows: Mapping[str, Row], tuned: Sequence[Tuned]) -> Analysis:
+def recommend_tuned(
+    rows: Mapping[str, Row], tuned: Sequence[Tuned], barred: Collection[str]
+) -> Analysis:
     def pending(winner: Row, default: Row) -> PendingComparison | None:
         pairing = Pairing.among(row for row in rows.values() if row.workload == winner.workload)
         return pairing.compare(winner, default, "tuning")
 
     def with_tuning(advice: Recommendation) -> Recommendation:
         own = (each for each in tuned if each.default.spec.case.id == advice.workload)
-        said = [_summary(each, rows, analysis.comparisons) for each in own]
+        said = [_summary(each, rows, analysis.comparisons, barred) for each in own]
         return advice.model_copy(update={"details": [*advice.details, *said]})
 
     others = (pending(rows[t.winner.id], rows[t.default.id]) for t in tuned if t.winner)
-    analysis = recommend(rows.values(), list(filter(None, others)))
+    analysis = recommend(rows.values(), list(filter(None, others)), barred)
     return replace(analysis, recommendations=[*map(with_tuning, analysis.recommendations)])
 
 
-def _summary(tuned: Tuned, rows: Mapping[str, Row], comparisons: Sequence[Comparison]) -> str:
+def _summary(
+    tuned: Tuned,
+    rows: Mapping[str, Row],
+    comparisons: Sequence[Comparison],
+    barred: Collection[str],
+) -> str:
     backend, cut_short = tuned.default.spec.backend.spec, tuned.tried < tuned.offered
     if not tuned.offered:
         return f"{backend} has nothing to tune."
     count = f"{tuned.tried} of {tuned.offered}" if cut_short else tuned.tried
-    outcome = _outcome(tuned, rows, comparisons) + " --tune-time allows more." * cut_short
-    return f"Tuned {backend} over {count} candidates: {outcome}"
+    if tuned.winner and tuned.winner.id in barred:
+        outcome = f"-b {rows[tuned.winner.id].backend_text} won, but is over your limits."
+    else:
+        outcome = _outcome(tuned, rows, comparisons)
+    more = " --tune-time allows more." * cut_short
+    return f"Tuned {backend} over {count} candidates: {outcome}{more}"
 
 
 def _outcome(tuned: Tuned, rows: Mapping[str, Row], comparisons: Sequence[Comparison]) -> str:

@@ -7,7 +7,9 @@ from typing import Unpack
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.assemble import assemble
 from shapebench.analysis.baseline import against_baseline
-from shapebench.analysis.failures import row_failures
+from shapebench.analysis.evidence import unverified
+from shapebench.analysis.failures import row_findings
+from shapebench.analysis.limits import over_limits
 from shapebench.analysis.quality import quality_failures
 from shapebench.analysis.tuning import Tuned, recommend_tuned
 from shapebench.backends.reference import for_original
@@ -158,11 +160,13 @@ def _analyse(
     rows: Mapping[str, Row],
     tuned: Sequence[Tuned],
 ) -> Analysis:
-    specs = [row.spec for row in built]
+    specs, gate, measured = [row.spec for row in built], config.gate, list(rows.values())
     if config.models.baseline is None:
-        analysis = recommend_tuned(rows, tuned)
+        too_lossy = (each.subject or "" for each in quality_failures(measured, config.quality))
+        analysis = recommend_tuned(rows, tuned, {*over_limits(measured, gate), *too_lossy})
+        doubts = list(unverified(measured, gate, every_row=False))
     else:
-        analysis = against_baseline(against_old, specs, rows, config.gate)
+        analysis, doubts = against_baseline(against_old, specs, rows, gate), []
     named = [backend for backend in context.backends if backend.spec in config.named]
-    failures = row_failures(specs, rows, analysis.changes, config.gate, named)
-    return replace(analysis, findings=[*analysis.findings, *failures])
+    of_rows = row_findings(specs, rows, analysis.changes, gate, named)
+    return replace(analysis, findings=[*analysis.findings, *of_rows, *doubts, *gate.warnings])

@@ -1,12 +1,13 @@
 """What fails a build: the changes that count, and the limits."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shapebench.config.keywords import GateKeywords, one_of, words
 from shapebench.errors import Error
 from shapebench.files import MB
+from shapebench.findings.gate import BarePercentage
 from shapebench.limits import parse_bytes
 
 FAIL_ON = ("latency", "memory", "size", "outputs", "status", "inconclusive")
@@ -20,6 +21,9 @@ class GateConfig:
     fail_on: frozenset[str] = frozenset(FAIL_ON[:-1])
     max_latency_ms: Mapping[str, float] = field(default_factory=dict)
     max_memory_mb: float | None = None
+    typed: frozenset[str] = frozenset()
+    """What the user gave as `fail_on`, and so wants evidence of. The default is not typed."""
+    warnings: Sequence[BarePercentage] = ()
 
     @staticmethod
     def parse(options: GateKeywords) -> "GateConfig":
@@ -34,13 +38,19 @@ class GateConfig:
             if statistic in limits:
                 raise Error(f"--max-latency gives the {statistic} twice", "Write decimals as 2.5.")
             limits[statistic] = _amount(amount, MILLISECONDS, "--max-latency", "20ms or p99=50ms")
-        memory = options.get("max_memory")
+        memory, threshold = options.get("max_memory"), options.get("threshold", 5)
         return GateConfig(
-            percent(options.get("threshold", 5), "--threshold"),
+            percent(threshold, "--threshold"),
             frozenset(aspects or FAIL_ON[:-1]),
             limits,
             None if memory is None else parse_bytes(memory, "--max-memory", MB) / MB,
+            frozenset(aspects),
+            bare_percentage(threshold, "threshold"),
         )
+
+    def covers(self, aspect: str) -> bool:
+        """Whether a lack of evidence on it keeps the gate from passing."""
+        return aspect in self.fail_on or (aspect == "latency" and "inconclusive" in self.fail_on)
 
 
 def percent(value: str | float, flag: str) -> float:
@@ -50,6 +60,12 @@ def percent(value: str | float, flag: str) -> float:
         remedy = f"Write {amount:g}% or {amount * 100:g}%."
         raise Error(f"{flag} {value} could be a share or a percentage", remedy)
     return amount / 100
+
+
+def bare_percentage(value: str | float, keyword: str) -> list[BarePercentage]:
+    """As text it is refused. As a number it was always taken, so it still is."""
+    bare = not isinstance(value, str) and 0 < value < 1
+    return [BarePercentage(keyword, float(value))] if bare else []
 
 
 def _amount(text: str, units: Mapping[str, float], flag: str, example: str) -> float:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shapebench.findings.finding import Caveat, Failure, Note
+from shapebench.findings.finding import Caveat, Failure, Finding, Note
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Regression(Failure):
     change: str
 
     def seen(self) -> str:
-        return f"{'latency' if self.aspect == 'inconclusive' else self.aspect} {self.change}"
+        return f"{self.aspect} {self.change}"
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,59 @@ class OverMemoryLimit(Failure):
         return f"memory is {self.mb:.0f} MB, over the limit of {self.limit_mb:g} MB"
 
 
-class NoRowInCommon(Failure):
+class WithinLimits(Note):
     def seen(self) -> str:
-        return "no row is in both results: run both with the same backends and shapes"
+        return "Every row is within the limits."
+
+
+QUESTIONS = {
+    "latency": "whether it is slower",
+    "memory": "whether it takes more memory",
+    "size": "whether it is larger",
+    "outputs": "whether its outputs are right",
+    "limit": "whether it is within the limit",
+    "any": "anything",
+}
+
+
+@dataclass(frozen=True)
+class CouldNotTell(Finding):
+    """A check that has no evidence either way. Its two levels are one kind."""
+
+    aspect: str
+    reason: str
+    settled_by: str = ""
+    """Empty if the reason says it."""
+
+    def seen(self) -> str:
+        return f"could not tell {QUESTIONS[self.aspect]}: {self.reason.rstrip('.')}."
+
+    def remedy(self) -> str:
+        return self.settled_by
+
+    @classmethod
+    def kind(cls) -> str:
+        return "could_not_tell"
+
+
+class EvidenceLacking(CouldNotTell, Caveat):
+    pass
+
+
+class EvidenceRequired(CouldNotTell, Failure):
+    pass
+
+
+@dataclass(frozen=True)
+class BarePercentage(Caveat):
+    keyword: str
+    value: float
+
+    def seen(self) -> str:
+        return f"{self.keyword}={self.value:g} is read as {self.value:g}%."
+
+    def remedy(self) -> str:
+        return f'Write "{self.value:g}%" or "{self.value * 100:g}%".'
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,22 @@ class StillWarmingUp(Caveat):
         return "Allow more with --warm-up."
 
 
+@dataclass(frozen=True)
+class UnreplayedShapes(Caveat):
+    share: float
+    rows: tuple[str, ...]
+    """Those whose first sights are dear."""
+
+    def seen(self) -> str:
+        return (
+            f"{self.share:.0%} of the traffic has shapes that were not replayed. "
+            f"{listing(self.rows)} may keep too few shapes to be as fast on all of it."
+        )
+
+    def remedy(self) -> str:
+        return "Add --requests."
+
+
 class OneLaunch(Note):
     def seen(self) -> str:
         return "One launch can detect no slowdown: add --launches."

@@ -51,7 +51,7 @@ def run_launch(
         call_s = {key: each.call_ns / 1e9 for key, each in warm.items()}
         driver = group.driver.fitted(max(call_s.values())) if call_s else group.driver
         other_load = pool.host.watch_load([worker.process for worker in turns.workers.values()])
-        turns.rounds("warm-up", dict.fromkeys(call_s, driver.untimed_turns()))
+        first_pass = turns.rounds("timing", dict.fromkeys(call_s, driver.settling_turns()))
         blocks = turns.rounds("timing", {key: driver.turns(s) for key, s in call_s.items()})
         busy_cores, usage = other_load(), turns.call("timing", ReadUsage())
 
@@ -71,6 +71,7 @@ def run_launch(
             part,
             loaded[key],
             warm[key],
+            first_pass[key],
             blocks[key],
             usage[key],
             checks.get(key),

@@ -40,6 +40,8 @@ class LaunchSamples:
     """Rows that do not fit in memory together are launched in parts."""
     loaded: Loaded
     warm_up: WarmedUp
+    first_pass: Sequence[TimedBlock]
+    """In a mix, the calls that met each request before those that are compared."""
     blocks: Sequence[TimedBlock]
     usage: Usage
     check: CheckResult | None
@@ -65,12 +67,10 @@ class GroupSamples:
     """For each launch, the cores that other programs kept busy."""
 
 
-def closed_loop(
-    workload: WorkloadData, timing: TimingConfig, concurrency: int = 1, prewarmed: bool = False
-) -> Driver:
+def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int = 1) -> Driver:
     if workload.replay is None:
         return Repeat(timing.blocks, timing.block_s, concurrency)
-    return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay, prewarmed)
+    return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay)
 
 
 def group_rows(

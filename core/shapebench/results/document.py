@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from shapebench.backends.registry import format_spec
 from shapebench.errors import Error
 from shapebench.findings.finding import FindingRecord, Level, sentences
+from shapebench.findings.outcome import Outcome, outcome_of, worst
 from shapebench.metrics import METRICS, MetricName, closed_loop_metric
 
 SCHEMA_VERSION = 1
@@ -84,7 +85,9 @@ class Mix(Part):
     """How many were replayed in each launch."""
     shapes: int
     first_sights: float
-    """The share of the replay whose shape was new to the session."""
+    """The share of the replay whose shape is new to a session that has only warmed up."""
+    settled: bool = False
+    """A first pass met those shapes before the replay. If not, its times include first sights."""
     smallest: str
     largest: str
     source_requests: int | None = None
@@ -153,6 +156,8 @@ class Sights(Part):
 
     first_ms: float | None
     later_ms: float | None
+    first_pass: list[Block] = []
+    """Of the first launch: the calls that met each request before the replay."""
 
 
 class SecondShape(Part):
@@ -281,9 +286,11 @@ class Comparison(Part):
     confidence: float = 0.95
     """Of this interval. It is above 0.95 so that all of a run's verdicts together hold at 95%."""
     detectable: float | None = None
-    """The least slowdown, as a share, that would be called `slower` nine times in ten."""
+    """The least slowdown, as a share, that would be called `slower` nine times in ten. In a gate,
+    the least that would fail it so."""
     launches_needed: int | None = None
-    """About how many would settle an inconclusive comparison."""
+    """How many would settle it nine times in ten, if it is not settled. In a gate, that is against
+    the threshold."""
 
 
 class Recommendation(Part):
@@ -351,6 +358,7 @@ class Job(Part):
     warnings: list[str]
     failures: list[str]
     findings: list[FindingRecord] = []
+    outcome: Outcome = "could_not_tell"
 
 
 class Change(Part):
@@ -362,6 +370,14 @@ class Change(Part):
     new: float | str | None
     text: str
     fails: bool
+    """It makes the command exit with 1."""
+
+
+def is_unsettled(change: Change) -> bool:
+    return change.aspect == "inconclusive" or (change.aspect, change.new) == (
+        "outputs",
+        "unverified",
+    )
 
 
 class Saved(Part):
@@ -372,12 +388,14 @@ class Saved(Part):
 
 
 class Document(Saved):
+    outcome: Outcome = "could_not_tell"
+    """Of its checks together. `could_not_tell` has `failures` only where evidence was required."""
     comparisons: list[Comparison] = []
     changes: list[Change] = []
     notes: list[str] = []
     warnings: list[str] = []
     failures: list[str] = []
-    """Why the command exits with 1. Empty if every check passed."""
+    """Why the command exits with 1. Empty if no check failed, which is less than a pass."""
     findings: list[FindingRecord] = []
     """Each failure, warning and note again, as data."""
 
@@ -388,6 +406,12 @@ class Changes(Document):
     old: str
     new: str
     drift: float
+
+    @model_validator(mode="after")
+    def _upgrade(self) -> Self:
+        if "outcome" not in self.model_fields_set:
+            self.outcome = _earlier_outcome(self.failures, self.changes, bool(self.comparisons))
+        return self
 
 
 class Result(Document):
@@ -421,7 +445,22 @@ class Result(Document):
         holders: list[Document | Job] = [self, *self.jobs]
         for holder in (each for each in holders if "findings" not in each.model_fields_set):
             holder.findings = list(_untyped_findings(holder, subjects))
+        for job in (job for job in self.jobs if "outcome" not in job.model_fields_set):
+            job.outcome = self._earlier_outcome(job.failures, job.models)
+        if "outcome" not in self.model_fields_set:
+            whole = self._earlier_outcome(self.failures, {row.model for row in self.rows})
+            self.outcome = worst([whole, *(job.outcome for job in self.jobs)])
         return self
+
+    def _earlier_outcome(self, failures: Sequence[str], models: Collection[str]) -> Outcome:
+        rows = [row for row in self.rows if row.model in models]
+        prefixes = tuple(f"{model}/" for model in models)
+        changes = [each for each in self.changes if each.subject.startswith(prefixes)]
+        if changes:
+            evidence = any(each.aspect == "latency" for each in changes)
+        else:
+            evidence = any(row.status == "ok" for row in rows)
+        return _earlier_outcome(failures, changes, evidence and self.complete)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
@@ -436,7 +475,15 @@ class Result(Document):
 def finding_fields(found: Sequence[FindingRecord]) -> dict[str, Any]:
     """Of a document or a job."""
     told = {name: list(sentences(found, level)) for level, name in SENTENCES.items()}
-    return {**told, "findings": list(found)}
+    return {**told, "findings": list(found), "outcome": outcome_of(found)}
+
+
+def _earlier_outcome(failures: Sequence[str], changes: Sequence[Change], evidence: bool) -> Outcome:
+    """The first release wrote neither an outcome nor what was gated, so every aspect counts."""
+    unsettled = list(filter(is_unsettled, changes))
+    if len(failures) > sum(each.fails for each in unsettled):
+        return "failed"
+    return "passed" if evidence and not unsettled else "could_not_tell"
 
 
 def _untyped_findings(holder: Document | Job, subjects: Collection[str]) -> Iterator[FindingRecord]:

@@ -4,8 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from shapebench.findings.finding import FindingRecord
+from shapebench.findings.outcome import Outcome, worst
 from shapebench.results.document import Job, Result, finding_fields
 from shapebench.results.wording import Listing, figure, shortened, speed
+
+CHECKS: dict[Outcome, str] = {
+    "passed": "pass",
+    "could_not_tell": "could not tell",
+    "failed": "FAIL",
+}
 
 
 def as_job(result: Result, digest: str) -> Result:
@@ -36,6 +43,8 @@ def merge(parts: Sequence[Result], complete: bool) -> Result:
     hosts = {host.id: host for part in parts for host in part.hosts}
     jobs = [job for part in parts for job in part.jobs]
     said = finding_fields([labelled(each, job.models[0]) for job in jobs for each in job.findings])
+    unfinished: Outcome = "passed" if complete else "could_not_tell"
+    said["outcome"] = worst([unfinished, *(job.outcome for job in jobs)])
     created = max(part.created for part in parts)
     others = {"hosts": list(hosts.values()), "complete": complete, "created": created}
     return parts[0].model_copy(update={**fields, **said, **others})
@@ -69,12 +78,12 @@ def _part(result: Result, job: Job) -> Result:
         "jobs": [job],
         "complete": True,
     }
-    kept = {"settings": job.settings, **finding_fields(job.findings)}
+    kept = {"settings": job.settings, **finding_fields(job.findings), "outcome": job.outcome}
     return result.model_copy(update=own | kept)
 
 
 def _summary_lines(part: Result) -> Iterator[list[str]]:
-    label, verdict = part.jobs[0].models[0], "FAIL" if part.failures else "pass"
+    label, verdict = part.jobs[0].models[0], CHECKS[part.outcome]
     several = len(part.workloads) > 1
     if several or not part.workloads:
         yield [label, *["" if several else "-"] * 5, verdict]

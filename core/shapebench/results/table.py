@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from shapebench.errors import listing
-from shapebench.results.document import Result, Row, Workload
+from shapebench.results.document import Mix, Result, Row, Workload
 from shapebench.results.listings import listings
 from shapebench.results.wording import Listing, counted, figure, outputs, speed
 
@@ -128,14 +128,8 @@ class _Layout:
         yield " ".join([*told, f"{DATA[workload.data]}{by}."])
         if mix := workload.mix:
             source = f", drawn from {mix.source_requests:,}" if mix.source_requests else ""
-            there = (
-                ""
-                if mix.source_first_sights is None
-                else f" ({_share(mix.source_first_sights)} there)"
-            )
-            sights = f"; {_share(mix.first_sights)} are a shape's first sight{there}"
             replay = f"{counted(mix.requests, 'request')} of {counted(mix.shapes, 'shape')}"
-            yield f"{replay}{source}{sights if mix.first_sights else ''}."
+            yield f"{replay}{source}{_first_sights(mix)}."
 
     def _columns(self) -> Iterator[Column]:
         def latency(name: str) -> Callable[[Row], str]:
@@ -160,7 +154,8 @@ class _Layout:
             yield Column("p95", latency("p95"))
         if any(row.sights and row.sights.first_ms for row in self._rows):
             yield Column("first\nsight", sight("first_ms"))
-            yield Column("later", sight("later_ms"))
+            if not (self._workload.mix and self._workload.mix.settled):  # Or it is the mean.
+                yield Column("later", sight("later_ms"))
         if any(row.device_ms for row in self._rows):
             yield Column("device\nms", lambda row: figure(row.device_ms))
         if counts_items:
@@ -230,6 +225,17 @@ class _Layout:
             yield "over twice as slow at a second shape, as if it had specialized to its first."
         if row.memory_mb and row.memory_mb.device:
             yield f"it also holds {row.memory_mb.device:.0f} MB on {row.device}."
+
+
+def _first_sights(mix: Mix) -> str:
+    if not mix.first_sights:
+        return ""
+    there = None if mix.source_first_sights is None else _share(mix.source_first_sights)
+    if not mix.settled:
+        said = f"; {_share(mix.first_sights)} are a shape's first sight"
+        return said + (f" ({there} there)" if there else "")
+    said = ", timed once each shape had been seen"
+    return said + (f". In the source, {there} are a shape's first sight" if there else "")
 
 
 def _details(row: Row) -> str:

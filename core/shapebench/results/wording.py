@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from shapebench.results.document import Change, Comparison, Quality, Row
+from shapebench.results.document import Change, Comparison, Quality, Row, is_unsettled
 
 MARKS = {"same": " =", "inconclusive": " ?"}
 
@@ -20,8 +20,15 @@ class Listing:
     notes: Sequence[str] = ()
 
 
+def aspect_of(change: Change) -> str:
+    return "latency" if change.aspect == "inconclusive" else change.aspect
+
+
 def changes_listing(changes: Sequence[Change]) -> Listing:
-    lines = [[c.subject, c.aspect, c.text, "FAILS" * c.fails] for c in changes]
+    def mark(change: Change) -> str:
+        return ", ".join(["not settled"] * is_unsettled(change) + ["FAILS"] * change.fails)
+
+    lines = [[c.subject, aspect_of(c), c.text, mark(c)] for c in changes]
     return Listing("The gate", ["row", "aspect", "change", "gate"], lines)
 
 

@@ -1,6 +1,10 @@
 import pytest
 
 from documents import result, row
+from shapebench.analysis.advice import recommend
+from shapebench.analysis.limits import over_limits
+from shapebench.config.gate import GateConfig
+from shapebench.results.document import Memory, Sights
 
 YOURS = row("onnxruntime original", 20)
 
@@ -74,3 +78,71 @@ def test_a_sweep_says_where_the_winner_changes():
 
 def test_even_one_row_says_what_it_could_have_detected():
     assert "smallest slowdown" in result(YOURS).notes[-1]
+
+
+def holding(name, ms, mb, **fields):
+    return row(name, ms, memory_mb=Memory(first=10, peak=mb), **fields)
+
+
+def within(rows, **limits):
+    barred = set(over_limits(rows, GateConfig.parse(limits)))
+    return result(*rows, barred=barred).recommendations[0]
+
+
+def test_a_row_over_a_limit_is_never_recommended():
+    fat, lean = holding("a static", 5, 900), holding("b static", 10, 50)
+    found = within([YOURS, fat, lean, holding("c static", 1, 900, lossy=True)], max_memory="500MB")
+    assert (found.use, found.best_static) == ([lean.id], lean.id)
+    assert found.text.startswith("Within your limits, use b static: 2.0")
+    assert "Over your limits: a static." in found.details
+    assert not any("trade" in detail for detail in found.details)
+
+
+def test_nor_is_the_users_own_model():
+    slower = holding("a static", 30, 50)
+    assert within([YOURS, slower, holding("b static", 40, 50)], max_memory=60).use == [slower.id]
+    assert within([YOURS, slower], max_latency="1ms").use == []
+
+
+def test_nor_is_one_whose_few_calls_were_over_a_limit_on_the_tail():
+    assert within([row("a static", 100, calls=1)], max_latency="p99=50ms").use == []
+
+
+@pytest.mark.parametrize("yours_ms", [10, 20])
+def test_of_rows_that_tie_the_leanest_is_named(yours_ms):
+    tied = holding("a static", 10, 100), holding("b static", 10.05, 40)
+    found = advice(row("onnxruntime original", yours_ms), *tied, holding("c static", 15, 5))
+    assert any("b static is the leanest: 40 MB, against 100." in each for each in found.details)
+
+
+def in_a_mix(name, first, later, **fields):
+    return row(name, later, sights=Sights(first_ms=first, later_ms=later), **fields)
+
+
+def test_first_sights_are_named_where_they_could_change_the_choice():
+    steady = in_a_mix("a dynamic", 10.5, 10.6)
+    found = advice(steady, in_a_mix("b dynamic", 14.9, 9.04))
+    assert found.text == "Use b dynamic: it is the fastest."
+    assert found.details[0].endswith("prefer that if over 26% of requests bring a new shape.")
+    assert advice(steady, in_a_mix("b dynamic", 8, 2)).details == []
+
+
+def test_growth_in_memory_is_named_if_another_row_has_none():
+    grows = holding("b dynamic", 5, 400, memory_grows=True)
+    (said,) = advice(row("a dynamic", 10), grows).details
+    assert said.endswith("to 400 MB here. If that matters, a dynamic stays at 100 MB.")
+    assert advice(row("a dynamic", 1), grows).details == []
+
+
+@pytest.mark.parametrize("count", [7, 13])
+def test_a_leader_picked_from_equal_rows_is_seldom_told_apart(count):
+    def has_false_verdict(seed):
+        rows = [row(f"b{n} static", 10, noise=0.05, seed=seed) for n in range(count)]
+        return any(c.verdict in ("faster", "slower") for c in recommend(rows).comparisons)
+
+    assert sum(map(has_false_verdict, range(200))) <= 10
+
+
+def test_every_pair_that_might_have_been_compared_counts():
+    found = result(*(row(f"b{n} static", 10, noise=0.05) for n in range(7))).comparisons
+    assert [c.confidence for c in found] == pytest.approx([1 - 0.05 / 21] * len(found))

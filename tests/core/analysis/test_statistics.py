@@ -74,3 +74,23 @@ def test_the_launches_asked_for_would_settle_it():
 
 def test_one_launch_supports_no_verdict():
     assert Estimate.of([math.log(10)]).verdict() == "inconclusive"
+
+
+@pytest.mark.parametrize("threshold", [None, 0.05])
+def test_the_launches_asked_for_settle_a_new_run_nine_times_in_ten(threshold):
+    random, settled = np.random.default_rng(0), []
+    for truth in np.log(random.uniform(0.9, 1.15, 400)):
+        first = Estimate.of(random.normal(truth, 0.06, 6).tolist())
+        if not first.is_settled(threshold=threshold) and (
+            needed := first.launches_needed(threshold=threshold)
+        ):
+            again = Estimate.of(random.normal(truth, 0.06, needed).tolist())
+            settled.append(again.is_settled(threshold=threshold))
+    assert len(settled) > 50
+    assert np.mean(settled) > 0.82
+
+
+def test_a_gate_names_no_slowdown_that_it_would_pass():
+    sharp = Estimate(0, 0.001, 5)
+    assert 0.3 < sharp.detectable(threshold=0.3) < 0.31
+    assert sharp.detectable(threshold=0.01) < 0.02 < sharp.detectable()

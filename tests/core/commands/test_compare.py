@@ -1,8 +1,8 @@
 import pytest
 
 import shapebench
-from documents import result, row
-from shapebench.results.document import Memory
+from documents import result, row, unmeasured
+from shapebench.results.document import Memory, Mix, Sights
 
 OLD = result(row("a static", 10), row("b static", 20))
 
@@ -86,3 +86,94 @@ def test_limits(limit, broken):
 def test_unclear_options_are_refused(options, message):
     with pytest.raises(shapebench.Error, match=message):
         shapebench.compare(OLD, OLD, **options)
+
+
+def told(old, new, **options):
+    """The outcome, and the exit code."""
+    found = shapebench.compare(old, new, **options)
+    said = " ".join(found.failures + found.warnings)
+    assert ("could not tell" in said) or found.outcome != "could_not_tell"
+    assert ("could not tell" not in said) or found.outcome != "passed"
+    return found.outcome, int(bool(found.failures))
+
+
+ONE_LAUNCH = result(row("a static", 10, launches=1))
+UNVERIFIED = result(row("a static", 10, status="unverified"))
+BUILT = result(unmeasured("a static", "built"))
+PARTLY_BUILT = result(row("a static", 10), unmeasured("b static", "built"))
+PARTLY_ABSENT = result(row("a static", 10), unmeasured("b static", "unavailable"))
+ABSENT = result(unmeasured("a static", "unavailable"))
+WRONG = result(row("a static", 10, status="mismatch"))
+FEW_CALLS = result(row("a static", 10, calls=1))
+SOME_FEW_CALLS = result(row("a static", 10), row("b static", 500, calls=1))
+
+
+@pytest.mark.parametrize(
+    ("both", "options", "outcome", "code"),
+    [
+        (OLD, {}, "passed", 0),
+        (OLD, {"drift": 25}, "could_not_tell", 0),
+        (OLD, {"drift": 25, "threshold": 30}, "passed", 0),
+        (OLD, {"drift": 25, "fail_on": "latency"}, "could_not_tell", 0),
+        (OLD, {"drift": 25, "fail_on": "inconclusive"}, "could_not_tell", 1),
+        (ONE_LAUNCH, {}, "could_not_tell", 0),
+        (ONE_LAUNCH, {"fail_on": "latency"}, "could_not_tell", 1),
+        (ONE_LAUNCH, {"fail_on": "memory,outputs"}, "passed", 0),
+        (ONE_LAUNCH, {"max_latency": "1ms"}, "failed", 1),
+        (UNVERIFIED, {}, "could_not_tell", 0),
+        (UNVERIFIED, {"fail_on": "outputs"}, "could_not_tell", 1),
+        (UNVERIFIED, {"fail_on": "outputs,inconclusive"}, "could_not_tell", 1),
+        (UNVERIFIED, {"fail_on": "latency,inconclusive"}, "passed", 0),
+        (BUILT, {}, "could_not_tell", 0),
+        (BUILT, {"fail_on": "size"}, "passed", 0),
+        (BUILT, {"fail_on": "memory"}, "could_not_tell", 0),
+        (BUILT, {"fail_on": "latency"}, "could_not_tell", 1),
+        (BUILT, {"fail_on": "size", "max_memory": "1GB"}, "could_not_tell", 1),
+        (PARTLY_BUILT, {"fail_on": "latency"}, "could_not_tell", 0),
+        (PARTLY_BUILT, {"fail_on": "size", "max_latency": "1s"}, "could_not_tell", 0),
+        (PARTLY_ABSENT, {"max_latency": "1s"}, "passed", 0),
+        (ABSENT, {}, "could_not_tell", 1),
+        (WRONG, {}, "failed", 1),
+        (WRONG, {"fail_on": "size"}, "failed", 1),
+        (FEW_CALLS, {"max_latency": "1s"}, "passed", 0),
+        (FEW_CALLS, {"max_latency": "p95=1s"}, "could_not_tell", 1),
+        (FEW_CALLS, {"max_latency": "p99=1us"}, "could_not_tell", 1),
+        (SOME_FEW_CALLS, {"max_latency": "p99=50ms"}, "could_not_tell", 0),
+    ],
+)
+def test_a_result_against_itself_passes_only_on_evidence(both, options, outcome, code):
+    assert told(both, both, **{"drift": 0} | options) == (outcome, code)
+
+
+@pytest.mark.parametrize(
+    ("ms", "noise", "threshold", "outcome"),
+    [
+        (10.18, 0.0005, "1%", "failed"),
+        (10.05, 0.0005, "1%", "passed"),
+        (10.18, 0.0005, "5%", "passed"),
+        (10.0, 0.02, "1%", "could_not_tell"),  # Its verdict is `same`.
+        (10.45, 0.01, "5%", "could_not_tell"),  # Its verdict is `slower`.
+    ],
+)
+def test_the_threshold_decides_and_not_the_verdict(ms, noise, threshold, outcome):
+    old, new = (result(row("a static", each, noise=noise)) for each in (10, ms))
+    assert told(old, new, drift=0, threshold=threshold)[0] == outcome
+
+
+@pytest.mark.parametrize("keyword", ["threshold", "drift"])
+def test_a_bare_share_keeps_its_meaning_with_a_warning(keyword):
+    bare, spelt = (shapebench.compare(OLD, with_a(10.3), **{keyword: v}) for v in (0.05, "0.05%"))
+    assert (bare.changes, bare.drift) == (spelt.changes, spelt.drift)
+    (warning,) = set(bare.warnings) - set(spelt.warnings)
+    assert warning == f'{keyword}=0.05 is read as 0.05%. Write "0.05%" or "5%".'
+
+
+def test_a_mix_timed_with_its_first_sights_is_not_set_against_a_settled_one():
+    def mixed(ms, settled):
+        mix = Mix(requests=9, shapes=5, first_sights=0.5, smallest="", largest="", settled=settled)
+        return result(row("a dynamic", ms, sights=Sights(first_ms=50, later_ms=ms)), mix=mix)
+
+    assert told(mixed(30, True), mixed(20, True), drift=0) == ("passed", 0)
+    found = shapebench.compare(mixed(30, False), mixed(20, True), drift=0)
+    assert (found.outcome, found.comparisons, found.failures) == ("could_not_tell", [], [])
+    assert "first sights" in found.warnings[0]

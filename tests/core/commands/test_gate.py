@@ -1,7 +1,12 @@
+import sys
+
 import numpy as np
 import onnx
+import pytest
 
+import shapebench
 import tiny
+from shapebench.check.checker import CheckResult
 from tiny import run
 
 
@@ -68,3 +73,45 @@ def test_a_slower_model_fails_beside_a_missing_backend_and_with_rows_in_groups(
     assert [(f.subject, f.data["aspect"]) for f in regressions] == [
         (f"slower/slowed/{build}/fp32/batch=1 seq=4", "latency") for build in ("static", "dynamic")
     ]
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "outcome", "fails"),
+    [
+        (None, "could_not_tell", []),
+        ("outputs", "could_not_tell", ["outputs"]),
+        ("size", "passed", []),
+    ],
+)
+def test_outputs_without_evidence_fail_only_if_typed(layer, monkeypatch, fail_on, outcome, fails):
+    found = {"layer/w": CheckResult("unverified", 0, "'y' never moves; give --inputs")}
+    monkeypatch.setattr(sys.modules["shapebench.commands.run"], "compare_outputs", lambda *_: found)
+    result = run(layer, dim="seq=4", baseline=layer, fail_on=fail_on)
+    assert (result.outcome, failing(result), len(result.failures)) == (outcome, fails, len(fails))
+    doubts = [each.text for each in result.findings if each.data.get("aspect") == "outputs"]
+    assert [text.endswith("give --inputs.") for text in doubts] == [True] * (fail_on != "size")
+
+
+def test_a_limit_alone_has_three_outcomes(layer, plugins):
+    def told(backend, limit):
+        result = run(layer, backend, dim="seq=4", max_latency=limit)
+        return result.outcome, bool(result.failures), bool(result.recommendations[0].use)
+
+    assert told("faulty", "100s") == ("passed", False, True)
+    assert told("faulty", "0.001us") == ("failed", True, False)
+    assert told("faulty:can_run=false", "100s") == ("could_not_tell", True, False)
+
+
+def test_a_suite_types_only_what_its_file_says(layer):
+    common = 'model = "layer.onnx"\nbaseline = "layer.onnx"\n'
+    (file := layer.with_name("suite.toml")).write_text(
+        '[defaults]\ndim = "seq=4"\nbackend = "onnxruntime"\nlaunches = 1\nquick = true\n'
+        "original = false\nwarm_up = 0.0\n"
+        f'[[models]]\n{common}label = "default"\nthreshold = 0.5\n'
+        f'[[models]]\n{common}label = "typed"\nfail_on = "latency"\n'
+    )
+    result = shapebench.suite(file)
+    assert result.outcome == "could_not_tell"
+    told = [(job.outcome, len(job.failures)) for job in result.jobs]
+    assert told == [("could_not_tell", 0), ("could_not_tell", 1)]
+    assert any("threshold=0.5 is read as 0.5%" in each for each in result.jobs[0].warnings)

@@ -167,6 +167,17 @@ def test_a_mix_shows_memory_that_grows_with_the_number_of_shapes(layer):
     assert (mix.requests, mix.shapes, mix.first_sights) == (40, 20, 19 / 40)
 
 
+def test_first_sights_are_timed_apart_from_the_replay(layer):
+    result = run(layer, "faulty:first_sight_ms=100", dim="seq=1..40", requests=10)
+    (row,) = result.rows
+    # Only what a sleep guarantees: it is all in the first pass.
+    assert row.sights.first_ms >= 100 > row.latency_ms.median
+    assert row.sights.later_ms == row.latency_ms.mean
+    assert sum(block.count for block in row.sights.first_pass) == 10
+    (unreplayed,) = (each for each in result.findings if each.kind == "unreplayed_shapes")
+    assert unreplayed.data["share"] == pytest.approx(0.75)
+
+
 def test_a_log_is_replayed_as_a_stated_sample(layer, tmp_path):
     (tmp_path / "day.csv").write_text("seq,count\n4,9000\n8,999\n64,1\n")
     (workload,) = run(layer, workload=tmp_path / "day.csv", requests=20).workloads

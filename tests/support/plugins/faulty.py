@@ -1,5 +1,6 @@
 """A backend that is ONNX Runtime with a fault of one's choice. Put this folder on PYTHONPATH."""
 
+import functools
 import os
 import shutil
 import signal
@@ -23,6 +24,9 @@ class Options:
     """Where a fault of the process strikes: probe, build, load or run."""
     touch_mb: int = 0
     delay_ms: float = 0.0
+    first_sight_ms: float = 0.0
+    """What a shape costs if it is not among the latest `kept_shapes`."""
+    kept_shapes: int = 10_000
     without: tuple[str, ...] = ()
     """Names of features to disown."""
     last_opset: int = 99
@@ -60,8 +64,12 @@ class FaultySession(Session):
         settings.intra_op_num_threads = threads
         self.session = onnxruntime.InferenceSession(model, settings)
         self.options, self.first, self.seen = options, None, {}
+        self.meet = functools.lru_cache(options.kept_shapes)(self.prepare)
         self.notes = Notes(precision="bf16" if options.fault == "coarse" else options.precision)
         self.ballast = np.ones(options.touch_mb * MB, np.uint8)
+
+    def prepare(self, shapes):
+        time.sleep(self.options.first_sight_ms / 1e3)
 
     def run(self, feeds):
         strike(self.options, "run")
@@ -78,6 +86,8 @@ class FaultySession(Session):
             raise RuntimeError("compiled for another shape")
         if fault == "slow_elsewhere" and shapes != self.first[0]:
             time.sleep(0.1)
+        if self.options.first_sight_ms:
+            self.meet(shapes)
         if self.options.delay_ms:
             time.sleep(self.options.delay_ms / 1e3)
         return self.first[1] if fault == "stale" else spoiled(outputs, fault)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from shapebench.files import printable
+from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Document, Result
 from shapebench.results.suite import parts_of, summary
 from shapebench.results.table import Section, sections, why_absent
@@ -19,15 +20,17 @@ def markdown(results: Sequence[Result]) -> str:
     blocks: list[str] = []
     for result in results:
         blocks += _listing(summary(result)) if result.jobs else ()
+        blocks += [_conclusion(result)] if result.jobs else ()
         for part in parts_of(result):
             for section in sections(part):
                 blocks += _section(section)
             blocks += _closing(part)
+        blocks += () if result.jobs else [_conclusion(result)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def changes_markdown(changes: Document) -> str:
-    return "\n\n".join(filter(None, _closing(changes))) + "\n"
+    return "\n\n".join(filter(None, [*_closing(changes), _conclusion(changes)])) + "\n"
 
 
 def plain(text: str) -> str:
@@ -73,5 +76,9 @@ def _closing(document: Document) -> Iterator[str]:
     changes = changes_listing(document.changes)
     yield _table([changes.headers, *changes.lines], [False] * len(changes.headers))
     yield _bullets(document.notes)
-    yield _bullets(document.warnings, "**Warning:** ")
-    yield _bullets(document.failures, "**Failed:** ")
+    yield _bullets(condensed(document, "warning"), "**Warning:** ")
+    yield _bullets(condensed(document, "failure"), "**Failed:** ")
+
+
+def _conclusion(document: Document) -> str:
+    return f"**{plain(said)}**" if (said := conclusion(document)) else ""

@@ -220,7 +220,7 @@ class BundleEvaluator:
         timing: TimingConfig,
         progress: Progress,
     ) -> GroupSamples:
-        group = ComparisonGroup(workload, closed_loop(workload, timing, prewarmed=True), rows)
+        group = ComparisonGroup(workload, closed_loop(workload, timing), rows)
         return measure([group], timing, self.context.pool, progress)[0]
 
 

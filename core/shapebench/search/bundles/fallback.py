@@ -45,9 +45,7 @@ def choose_fallback(
         build_rows(plan_rows([case], backends), builder),
         replace(timing, launches=SURVEY_LAUNCHES),
     )
-    group = ComparisonGroup(
-        case.workload, closed_loop(case.workload, timing, prewarmed=True), built
-    )
+    group = ComparisonGroup(case.workload, closed_loop(case.workload, timing), built)
     (samples,) = measure([group], timing, context.pool, context.progress)
     rows = summarize(samples, context.resources.threads).values()
     if not (right := [row for row in rows if row.time_ms and row.status != "mismatch"]):

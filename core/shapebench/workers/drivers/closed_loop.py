@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from shapebench.arrays import Array
 from shapebench.metrics import MetricName, closed_loop_metric
 from shapebench.workers.drivers.driver import Driver, Turn
 from shapebench.workers.protocol import Request
@@ -52,15 +53,13 @@ class Repeat(Driver):
 
 @dataclass(frozen=True)
 class Replay(Driver):
-    """A mix of requests, in one order for all rows."""
+    """A mix of requests, in one order for all rows, on sessions that have met each of them."""
 
     order: Sequence[int]
     blocks: int
     concurrency: int = 1
     whole: bool = False
     """Replay every request, however slow the model."""
-    prewarmed: bool = False
-    """Each request is run once before the replay, as in a service that has settled."""
 
     @property
     def metric(self) -> MetricName:
@@ -70,17 +69,33 @@ class Replay(Driver):
     def replayed(self) -> Sequence[int]:
         return self.order
 
+    @property
+    def first_pass(self) -> Sequence[int]:
+        """Each different request once for each caller, whose session may keep shapes of its own.
+
+        Backwards, so that a runtime which keeps only its latest shapes starts the replay with
+        those that come first. It then misses about as often as in a service, however short the
+        replay is. Forwards, a short replay would miss every time.
+        """
+        distinct = reversed(dict.fromkeys(self.order))
+        return [request for request in distinct for _ in range(self.concurrency)]
+
     def fitted(self, slowest_call_s: float) -> Self:
         if self.whole:
             return self
         affordable = max(FEWEST_REQUESTS, int(REPLAY_S / slowest_call_s))
-        return replace(self, order=self.order[:affordable])
+        return replace(self, order=self.order[:affordable], whole=True)
 
-    def untimed_turns(self) -> Sequence[TimeCalls]:
-        return [TimeCalls(0, tuple(sorted(set(self.order))))] if self.prewarmed else []
+    def settling_turns(self) -> Sequence[TimeCalls]:
+        by_caller = np.reshape(self.first_pass, (-1, self.concurrency))
+        return _in_turns(np.array_split(by_caller, min(self.blocks, len(by_caller))), 0)
 
     def turns(self, call_s: float) -> Sequence[TimeCalls]:
         count = max(1, min(self.blocks, len(self.order) // self.concurrency))
-        parts = [tuple(part.tolist()) for part in np.array_split(self.order, count)]
-        previous = [0, *(part[-1] for part in parts)]
-        return [TimeCalls(*pair) for pair in zip(previous, parts, strict=False)]
+        return _in_turns(np.array_split(self.order, count), self.first_pass[-1])
+
+
+def _in_turns(parts: Sequence[Array], previous: int) -> list[TimeCalls]:
+    turns = [tuple(part.ravel().tolist()) for part in parts]
+    befores = [previous, *(turn[-1] for turn in turns)]
+    return [TimeCalls(*pair) for pair in zip(befores, turns, strict=False)]

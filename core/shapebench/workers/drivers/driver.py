@@ -29,8 +29,8 @@ class Driver(ABC):
     def turns(self, call_s: float) -> Sequence[Request[Turn]]:
         """Those of one launch, for a row whose warm call takes this long."""
 
-    def untimed_turns(self) -> Sequence[Request[Turn]]:
-        """They come before the others, and are not compared."""
+    def settling_turns(self) -> Sequence[Request[Turn]]:
+        """They come before the others. They are timed, but not compared."""
         return ()
 
     def fitted(self, slowest_call_s: float) -> Self:
@@ -39,5 +39,10 @@ class Driver(ABC):
 
     @property
     def replayed(self) -> Sequence[int] | None:
-        """In a mix, the request behind each timed call of a launch."""
+        """In a mix, the request behind each compared call of a launch."""
         return None
+
+    @property
+    def first_pass(self) -> Sequence[int]:
+        """The request behind each call of the settling turns."""
+        return ()

@@ -84,7 +84,7 @@ def memory_plan_figure(plan: Mapping[str, Any]) -> Element:
 
 
 def _memory_curve(row: Row) -> list[tuple[float, float]]:
-    blocks = row.launches[0].blocks
+    blocks = [*(row.sights.first_pass if row.sights else ()), *row.launches[0].blocks]
     counts = itertools.accumulate(block.count for block in blocks)
     first = row.memory_mb.first if row.memory_mb else 0.0
     return [(0, first), *((n, b.peak_mb or first) for n, b in zip(counts, blocks, strict=True))]

@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from shapebench.errors import Error, listing
+from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Result, read_json
 from shapebench.results.formats.html import figures
 from shapebench.results.formats.html.markup import document, tag
@@ -46,7 +47,7 @@ def html(results: Sequence[Result], inspections: Sequence[Mapping[str, Any]] = (
     )
     body = tag(
         "body",
-        (tag("article", _listing(summary(result), "h1")) for result in results if result.jobs),
+        (tag("article", _suite(result)) for result in results if result.jobs),
         (tag("article", _result(part)) for part in parts),
         (tag("article", _inspection(each)) for each in inspections),
         tag("script", script),
@@ -54,18 +55,29 @@ def html(results: Sequence[Result], inspections: Sequence[Mapping[str, Any]] = (
     return document(tag("html", head, body, lang="en"))
 
 
+def _suite(result: Result) -> Iterator[Element | None]:
+    yield from _listing(summary(result), "h1")
+    yield _conclusion(result)
+
+
+def _conclusion(result: Result) -> Element | None:
+    said = conclusion(result)
+    return tag("p", tag("strong", said), class_=result.outcome) if said else None
+
+
 def _result(result: Result) -> Iterator[Element | None]:
     yield tag("h1", result.models[0].id if result.models else result.rows[0].model)
     machines = "; ".join(f"{host.cpu}, {host.cores} cores" for host in result.hosts)
     versions = dict.fromkeys(f"{row.backend} {row.version}" for row in result.rows if row.version)
     yield tag("p", " · ".join([machines, *versions, result.created[:10]]), class_="quiet")
-    yield _list(result.failures, "failure")
+    yield None if result.jobs else _conclusion(result)
+    yield _list(condensed(result, "failure"), "failure")
     yield figures.sweep_figure(result)
     for section in sections(result):
         yield tag("section", _section(result, section))
     if result.changes:
         yield from _listing(changes_listing(result.changes))
-    yield _list(result.warnings, "warning")
+    yield _list(condensed(result, "warning"), "warning")
     yield _list(result.notes, "quiet")
 
 

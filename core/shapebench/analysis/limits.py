@@ -1,0 +1,63 @@
+"""`--max-latency` and `--max-memory`."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from shapebench.analysis.evidence import NEVER_RAN, could_not_tell
+from shapebench.config.gate import GateConfig
+from shapebench.findings.finding import Finding
+from shapebench.findings.gate import OverLatencyLimit, OverMemoryLimit, WithinLimits
+from shapebench.results.document import Row
+
+FEWEST_CALLS = {"p95": 20, "p99": 100}
+"""With fewer, not even one call lies in the tail."""
+
+
+def check_limits(rows: Sequence[Row], gate: GateConfig) -> list[Finding]:
+    """Each limit must be checked on some row, and is in doubt on the others that are usable."""
+    limits, found = _limits(gate), list[Finding]()
+    rows = [row for row in rows if row.latency_ms or row.status == "built"]
+    for name, limit in limits.items():
+        obstacles = [_obstacle(row, name) for row in rows]
+        for row, obstacle in zip(rows, obstacles, strict=True):
+            if obstacle:
+                found.append(could_not_tell(row.id, "limit", *obstacle, all(obstacles), gate))
+            elif (value := _figure(row, name)) > limit:
+                found.append(
+                    OverMemoryLimit(value, limit, subject=row.id)
+                    if name == "memory"
+                    else OverLatencyLimit(name, value, limit, subject=row.id)
+                )
+    if limits and not rows:
+        reason, remedy = "no row was measured", "Name a backend that runs it, with -b."
+        return [could_not_tell(None, "limit", reason, remedy, True, gate)]
+    return found or ([WithinLimits()] if limits else [])
+
+
+def over_limits(rows: Sequence[Row], gate: GateConfig) -> Iterator[str]:
+    """The ids of rows not to recommend. For that, even a handful of calls is reason enough."""
+    limits = _limits(gate).items()
+    return (row.id for row in rows if any(_figure(row, name) > most for name, most in limits))
+
+
+def _limits(gate: GateConfig) -> dict[str, float]:
+    memory = {} if gate.max_memory_mb is None else {"memory": gate.max_memory_mb}
+    return {**gate.max_latency_ms, **memory}
+
+
+def _figure(row: Row, name: str) -> float:
+    if name == "memory":
+        return row.memory_mb.peak if row.memory_mb else 0.0
+    return float(getattr(row.latency_ms, name, 0.0))
+
+
+def _obstacle(row: Row, name: str) -> tuple[str, str] | None:
+    """Why the row cannot be held to this limit, and the remedy."""
+    if not (row.memory_mb if name == "memory" else row.latency_ms):
+        return NEVER_RAN
+    calls = sum(block.count for launch in row.launches for block in launch.blocks)
+    if calls >= (fewest := FEWEST_CALLS.get(name, 0)):
+        return None
+    launches = math.ceil(fewest * len(row.launches) / max(calls, 1))
+    reason = f"a {name} needs {fewest} calls, and there were {calls}"
+    return reason, f"About --launches {launches} would settle it."
