@@ -51,7 +51,7 @@ def unmeasured(name, status):
     return row(name, 1, status=status, problem="no device").model_copy(update=absent)
 
 
-def result(*rows, cpu="a CPU", barred=(), mix=None):
+def result(*rows, cpu="a CPU", barred=()):
     model, analysis = rows[0].model, recommend(rows, barred=barred)
     return Result(
         created="2026-01-01T00:00:00+00:00",
@@ -67,7 +67,7 @@ def result(*rows, cpu="a CPU", barred=(), mix=None):
         ],
         models=[Model(id=model, source="", sha256="", size_mb=1, precision="fp32", nodes=3)],
         workloads=[
-            Workload(id=name, model=model, kind="shape", data="generated", checked_sets=3, mix=mix)
+            Workload(id=name, model=model, kind="shape", data="generated", checked_sets=3)
             for name in dict.fromkeys(each.workload for each in rows)
         ],
         rows=list(rows),

@@ -25,7 +25,7 @@ from shapebench.findings.gate import (
     SettingChanged,
     VersionChanged,
 )
-from shapebench.results.document import USABLE, Aspect, Result, Row
+from shapebench.results.document import USABLE, Aspect, Result, Row, times_first_sights
 from shapebench.results.suite import parts_of
 
 Key = Callable[[Row], object]
@@ -49,7 +49,7 @@ def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -
     unlike = {
         new.id
         for new, old in pairs
-        if new.launches and old.launches and _is_settled(after, new) != _is_settled(before, old)
+        if new.launches and old.launches and times_first_sights(new) != times_first_sights(old)
     }
     timed = [
         unpaired(new, old, drift)
@@ -92,13 +92,6 @@ def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -
         *_differences(before, after, pairs),
     ]
     return Analysis(comparisons, changes=changes, findings=findings)
-
-
-def _is_settled(result: Result, row: Row) -> bool:
-    """Whether its times leave out first sights."""
-    mixes = (w.mix for w in result.workloads if w.id == row.workload and w.mix)
-    has_first_sights = bool(row.sights and row.sights.first_ms)
-    return not has_first_sights or any(mix.settled for mix in mixes)
 
 
 def _limits(result: Result, gate: GateConfig) -> list[Finding]:

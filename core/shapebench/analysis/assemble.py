@@ -182,7 +182,6 @@ def _mix(group: GroupSamples, signature: Signature) -> document.Mix | None:
         requests=len(replayed),
         shapes=len(set(replayed)),
         first_sights=len(set(replayed) - {warmed_up}) / len(replayed),
-        settled=True,
         smallest=signature.label(traffic.extremes[0]),
         largest=signature.label(traffic.extremes[1]),
         source_requests=traffic.total,

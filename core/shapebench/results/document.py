@@ -86,8 +86,6 @@ class Mix(Part):
     shapes: int
     first_sights: float
     """The share of the replay whose shape is new to a session that has only warmed up."""
-    settled: bool = False
-    """A first pass met those shapes before the replay. If not, its times include first sights."""
     smallest: str
     largest: str
     source_requests: int | None = None
@@ -157,7 +155,8 @@ class Sights(Part):
     first_ms: float | None
     later_ms: float | None
     first_pass: list[Block] = []
-    """Of the first launch: the calls that met each request before the replay."""
+    """Of the first launch: the calls that met each request before the replay. Empty in files from
+    0.1.0, where the replay's times include first sights."""
 
 
 class SecondShape(Part):
@@ -289,8 +288,8 @@ class Comparison(Part):
     """The least slowdown, as a share, that would be called `slower` nine times in ten. In a gate,
     the least that would fail it so."""
     launches_needed: int | None = None
-    """How many would settle it nine times in ten, if it is not settled. In a gate, that is against
-    the threshold."""
+    """How many would settle it about nine times in ten, if it is not settled. In a gate, that is
+    against the threshold."""
 
 
 class Recommendation(Part):
@@ -378,6 +377,11 @@ def is_unsettled(change: Change) -> bool:
         "outputs",
         "unverified",
     )
+
+
+def times_first_sights(row: Row) -> bool:
+    """Whether they are among its compared calls, as the first release had them."""
+    return bool(row.sights and row.sights.first_ms and not row.sights.first_pass)
 
 
 class Saved(Part):

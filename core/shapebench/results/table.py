@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from shapebench.errors import listing
-from shapebench.results.document import Mix, Result, Row, Workload
+from shapebench.results.document import Mix, Result, Row, Workload, times_first_sights
 from shapebench.results.listings import listings
 from shapebench.results.wording import Listing, counted, figure, outputs, speed
 
@@ -78,6 +78,7 @@ class _Layout:
         rows = [row for row in result.rows if row.workload == workload.id]
         self._absent = [row for row in rows if not row.latency_ms]
         self._rows = [row for row in rows if row.latency_ms]
+        self._settled = not any(map(times_first_sights, rows))
         self._against = {
             each.row: each
             for each in result.comparisons
@@ -129,7 +130,7 @@ class _Layout:
         if mix := workload.mix:
             source = f", drawn from {mix.source_requests:,}" if mix.source_requests else ""
             replay = f"{counted(mix.requests, 'request')} of {counted(mix.shapes, 'shape')}"
-            yield f"{replay}{source}{_first_sights(mix)}."
+            yield f"{replay}{source}{_first_sights(mix, self._settled)}."
 
     def _columns(self) -> Iterator[Column]:
         def latency(name: str) -> Callable[[Row], str]:
@@ -154,7 +155,7 @@ class _Layout:
             yield Column("p95", latency("p95"))
         if any(row.sights and row.sights.first_ms for row in self._rows):
             yield Column("first\nsight", sight("first_ms"))
-            if not (self._workload.mix and self._workload.mix.settled):  # Or it is the mean.
+            if not self._settled:  # Or it is the mean.
                 yield Column("later", sight("later_ms"))
         if any(row.device_ms for row in self._rows):
             yield Column("device\nms", lambda row: figure(row.device_ms))
@@ -227,15 +228,15 @@ class _Layout:
             yield f"it also holds {row.memory_mb.device:.0f} MB on {row.device}."
 
 
-def _first_sights(mix: Mix) -> str:
+def _first_sights(mix: Mix, settled: bool) -> str:
     if not mix.first_sights:
         return ""
     there = None if mix.source_first_sights is None else _share(mix.source_first_sights)
-    if not mix.settled:
+    if not settled:
         said = f"; {_share(mix.first_sights)} are a shape's first sight"
         return said + (f" ({there} there)" if there else "")
-    said = ", timed once each shape had been seen"
-    return said + (f". In the source, {there} are a shape's first sight" if there else "")
+    said = ", timed after each shape's first sight"
+    return said + (f" ({there} of requests there)" if there else "")
 
 
 def _details(row: Row) -> str:

@@ -2,7 +2,7 @@ import pytest
 
 import shapebench
 from documents import result, row, unmeasured
-from shapebench.results.document import Memory, Mix, Sights
+from shapebench.results.document import Memory, Sights
 
 OLD = result(row("a static", 10), row("b static", 20))
 
@@ -170,8 +170,9 @@ def test_a_bare_share_keeps_its_meaning_with_a_warning(keyword):
 
 def test_a_mix_timed_with_its_first_sights_is_not_set_against_a_settled_one():
     def mixed(ms, settled):
-        mix = Mix(requests=9, shapes=5, first_sights=0.5, smallest="", largest="", settled=settled)
-        return result(row("a dynamic", ms, sights=Sights(first_ms=50, later_ms=ms)), mix=mix)
+        first_pass = row("a dynamic", 50).launches[0].blocks if settled else []
+        sights = Sights(first_ms=50, later_ms=ms, first_pass=first_pass)
+        return result(row("a dynamic", ms, sights=sights))
 
     assert told(mixed(30, True), mixed(20, True), drift=0) == ("passed", 0)
     found = shapebench.compare(mixed(30, False), mixed(20, True), drift=0)
