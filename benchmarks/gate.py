@@ -44,8 +44,8 @@ def fails_on_latency(document: Document) -> bool:
 
 def alarms(documents: Sequence[Document], what: str) -> Figure:
     count = sum(bool(each.failures) for each in documents)
-    unsure = sum(any(c.aspect == "inconclusive" for c in each.changes) for each in documents)
-    found = f"{count} of {len(documents)}, {unsure} inconclusive"
+    unsure = sum(each.outcome == "could_not_tell" for each in documents)
+    found = f"{count} of {len(documents)}, {unsure} could not tell"
     return f"false alarms, {what}", found, f"at most 1 of {RUNS}", count <= 1
 
 

@@ -66,7 +66,7 @@ def main() -> None:
     table(
         ["ocr-rec", "ms at 320", "first sight", "later", "MB first", "MB peak"],
         [
-            [row.name, *map(figure, (at_320[row.name], *dict(row.sights).values()))]
+            [row.name, *map(figure, (at_320[row.name], row.sights.first_ms, row.sights.later_ms))]
             + [f"{size:.0f}" for size in (row.memory_mb.first, row.memory_mb.peak)]
             for row in mix.rows
             if row.sights and row.memory_mb

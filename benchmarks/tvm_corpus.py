@@ -1,6 +1,6 @@
-"""TVM against default static ONNX Runtime on the corpus, at one thread and at two.
+"""TVM against ONNX Runtime at its better, untouched or static, on the corpus at 1 and 2 threads.
 
-`python benchmarks/tvm_corpus.py [NAME ...]` takes about 6 minutes. It exits with 1 on a miss.
+`python benchmarks/tvm_corpus.py [NAME ...]` takes about 8 minutes. It exits with 1 on a miss.
 """
 
 import statistics

@@ -9,25 +9,41 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import shapebench
+from publish import ratio
 
 
 @dataclass(frozen=True)
 class Race:
-    """TVM's times are ratios to that of static ONNX Runtime, and infinite if it did not run."""
+    """TVM's times are ratios to the better of ONNX Runtime's original and static rows.
 
-    COLUMNS: ClassVar = ("ONNX Runtime ms", "TVM static", "TVM dynamic", "build s", "outputs")
+    They are infinite if it did not run.
+    """
+
+    COLUMNS: ClassVar = (
+        "ONNX Runtime ms",
+        "its build",
+        "TVM static",
+        "TVM dynamic",
+        "build s",
+        "outputs",
+    )
 
     theirs_ms: float
+    theirs_build: str
     static: float
     dynamic: float
     build_s: float
     status: str
 
     def cells(self) -> list[str]:
-        ratios = [
-            f"{ratio:.2f}" if ratio < math.inf else "" for ratio in (self.static, self.dynamic)
+        ratios = [f"{each:.2f}" if each < math.inf else "" for each in (self.static, self.dynamic)]
+        return [
+            f"{self.theirs_ms:.3g}",
+            self.theirs_build,
+            *ratios,
+            f"{self.build_s:.1f}",
+            self.status,
         ]
-        return [f"{self.theirs_ms:.3g}", *ratios, f"{self.build_s:.1f}", self.status]
 
 
 def race(model: Path, threads: int, dynamic: bool, **inputs: Any) -> Race:
@@ -37,22 +53,23 @@ def race(model: Path, threads: int, dynamic: bool, **inputs: Any) -> Race:
         result = shapebench.run(
             model,
             backend=["onnxruntime", "tvm"],
-            original=False,
             dynamic=dynamic,
             threads=threads,
             launches=3,
             warm_up=0.3,
             **inputs,
         )
-    rows = {(row.backend, row.build): row for row in result.rows}
-    theirs, ours = rows["onnxruntime", "static"], [r for r in result.rows if r.backend == "tvm"]
-    ratios = {c.row: c.ratio for c in result.comparisons if c.baseline == theirs.id}
-    by_build = {row.build: ratios.get(row.id, math.inf) for row in ours}
+    ours = [row for row in result.rows if row.backend == "tvm"]
+    rivals = [row for row in result.rows if row.backend == "onnxruntime" and row.launches]
+    rivals = [row for row in rivals if row.build != "dynamic" and row.status != "mismatch"]
+    theirs = min(rivals, key=lambda row: ratio(result, row.name, rivals[0].name))
+    by_build = {row.build: ratio(result, row.name, theirs.name) for row in ours if row.launches}
     troubles = [f"{row.build} {row.status}" for row in ours if row.status != "ok"]
     troubles += {f"fell back: {row.facts['fallbacks']}" for row in ours if "fallbacks" in row.facts}
     return Race(
         theirs.time_ms or math.nan,
-        by_build["static"],
+        theirs.build,
+        by_build.get("static", math.inf),
         by_build.get("dynamic", math.inf),
         max(row.build_s or 0 for row in ours),
         ", ".join(troubles) or "ok",
