@@ -1,4 +1,4 @@
-"""TVM against static ONNX Runtime on models that its schedules were not written for.
+"""TVM against ONNX Runtime's better row on models that its schedules were not written for.
 
 `python benchmarks/tvm_families.py [NAME ...]` takes about 3 minutes. The models are small, have
 random weights, and are exported once with the corpus's PyTorch environment.

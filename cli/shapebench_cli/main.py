@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shapebench.errors import Error
+from shapebench.errors import EXIT_INTERNAL, Error
 from shapebench_cli import logs
 from shapebench_cli.commands import (
     backends,
@@ -35,7 +35,7 @@ EVERYWHERE = (
 
 
 class InternalError(Error):
-    exit_code = 3
+    exit_code = EXIT_INTERNAL
 
     def __init__(self, error: Exception) -> None:
         remedy = "This is a fault in shapebench. Please report it, with what --log-file FILE keeps."
@@ -123,5 +123,7 @@ def main() -> None:
             traceback.print_exc()
         from shapebench_cli.views.console import show_error
 
+        if isinstance(error, OSError):  # A full disk or a closed pipe is no fault of ours.
+            error = Error(str(error))
         show_error(shown := error if isinstance(error, Error) else InternalError(error))
         sys.exit(shown.exit_code)

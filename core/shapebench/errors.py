@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+EXIT_INTERNAL = 3
+
 
 class Error(Exception):
     """Bad usage or input. The message is the cause, then lines of detail and the remedy."""

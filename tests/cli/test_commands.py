@@ -150,3 +150,11 @@ def test_a_fault_of_ours_has_its_own_exit_code_and_a_traceback_in_the_log_only(t
     assert (done.returncode, b"Traceback" in done.stderr) == (3, False)
     assert b"a fault in shapebench" in done.stderr
     assert "Traceback" in (tmp_path / "log").read_text()
+
+
+def test_a_fault_of_ours_in_a_suite_costs_one_model_and_has_that_exit_code(tmp_path):
+    (tmp_path / "s.toml").write_text('[[models]]\nmodel = "sample:matmul"\n')
+    program = "import shapebench.suites.entry as e, shapebench_cli.main as m; e.run = 0; m.main()"
+    arguments = ["suite", tmp_path / "s.toml", "--json", "-"]
+    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)["rows"][0]["status"]) == (3, "failed")

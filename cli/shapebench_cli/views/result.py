@@ -8,7 +8,8 @@ from typing import Any
 
 from typer import Exit
 
-from shapebench.errors import Error
+from shapebench.errors import EXIT_INTERNAL, Error
+from shapebench.findings.rows import InternalFault
 from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Changes, Document, Interrupted, Result, Row, is_unsettled
 from shapebench.results.formats.html.page import html
@@ -38,6 +39,8 @@ def measure_and_show(task: Callable[..., Result], flags: Mapping[str, Any]) -> N
         _deliver(interrupt.result, json, page, verbose)
         raise
     _deliver(result, json, page, verbose)
+    if any(each.kind == InternalFault.kind() for each in result.findings):
+        raise Exit(EXIT_INTERNAL)
     raise Exit(1 if result.failures else 0)
 
 

@@ -17,7 +17,7 @@ from shapebench.experiment.rows import RowSpec
 from shapebench.files import MB, sha256
 from shapebench.findings.finding import Finding, records
 from shapebench.findings.inputs import NoSecondShape
-from shapebench.findings.rows import ModelFailed
+from shapebench.findings.rows import InternalFault, ModelFailed
 from shapebench.findings.timing import RunInterrupted
 from shapebench.graph import properties
 from shapebench.hosts.host import HostInfo
@@ -79,7 +79,7 @@ def assemble(
 def preparation_findings(
     context: RunContext, cases: Sequence[ModelWorkload], graphs: Graphs
 ) -> Iterator[Finding]:
-    yield from context.plan.findings()
+    yield from context.findings()
     for case in cases:
         made = (graphs[spec] for spec in case.graphs.values() if spec in graphs)
         yield from (finding for graph in made for finding in graph.findings)
@@ -87,8 +87,9 @@ def preparation_findings(
             yield NoSecondShape(case.model.label, case.id)
 
 
-def nothing_measured(label: str, problem: str, host: HostInfo) -> Result:
+def nothing_measured(label: str, problem: str, host: HostInfo, internal: bool = False) -> Result:
     """For a model of a suite that could not be run: one failed row."""
+    kind = InternalFault if internal else ModelFailed
     blank = dict.fromkeys(("workload", "backend", "precision"), "")
     row = {"id": label, "model": label, "host": host.id, "threads": 0, "build": "original"}
     failure = {"status": "failed", "stage": "model", "problem": problem}
@@ -101,7 +102,7 @@ def nothing_measured(label: str, problem: str, host: HostInfo) -> Result:
         models=[],
         workloads=[],
         rows=[Row.model_validate(blank | row | failure)],
-        **finding_fields(records([ModelFailed(problem, subject=label)])),
+        **finding_fields(records([kind(problem, subject=label)])),
     )
 
 

@@ -127,8 +127,8 @@ class OutputChecker:
         if others.status == "mismatch":
             return others
         found = replace(self, rule=QUANTIZED)._check(outputs)
-        remark = "It quantizes the activations of products with quantized weights, it seems."
-        remarks = (*found.remarks, f"{remark} It is judged by the quantized rule.")
+        remark = "Judged by the quantized rule: a runtime may quantize what it multiplies"
+        remarks = (*found.remarks, f"{remark} quantized weights with.")
         return (
             None if found.status == "mismatch" else replace(found, rule=QUANTIZED, remarks=remarks)
         )

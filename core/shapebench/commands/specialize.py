@@ -9,12 +9,14 @@ from typing import Unpack, cast
 
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.assemble import assemble
+from shapebench.analysis.evidence import unverified
 from shapebench.analysis.failures import mismatches
 from shapebench.backend import Feature
 from shapebench.backends import registry
 from shapebench.backends.info import BackendInfo
 from shapebench.config.bundle import MOST_CLONES, BundleConfig, PadConfig
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_backends, parse_reference
+from shapebench.config.gate import GateConfig
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, Typed, at_least, refuse_unknown
 from shapebench.config.models import ModelsConfig
@@ -132,6 +134,7 @@ def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder)
         padding_drift=padder.drift if padder else None,
     )
     findings = [*unwritten, *selection.faults(named=config.clones_on is not None)]
+    findings += unverified([proof.rows[proof.comparison.row]], GateConfig(), every_row=True)
     analysis = Analysis([proof.comparison], [_advice(found, proof, not unwritten)], (), findings)
     graphs, samples = builder.graphs(), [proof.samples]
     result = assemble(context, config.timing, [case], graphs, samples, proof.rows, analysis)

@@ -36,6 +36,11 @@ class ModelFailed(Failure):
         return self.problem
 
 
+class InternalFault(ModelFailed):
+    def remedy(self) -> str:
+        return "This is a fault in shapebench. Please report it."
+
+
 @dataclass(frozen=True)
 class CloneFailed(Failure):
     shape: str

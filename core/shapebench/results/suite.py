@@ -58,7 +58,8 @@ def parts_of(result: Result) -> list[Result]:
 def summary(result: Result) -> Listing:
     lines = [line for part in parts_of(result) for line in _summary_lines(part)]
     headers = ["model", "row to use", "ms", "speed vs\nbaseline", "MB", "rows\nok", "checks"]
-    note = ["* Other rows cannot be told from it."] * any(c[1].endswith("*") for c in lines)
+    tied = any(len(each.use) > 1 for each in result.recommendations)
+    note = ["* Other rows cannot be told from it."] * tied
     note += ["The suite is not complete: --resume goes on with it."] * (not result.complete)
     return Listing("The suite", headers, lines, {2, 4, 5}, note)
 

@@ -124,7 +124,8 @@ class _Layout:
             if graph.blockers:
                 kind = f"sizes depend on values at {listing(graph.blockers, 2)}"
             told.append(f"{model.nodes} → {graph.nodes} nodes, {kind}.")
-        rules = {row.rule for row in self._rows if row.rule != "fp32" and not row.lossy}
+        # A row that alone needs another rule has a remark.
+        rules = {row.rule for row in self._rows if row.precision != "fp32" and not row.lossy}
         by = f", by the coarse rule for {listing(sorted(map(str, rules)))} models" if rules else ""
         yield " ".join([*told, f"{DATA[workload.data]}{by}."])
         if mix := workload.mix:
@@ -200,7 +201,10 @@ class _Layout:
         for row in self._rows:
             name = f"{self._model(row)} {row.name}" if self._old else row.name
             yield from (f"{name}: {said}" for said in self._troubles(row))
-            yield from (f"{row.backend}: {remark}" for remark in row.remarks)
+            peers = [each for each in self._rows if each.backend == row.backend and each.launches]
+            for remark in row.remarks:
+                of_all = all(remark in each.remarks for each in peers)
+                yield f"{row.backend if of_all else name}: {remark}"
         if seconds := [(row, row.second_shape) for row in self._rows if row.second_shape]:
             times = [
                 f"{self._backend(row)} {figure(second.median_ms)} ms" for row, second in seconds

@@ -25,8 +25,8 @@ from shapebench.scratch import scratch_folder
 logger = logging.getLogger(__name__)
 
 
-def failed(label: str, problem: str) -> Result:
-    return nothing_measured(label, problem, LocalHost().describe())
+def failed(label: str, problem: str, internal: bool = False) -> Result:
+    return nothing_measured(label, problem, LocalHost().describe(), internal)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class SuiteEntry:
             return failed(self.label, error.in_one_line())
         except Exception as error:
             logger.info("An internal error in %s", self.label, exc_info=True)
-            return failed(self.label, f"{type(error).__name__}: {error}")
+            return failed(self.label, f"{type(error).__name__}: {error}", internal=True)
 
     def digest(self) -> str:
         """It changes with the settings, and with any file that they name."""

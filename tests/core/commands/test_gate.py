@@ -7,6 +7,7 @@ import pytest
 import shapebench
 import tiny
 from shapebench.check.checker import CheckResult
+from shapebench.experiment.baseline import AgainstOld
 from tiny import run
 
 
@@ -84,7 +85,7 @@ def test_a_slower_model_fails_beside_a_missing_backend_and_with_rows_in_groups(
     ],
 )
 def test_outputs_without_evidence_fail_only_if_typed(layer, monkeypatch, fail_on, outcome, fails):
-    found = {"layer/w": CheckResult("unverified", 0, "'y' never moves; give --inputs")}
+    found = AgainstOld({"layer/w": CheckResult("unverified", 0, "'y' never moves; give --inputs")})
     monkeypatch.setattr(sys.modules["shapebench.commands.run"], "compare_outputs", lambda *_: found)
     result = run(layer, dim="seq=4", baseline=layer, fail_on=fail_on)
     assert (result.outcome, failing(result), len(result.failures)) == (outcome, fails, len(fails))
