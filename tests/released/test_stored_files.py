@@ -117,3 +117,16 @@ def test_a_suite_resumes_without_running_again():
     old = stored("suite.result.json")
     resumed = shapebench.suite("suite.toml", out="suite.result.json", resume=True)
     assert_whole(resumed, old)
+
+
+def test_expected_outputs_of_the_first_version_are_checked(release, monkeypatch):
+    from shapebench_frozen import Interpreter
+
+    shutil.copytree(release.parents[1] / "core" / "stored" / "1" / "expected", "artifact/expected")
+    monkeypatch.setattr("shapebench.deploy.cpu.identity", lambda: "another")
+    right = Interpreter.run
+    with monkeypatch.context() as wrong:
+        wrong.setattr(Interpreter, "run", lambda *both: [y + 1 for y in right(*both)])
+        with pytest.raises(shapebench.Error, match="wrong outputs on this CPU"):
+            shapebench.load("artifact")
+    shapebench.load("artifact").close()
