@@ -90,7 +90,7 @@ class OutputChecker:
             found = plain = self._compare(got, want)
             if found.error > self.rule.limit and (excused := self._excuse(feeds, got, want)):
                 found, ties = self._compare(excused.outputs, want), ties + excused.ties
-                doubt = doubt or "too many of its values tie to check their order" * excused.crowded
+                doubt = doubt or excused.doubt
             if found.error > self.rule.limit:
                 found, doubt = self._in_any_order(got, want), "its detections come in another order"
             if found.error > self.rule.limit:

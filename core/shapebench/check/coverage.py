@@ -46,7 +46,8 @@ def cover(
     runner: ModelRunner,
 ) -> tuple[ReferenceRun, Coverage]:
     """The reference on more sets, if it needs them. For most models it runs nothing."""
-    if not (still := Coverage().dead(reference, rule)) and Feature.BRANCHES not in graph.features:
+    forks = graph.features & {Feature.BRANCHES, Feature.LOOPS}
+    if not (still := Coverage().dead(reference, rule)) and not forks:
         return reference, Coverage()
     flow, vary = Dataflow(load(graph.path)), variations()
     free = functools.partial(vary.free, reference.inputs[0])
@@ -57,7 +58,7 @@ def cover(
     reference = extended(reference, search.find(reference.inputs, wanted), runner)
     pinned = (n for n in still if n not in wanted and not _vary(reference.inputs, behind[n]))
     untaken = flow.outermost(search.untaken(reference.inputs))
-    told = tuple(str(each) for each in untaken if flow.inputs_behind(each.condition))
+    told = tuple(str(each) for each in untaken if flow.inputs_behind(*each.conditions))
     return reference, Coverage(constant, frozenset(pinned), told)
 
 

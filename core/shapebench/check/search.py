@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -15,7 +15,7 @@ from shapebench.check.runner import ModelRunner
 from shapebench.check.tapped import TappedGraph, Trace
 from shapebench.graph.dataflow import Branch, Dataflow
 from shapebench.graph.hazards import nan_sources
-from shapebench.graph.nodes import read, stored
+from shapebench.graph.nodes import operands, read, stored
 from shapebench.inputs.variations import Variations
 
 FEWEST_TRIES, MOST_TRIES, SECONDS = 24, 400, 6.0
@@ -27,7 +27,16 @@ LAST_BITS = 1e-6
 
 def hints(flow: Dataflow, values: Collection[ir.Value]) -> list[float]:
     """The single numbers that go into these tensors, the nearest first."""
-    tensors = (tensor for each in flow.upstream(values) if (tensor := stored(each)) is not None)
+    return _numbers(flow.upstream(values))
+
+
+def thresholds(comparisons: Iterable[ir.Node]) -> list[float]:
+    """The single numbers that these nodes compare with."""
+    return _numbers(value for node in comparisons for value in operands(node))
+
+
+def _numbers(values: Iterable[ir.Value]) -> list[float]:
+    tensors = (tensor for each in values if (tensor := stored(each)) is not None)
     arrays = (read(tensor) for tensor in tensors if tensor.size == 1)
     numbers = (float(array.item()) for array in arrays if array.dtype.kind in "iuf")
     return list(dict.fromkeys(number for number in numbers if abs(number) < 1e6))[:MOST_HINTS]
@@ -76,8 +85,8 @@ class Search:
     def borders(self, sets: Sequence[Arrays]) -> list[Arrays]:
         """Sets close to where each If changes sides, as a wrong threshold shows only there."""
         traces = self._traced(sets) if self._flow.branches else []
-        sides = zip(self._flow.branches[::2], self._flow.branches[1::2], strict=True)
-        found = (self._border(traces, *both) for both in sides)
+        thens = (branch for branch in self._flow.branches if branch.side == "then")
+        found = (self._border(traces, then, Branch(then.node, "else")) for then in thens)
         return [
             feeds for pair in itertools.islice(filter(None, found), MOST_BORDERS) for feeds in pair
         ]
@@ -92,7 +101,8 @@ class Search:
     ) -> Iterator[tuple[Trace, Arrays]]:
         """Only the inputs that have a say in what is still missing."""
         flow, reached = self._flow, {branch.node for branch in trace.taken}
-        goals = [b.condition for b in flow.branches if b in untaken and b.node in reached]
+        at_hand = [b for b in flow.branches if b.node in reached or b.side == "body"]
+        goals = [value for branch in at_hand if branch in untaken for value in branch.conditions]
         goals += [value for name, value in flow.outputs.items() if name in dead]
         varied = self._variations.of(trace.feeds, flow.inputs_behind(*goals), hints(flow, goals))
         yield from ((trace, feeds) for feeds in varied)
@@ -114,7 +124,7 @@ class Search:
         return compare(again.outputs, floats, self._rule).error <= self._rule.limit / 3
 
     def _border(self, traces: Sequence[Trace], one: Branch, other: Branch) -> list[Arrays]:
-        names = self._flow.inputs_behind(one.condition)
+        names = self._flow.inputs_behind(*one.conditions)
         for near, far in itertools.permutations(traces, 2):
             free = self._variations.free(near.feeds, names)
             floats = [name for name in free if near.feeds[name].dtype.kind == "f"]

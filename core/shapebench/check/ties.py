@@ -26,6 +26,8 @@ DRAWS_TO_MOVE, MOST_DRAWS = 24, 96
 """A value that has not moved after the first count is at no tie."""
 CROWDED = 0.75
 """A value that moves in this share of the draws has more equals than they can all show."""
+FEWEST_FOR_A_SHIFT = 16
+_TOO_FINE = "by steps too fine to tell from rounding"
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +37,8 @@ class Excused:
     outputs: Arrays
     """With the reference's values in the place of those that a tie explains."""
     ties: int = 0
-    crowded: bool = False
-    """Some were only taken on trust, as so many values tie there."""
+    doubt: str = ""
+    """Why they can only be taken on trust."""
 
 
 class NearTies:
@@ -62,7 +64,11 @@ class NearTies:
         def excused(where: Callable[[_Tally], Array]) -> Excused | None:
             outputs = {name: each.mended(where(each)) for name, each in tallies.items()}
             ties = sum(each.changed(outputs[name]) for name, each in tallies.items())
-            return Excused(outputs, ties) if passes(outputs) else None
+            shifted = (name for name, each in tallies.items() if each.is_shifted)
+            doubt = next(
+                (f"most of '{name}' is off to one side, {_TOO_FINE}" for name in shifted), ""
+            )
+            return Excused(outputs, ties, doubt) if passes(outputs) else None
 
         for count, outputs in enumerate(itertools.islice(draws, MOST_DRAWS), 1):
             for name, tally in tallies.items():
@@ -72,7 +78,7 @@ class NearTies:
             if count == DRAWS_TO_MOVE and not excused(lambda each: each.moves > 0):
                 return None
         found = excused(lambda each: each.explained | (each.moves >= CROWDED * MOST_DRAWS))
-        return found and replace(found, crowded=True)
+        return found and replace(found, doubt="too many of its values tie to check their order")
 
     def close(self) -> None:
         self._runner.close()
@@ -124,6 +130,16 @@ class _Tally:
         return (
             got & want if self._got.shape == self._want.shape else np.array(got.all() & want.all())
         )
+
+    @property
+    def is_shifted(self) -> bool:
+        """Each difference may be rounding, but rounding has no direction."""
+        got, want = self._got, self._want
+        if got.shape != want.shape or got.dtype.kind not in "biuf":
+            return False
+        differs = ~self._close(got, want)
+        one_way = len(np.unique((got > want)[differs])) == 1
+        return one_way and int(differs.sum()) > max(FEWEST_FOR_A_SHIFT, 0.6 * got.size)
 
     def mended(self, where: Array) -> Array:
         got, want = self._got, self._want

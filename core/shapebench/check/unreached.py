@@ -32,7 +32,7 @@ class Unreached:
         """Of either model, those that have no equal among the other's."""
 
         def agree(ours: Branch, theirs: Branch) -> bool:
-            ends = [[each.condition, *each.body.outputs] for each in (ours, theirs)]
+            ends = [[*each.conditions, *each.body.outputs] for each in (ours, theirs)]
             alike = ours.side == theirs.side and len(ends[0]) == len(ends[1])
             return alike and self._agree(list(zip(*ends, strict=True)))
 

@@ -1,28 +1,30 @@
 """Whether a new model computes what the old one did. A bad export agrees with itself."""
 
-import itertools
+import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from shapebench.arrays import Arrays
-from shapebench.check.checker import CheckResult, dead_reason
-from shapebench.check.reference import ReferenceRun, extended, first_that_runs
-from shapebench.check.search import Search, hints
+import numpy as np
+
+from shapebench.check.checker import CheckResult, OutputChecker, dead_reason
+from shapebench.check.equivalence import is_float
+from shapebench.check.reference import Reference
+from shapebench.check.search import Search
 from shapebench.check.unreached import Unreached
 from shapebench.errors import Error, listing
 from shapebench.experiment.cases import ModelWorkload, subject_cases
 from shapebench.experiment.context import RunContext
-from shapebench.findings.baseline import SameWeights, SharedWeightFile
+from shapebench.experiment.gate_inputs import GateInputs
+from shapebench.findings.baseline import OneSizeOnly, SameWeights, SharedWeightFile
 from shapebench.findings.finding import Finding
 from shapebench.graph.dataflow import Dataflow
+from shapebench.graph.hazards import nan_sources
 from shapebench.graph.sameness import same_graphs
-from shapebench.inputs import roles
 from shapebench.inputs.model import LoadedModel
-from shapebench.inputs.signature import InputShapes
 from shapebench.workers.client import WorkerError
 
-MOST_TRIED_SHAPES = 24
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,18 +41,21 @@ def compare_outputs(cases: Sequence[ModelWorkload], context: RunContext) -> Agai
     new, old = context.subject, olds[0].model
     context.progress(f"Comparing the outputs of {new.label} and {old.label}")
     same, shared = same_graphs(Dataflow(new.ir), Dataflow(old.ir)), _shared_weights(new, old)
-    findings = [(SameWeights if same else SharedWeightFile)(file) for file in shared[:1]]
+    findings: list[Finding] = [
+        (SameWeights if same else SharedWeightFile)(file) for file in shared[:1]
+    ]
 
-    def verdict(case: ModelWorkload) -> CheckResult:
-        if same and not shared:
-            return CheckResult("ok", 0)
-        found = _Comparison(news[case.id], case, context).verdict()
+    outputs = {}
+    for case in olds:
+        found, unmoved = CheckResult("ok", 0), list[str]()
+        if shared or not same:
+            found, unmoved = _Comparison(news[case.id], case, context).verdict()
         if shared and found.status == "ok":
             reason = f"both read their weights from {shared[0]}; give the old one its own"
-            return CheckResult("unverified", found.error, reason)
-        return found
-
-    return AgainstOld({f"{new.label}/{case.id}": verdict(case) for case in olds}, findings)
+            found = CheckResult("unverified", found.error, reason)
+        outputs[f"{new.label}/{case.id}"] = found
+        findings += [OneSizeOnly(tuple(unmoved))] * bool(unmoved)
+    return AgainstOld(outputs, list(dict.fromkeys(findings)))
 
 
 def _shared_weights(new: LoadedModel, old: LoadedModel) -> list[str]:
@@ -61,94 +66,84 @@ class _Comparison:
     def __init__(self, new: ModelWorkload, old: ModelWorkload, context: RunContext) -> None:
         self._new, self._old, self._context, self._plan = new, old, context, context.plan
         self._point, self._open = old.workload.traffic.extremes[0], context.plan.declared_open()
-        self._shapes: dict[object, str] = {}
 
-    def verdict(self) -> CheckResult:
+    def verdict(self) -> tuple[CheckResult, list[str]]:
+        """With the open dimensions of which only one size could be compared."""
         new, old, runner = self._new, self._old, self._context.reference
         if gone := [n for n in old.reference.outputs[0] if n not in new.reference.outputs[0]]:
-            return CheckResult("mismatch", math.inf, f"they lack {listing(gone, 3)}")
+            return CheckResult("mismatch", math.inf, f"they lack {listing(gone, 3)}"), []
         flows = self._flow(new), self._flow(old)
         variations = self._plan.variations(self._point)
         searches = [Search(flow, old.rule(), variations, runner) for flow in flows]
-        want = self._old_answers(flows, searches)
+        inputs = GateInputs(self._context, self._point, self._open, flows, searches)
+        want = inputs.answers(old.reference)
+        return self._judge(self._checker(want), inputs), inputs.unmoved(want.inputs)
 
-        known, got = (
-            dict(zip(map(id, new.reference.inputs), new.reference.outputs, strict=True)),
-            [],
-        )
-        for feeds in want.inputs:
-            try:
-                got.append(known.get(id(feeds)) or runner.run(new.reference.file, [feeds])[0])
-            except WorkerError as error:
-                reason = f"{self._where(feeds)}only the old one runs: {error}"
-                return CheckResult("mismatch", math.inf, reason)
-        # Both ran on one runtime, so quantized weights excuse nothing.
-        checker = old.checker(replace(want, random=want.random & new.reference.random))
-        checker = replace(checker, kinds=replace(checker.kinds, weight_only=frozenset()))
-        found = checker(got)
-        if found.status == "mismatch":
-            sets = zip(checker.by_set(), got, want.inputs, strict=True)
-            results = ((feeds, each([outputs])) for each, outputs, feeds in sets)
-            feeds, first = next(pair for pair in results if pair[1].status == "mismatch")
-            return replace(first, reason=self._where(feeds) + first.reason)
-
-        unreached = Unreached(*flows, want.inputs, old.rule(), runner)
-        untaken = [
-            flow.outermost(s.untaken(want.inputs)) for flow, s in zip(flows, searches, strict=True)
-        ]
-        if branches := unreached.differing_branches(*untaken):
-            remedy = "give inputs that do with --inputs, or --freeze what decides it"
-            reason = f"no input took {branches[0]}, and the graphs differ there; {remedy}"
+    def _judge(self, checker: OutputChecker, inputs: GateInputs) -> CheckResult:
+        if (found := self._compare(checker, inputs)).status == "mismatch":
+            return found
+        if differing := self._where_nan_is_made(inputs.flows[1]):
+            return differing
+        if reason := self._unreached(checker, inputs):
             return CheckResult("unverified", found.error, reason)
-        if random := unreached.differing_outputs(sorted(checker.reference.random)):
-            reason = f"{listing(random, 3)} is random; set the noise to 0 with --value"
-            return CheckResult("unverified", found.error, reason)
-        if dead := unreached.differing_outputs(checker.dead_outputs()):
-            return CheckResult("unverified", found.error, dead_reason(dead, want.outputs))
         return replace(found, status="ok", reason="") if checker.unverified_reason() else found
 
-    def _old_answers(self, flows: Sequence[Dataflow], searches: Sequence[Search]) -> ReferenceRun:
-        """On every set that could tell the two apart, and that the old model takes."""
-        want, runner = self._old.reference, self._context.reference
-        want = extended(want, [self._plan.widened(self._point)], runner)
-        for symbol in self._open.symbols if self._open else ():
-            size = self._point.sizes[symbol]
-            # Far enough that a baked divisor shows. Models with strides run only at some sizes.
-            larger = [min(2 * size, size + 32) or 1, size + 32, size + 8, size + 1]
-            smaller = [size // 2, size - 32, size - 8, size - 1]
-            for sizes in (larger, smaller):
-                want = self._at_one_of(symbol, sizes, want)
-        for flow, search in zip(flows, searches, strict=True):
-            conditions = [branch.condition for branch in search.untaken(want.inputs)]
-            near = [round(hint) + step for hint in hints(flow, conditions) for step in (0, 1, -1)]
-            for symbol in self._open.symbols if self._open and conditions else ():
-                for size in dict.fromkeys([*near, 1, 0]):
-                    want = self._if_it_takes_more(
-                        self._at_one_of(symbol, [size], want), want, search
-                    )
-            want = extended(want, search.find(want.inputs, ()), runner)
-        borders = [feeds for search in searches for feeds in search.borders(want.inputs)]
-        return extended(want, borders, runner)
+    def _checker(self, want: Reference) -> OutputChecker:
+        checker = self._old.checker(replace(want, random=want.random & self._new.reference.random))
+        # Both ran on one runtime, so quantized weights excuse nothing.
+        return replace(checker, kinds=replace(checker.kinds, weight_only=frozenset()))
 
-    def _at_one_of(self, symbol: str, sizes: Sequence[int], want: ReferenceRun) -> ReferenceRun:
-        """With the first of these sizes at which the old model runs, if there is one."""
-        requests = itertools.islice(self._requests(symbol, sizes), MOST_TRIED_SHAPES)
-        if found := first_that_runs(self._context.reference, requests, want):
-            point, run = found
-            self._shapes[_shapes(run.inputs[0])] = self._plan.signature.label(point)
-            inputs, outputs = [*want.inputs, *run.inputs], [*want.outputs, *run.outputs]
-            return replace(want, inputs=inputs, outputs=outputs)
-        return want
+    def _compare(self, checker: OutputChecker, inputs: GateInputs) -> CheckResult:
+        own, sets, got = self._new.reference, checker.reference.inputs, []
+        known = dict(zip(map(id, own.inputs), own.outputs, strict=True))
+        for feeds in sets:
+            try:
+                got += [known.get(id(feeds)) or self._context.reference.run(own.file, [feeds])[0]]
+            except WorkerError as error:
+                reason = f"{inputs.describe(feeds, sets[0])}only the old one runs: {error}"
+                return CheckResult("mismatch", math.inf, reason)
+        if (found := checker(got)).status == "mismatch":
+            for each, outputs, feeds in zip(checker.by_set(), got, sets, strict=True):
+                if (alone := each([outputs])).status == "mismatch":
+                    return replace(alone, reason=inputs.describe(feeds, sets[0]) + alone.reason)
+        return found
 
-    @staticmethod
-    def _if_it_takes_more(more: ReferenceRun, want: ReferenceRun, search: Search) -> ReferenceRun:
-        return more if search.untaken(more.inputs) != search.untaken(want.inputs) else want
+    def _where_nan_is_made(self, flow: Dataflow) -> CheckResult | None:
+        """Inputs that avoid a NaN leave out half the numbers, on which much else may differ."""
+        runner, sets = self._context.reference, self._plan.outside_domains(self._point)
+        try:
+            for feeds in sets:
+                (want,), (got,) = (
+                    runner.run(case.reference.file, [feeds]) for case in (self._old, self._new)
+                )
+                for name, right in want.items():
+                    if is_float(right) and got[name].shape == right.shape:
+                        got[name] = np.where(np.isfinite(right), got[name], right)
+                checker = self._checker(Reference([feeds], [want], self._old.reference.random))
+                if (found := checker([got])).status != "mismatch":
+                    continue
+                sources = set(nan_sources(flow.model))
+                clean = {n for n in want if not flow.follows(flow.outputs[n], sources.__contains__)}
+                if checker([want | {name: got[name] for name in clean}]).status == "mismatch":
+                    return found
+                reason = f"on inputs that make NaN inside the old graph, {found.reason}"
+                return CheckResult("unverified", found.error, f"{reason}; give real --inputs")
+        except WorkerError as error:
+            logger.info("Ordinary noise did not run: %s", error)
+        return None
 
-    def _requests(self, symbol: str, sizes: Sequence[int]) -> Iterator[tuple[InputShapes, Arrays]]:
-        assert self._open is not None
-        plan = self._plan
-        points = self._open.moved(self._point, symbol, sizes, plan.spans(self._open))
-        return plan.requests_at(p for p in points if not roles.mask_warning(plan.signature, p))
+    def _unreached(self, checker: OutputChecker, inputs: GateInputs) -> str:
+        """Why the sets are no evidence for some part in which the graphs differ."""
+        want, (new, old) = checker.reference, inputs.flows
+        unreached = Unreached(new, old, want.inputs, self._old.rule(), self._context.reference)
+        both = zip(inputs.flows, inputs.searches, strict=True)
+        untaken = [flow.outermost(search.untaken(want.inputs)) for flow, search in both]
+        if branches := unreached.differing_branches(*untaken):
+            remedy = "give inputs that do with --inputs, or --freeze what decides it"
+            return f"no input took {branches[0]}, and the graphs differ there; {remedy}"
+        if random := unreached.differing_outputs(sorted(want.random)):
+            return f"{listing(random, 3)} is random; set the noise to 0 with --value"
+        return dead_reason(unreached.differing_outputs(checker.dead_outputs()), want.outputs)
 
     def _flow(self, case: ModelWorkload) -> Dataflow:
         """Of a graph that has all the branches that a size could decide."""
@@ -157,11 +152,3 @@ class _Comparison:
         except Error:
             graph = case.main_graph
             return Dataflow(self._plan.canonical(case.model, graph.point, graph.kept)[0])
-
-    def _where(self, feeds: Arrays) -> str:
-        label = self._shapes.get(_shapes(feeds))
-        return f"at {label}, " if label else ""
-
-
-def _shapes(feeds: Arrays) -> object:
-    return tuple(array.shape for array in feeds.values())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shapebench.errors import listing
 from shapebench.findings.finding import Caveat, Failure
 
 _OWN_FOLDER = "Check the old model out into a folder of its own, with its weights."
@@ -27,3 +28,15 @@ class SharedWeightFile(Caveat):
 
     def remedy(self) -> str:
         return _OWN_FOLDER
+
+
+@dataclass(frozen=True)
+class OneSizeOnly(Caveat):
+    dimensions: tuple[str, ...]
+
+    def seen(self) -> str:
+        names = listing(self.dimensions, 3)
+        return f"Outputs were compared at one size of {names}: the old model took no other."
+
+    def remedy(self) -> str:
+        return "If it takes some, sweep them with --dim."

@@ -8,24 +8,26 @@ import onnx_ir as ir
 from shapebench.graph.nodes import attribute, bodies, label, op, operands, required
 from shapebench.graph.properties import BLOCKERS
 
+_SIDES = {"If": ("then", "else"), "Loop": ("body",)}
+
 
 @dataclass(frozen=True)
 class Branch:
     node: ir.Node
     side: str
-    """`then` or `else`."""
+    """`then` or `else`. Or `body`, of a Loop, which may make no trip."""
 
     @property
     def body(self) -> ir.Graph:
-        graph: ir.Graph = attribute(self.node, f"{self.side}_branch")
+        graph: ir.Graph = attribute(self.node, self.side + "_branch" * (self.side != "body"))
         return graph
 
     @property
-    def condition(self) -> ir.Value:
-        return required(self.node)
+    def conditions(self) -> list[ir.Value]:
+        return [value for value in self.node.inputs[:2] if value is not None]
 
     def __str__(self) -> str:
-        return f"the {self.side} branch of {label(self.node)}"
+        return f"the {self.side}{' branch' * (self.side != 'body')} of {label(self.node)}"
 
 
 class Dataflow:
@@ -34,10 +36,7 @@ class Dataflow:
         self.owners = {body: node for node in self.nodes for body in bodies(node)}
         self.outputs = {value.name or "": value for value in model.graph.outputs}
         self.branches = [
-            Branch(node, side)
-            for node in self.nodes
-            if op(node) == "If"
-            for side in ("then", "else")
+            Branch(node, side) for node in self.nodes for side in _SIDES.get(op(node), ())
         ]
 
     def upstream(self, values: Iterable[ir.Value]) -> list[ir.Value]:

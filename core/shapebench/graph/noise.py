@@ -15,22 +15,21 @@ from shapebench.graph import protos
 from shapebench.graph.dataflow import Dataflow
 from shapebench.graph.instrument import FLOAT, Emitter, open_copy, write_copy
 from shapebench.graph.nodes import attribute, op, operands, read, required, stored
-from shapebench.graph.operators import COPYING
+from shapebench.graph.operators import COPYING, ORDERING
 from shapebench.graph.quantized import is_quantizing, quantizer_of
 
 SHIFT, SPREAD, MARGIN = (TensorSpec(f"shapebench/{n}", "float32", ()) for n in ("a", "b", "c"))
 """More inputs. The error is `SHIFT + SPREAD * uniform(-1, 1)`, times `MARGIN` of the peak."""
 
 QUANTIZED_MARGIN = 0.03
-_FLOOR, _SENTINEL = 3e-3, 1e8
+_FLOOR, _MASKED, _SENTINEL = 3e-3, -9e3, 1e8
 
 _SELECTING = {"ArgMax": 0, "ArgMin": 0, "Hardmax": 0, "TopK": 0, "NonMaxSuppression": 1}
 """With the operand that holds the scores."""
-_COMPARING = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _STEPS = ("Round", "Floor", "Ceil", "Sign")
 _EXACT = COPYING | {"Abs", "Clip", "Max", "MaxPool", "Min", "Neg", "Relu", "TopK", "Where"}
 _EXACT |= {"ReduceMax", "ReduceMin"}
-DECIDING = frozenset([*_SELECTING, *_COMPARING, *_STEPS, "Cast", "QuantizeLinear"])
+DECIDING = frozenset([*_SELECTING, *ORDERING, *_STEPS, "Cast", "QuantizeLinear"])
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,9 @@ def sites(flow: Dataflow) -> list[Site]:
     for node in flow.nodes:
         if (place := _SELECTING.get(op(node))) is not None:
             # Runtimes also order exact ties as they like, but only where they sort.
-            sorts = op(node) in ("TopK", "NonMaxSuppression")
-            if _is_float(required(node, place)) and (sorts or any(_inexact(node))):
+            if op(node) not in ("TopK", "NonMaxSuppression"):
+                edges |= dict.fromkeys(_inexact(node))
+            elif _is_float(required(node, place)):
                 edges[node, place] = None
         elif _has_edges(node) or (op(node) == "QuantizeLinear" and node in quantized_outputs):
             edges |= dict.fromkeys(_inexact(node))
@@ -86,7 +86,7 @@ def _is_float(value: ir.Value) -> bool:
 def _has_edges(node: ir.Node) -> bool:
     if op(node) == "Cast":
         return not ir.DataType(attribute(node, "to")).is_floating_point()
-    return op(node) in (*_COMPARING, *_STEPS)
+    return op(node) in (*ORDERING, *_STEPS)
 
 
 def _inexact(decision: ir.Node) -> Iterator[tuple[ir.Node, int]]:
@@ -125,9 +125,10 @@ def _disturbed(site: Site, emit: Emitter, seed: int) -> str:
         scores = emit("Where", ordinary, scores, emit.constant(-_SENTINEL))
         scale = emit("Max", emit("Abs", emit("ReduceMax", scores, keepdims=0)), size)
         scale = emit("Max", scale, emit.constant(_FLOOR))
-    else:  # A zero is exact.
-        peak = emit("Max", emit("ReduceMax", size, keepdims=0), emit.constant(_FLOOR))
-        scale = emit("Mul", peak, emit("Sign", size))
+    else:  # A zero is exact, and what a mask has put far below sets no scale but its own.
+        seen = emit("Where", emit("Greater", value, emit.constant(_MASKED)), size, emit.constant(0))
+        peak = emit("Max", emit("ReduceMax", seen, keepdims=0), emit.constant(_FLOOR))
+        scale = emit("Mul", emit("Max", peak, size), emit("Sign", size))
     margin = emit("Max", MARGIN.name, emit.constant(QUANTIZED_MARGIN * site.quantized))
     draw = emit("RandomUniformLike", value, low=-1.0, high=1.0, seed=float(seed))
     share = emit("Mul", emit("Add", emit("Mul", draw, SPREAD.name), SHIFT.name), margin)

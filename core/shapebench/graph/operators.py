@@ -51,3 +51,5 @@ SIZED_BY: dict[str, tuple[int, ...]] = {
     "com.microsoft.RemovePadding": (1,),
 }
 """The operands whose values decide an operator's output sizes."""
+
+ORDERING = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")

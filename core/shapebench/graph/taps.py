@@ -17,8 +17,8 @@ from shapebench.graph.instrument import FLOAT, Emitter, open_copy, write_copy
 READINGS = TensorSpec("shapebench/taps", "float32", (1, None))
 
 Tap = str | tuple[str, str]
-"""A tensor reads its largest magnitude, with infinity for a NaN. A branch, which is its If's first
-output and its side, reads 1. Either reads 0 if it did not run."""
+"""A tensor reads its largest magnitude, with infinity for a NaN. A branch, which is its node's
+first output and its side, reads 1. Either reads 0 if it did not run."""
 
 
 def write_tapped(model: Path, tensors: Collection[str]) -> tuple[Path, Sequence[Tap]]:
@@ -86,7 +86,7 @@ class _Tapper:
     ) -> tuple[list[Tap], str]:
         """The readings become the first of the values that it carries."""
         emit, is_loop = self.emit, node.op_type == "Loop"
-        taps, row = self.tap(body)
+        taps, row = self.tap(body, (next(filter(None, node.output)), "body"))
         body.input.insert(2 * is_loop, _row(so_far := emit.name(), len(taps)))
         body.output.insert(1 * is_loop, _row(emit("Max", so_far, row), len(taps)))
         emit.insert(body, len(body.node))

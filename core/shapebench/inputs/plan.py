@@ -49,6 +49,7 @@ class InputPlan:
         specs, baselines = _all_inputs(models), [m for m in models if m.role == "baseline"]
         twins = [spec for model in baselines for spec in model.inputs]
         self._inputs = inputs = in_own_names(config.inputs, specs, twins)
+        self.typed_ranges = inputs.ranges
         self.given = given = resolve_options(inputs, Signature(specs))
         outputs = [spec for model in models for spec in model.outputs]
         samples = None
@@ -187,6 +188,10 @@ class InputPlan:
     def sets_at(self, point: InputShapes) -> list[Arrays]:
         """One made-up set of each variant."""
         return [self._feeds(point, point, {}, number) for number in range(VARIANTS)]
+
+    def outside_domains(self, point: InputShapes) -> list[Arrays]:
+        """The ordinary noise that `within` keeps out, if it does."""
+        return self.within({}).sets_at(point)[:1] if self._generator.domains else []
 
     def widened(self, point: InputShapes) -> Arrays:
         return self._generator.widened(self._feeds(point, point, {}, VARIANTS))

@@ -1,7 +1,8 @@
 """Other values for an input set, to reach what ordinary noise does not. The mildest come first."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from shapebench.inputs.index_ranges import Indices
 
 SCALES = (-1, 4, 1 / 16, 16, 0, 64, 256)
 SHIFTS = (1, 4, 32)
+MOST_COMBINATIONS = 48
 LARGEST_INTEGER = 2**16
 """An integer may be a size, and so decide how much memory a run takes."""
 
@@ -51,6 +53,31 @@ class Variations:
         while len(free) > 1:
             yield feeds | several()
 
+    def combinations(self, feeds: Arrays, hints: Mapping[str, Sequence[float]]) -> list[Arrays]:
+        """Of the flags, and of each integer at and beside the constants that it is compared with.
+
+        To take each branch once is not enough: a later one may throw its result away.
+        """
+        choices: dict[str, list[Array]] = {}
+        for name in self.free(feeds, feeds):
+            if (array := feeds[name]).size > FEW or roles.is_mask(name):
+                continue
+            if array.dtype == bool:
+                choices[name] = [array, np.asarray(~array)]
+            elif array.dtype.kind in "iu" and hints.get(name):
+                low, high = _bounds(array, self.indices.get(name))
+                others = (n for n in near(hints[name]) if low <= n <= high and (array != n).any())
+                choices[name] = [array, *(np.full_like(array, number) for number in others)]
+        counts, random = [len(each) for each in choices.values()], np.random.default_rng(self.seed)
+        picks: Iterable[Iterable[int]] = itertools.islice(np.ndindex(*counts), 1, None)
+        if math.prod(counts) > MOST_COMBINATIONS:  # Each value still has its turn.
+            columns = (np.resize(range(count), MOST_COMBINATIONS) for count in counts)
+            picks = zip(*map(random.permutation, columns), strict=True)
+        return [
+            feeds | {name: choices[name][at] for name, at in zip(choices, pick, strict=True)}
+            for pick in picks
+        ]
+
     def _values(
         self, name: str, array: Array, hints: Sequence[float], random: np.random.Generator
     ) -> Iterator[Array]:
@@ -74,14 +101,23 @@ class Variations:
         table: Indices | None,
         random: np.random.Generator,
     ) -> Iterator[Array | float]:
-        info = np.iinfo(array.dtype)
-        low, high = (table.low, table.high - 1) if table else (info.min, info.max)
-        low, high = max(low, info.min, -LARGEST_INTEGER), min(high, info.max, LARGEST_INTEGER)
-        near = [round(hint) + step for step in (0, 1, -1) for hint in hints]
-        yield from (n for n in dict.fromkeys([*near, 0, 1, 2, 3, 4, -1]) if low <= n <= high)
+        low, high = _bounds(array, table)
+        plain = dict.fromkeys([*near(hints), 0, 1, 2, 3, 4, -1])
+        yield from (number for number in plain if low <= number <= high)
         yield np.clip(array // 2, low, high)
         for most in (2, 16, 256) * 2:
             yield np.clip(random.integers(0, most, array.shape), low, high)
+
+
+def near(hints: Sequence[float]) -> list[int]:
+    """The integers at these, then those on either side."""
+    return list(dict.fromkeys(round(hint) + step for step in (0, 1, -1) for hint in hints))
+
+
+def _bounds(array: Array, table: Indices | None) -> tuple[int, int]:
+    info = np.iinfo(array.dtype)
+    low, high = (table.low, table.high - 1) if table else (info.min, info.max)
+    return max(low, info.min, -LARGEST_INTEGER), min(high, info.max, LARGEST_INTEGER)
 
 
 def _floats(

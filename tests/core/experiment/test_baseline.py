@@ -1,5 +1,6 @@
 """The gate's evidence about outputs."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -106,3 +107,103 @@ def test_an_old_graph_on_the_new_weights_fails_and_names_their_file(layer):
     onnx.save(old, layer.with_name("old.onnx"))
     (failure,) = run(layer, baseline=layer.with_name("old.onnx"), dim="seq=4").failures
     assert "w.bin" in failure
+
+
+def branch(name, condition, then, otherwise):
+    return f"""{name} = If({condition}) <
+        then_branch = t () => (float[?, ?] {name}1) {{ {name}1 = {then} }},
+        else_branch = e () => (float[?, ?] {name}2) {{ {name}2 = {otherwise} }}>"""
+
+
+LOOP = """peak = ReduceMax <keepdims = 0> (x)  far = Mul(eight, eight)  go = Greater(peak, far)
+    y = Loop(end, go, x) <body = b (int64 i, bool c, float[?, ?] h) => (bool d, float[?, ?] o) {
+        d = Identity(c)  o = @(h, two) }>"""
+SELECTOR = "seven = Constant <value_int = 77> ()  c = Equal(a, seven)  t = @(x)  y = Where(c, t, x)"
+BY_SIZE = "n = Shape <end = 1> (x)  k = Constant <value_int = @> ()  c = Greater(n, k) "
+FLAGS = ", bool a, bool b"
+
+
+@pytest.mark.parametrize(
+    ("body", "more", "old", "new", "where"),
+    [
+        ("c = @(a, b) " + branch("y", "c", "Tanh(x)", "Neg(x)"), FLAGS, "And", "Or", "with b=0"),
+        (
+            branch("h", "a", "@(x)", "Abs(x)") + branch("y", "b", "Neg(x)", "Neg(h)"),
+            *(FLAGS, "Tanh", "Sigmoid", "with b=0"),
+        ),
+        (SELECTOR, ", int64 a", "Tanh", "Sigmoid", "with a=77"),
+        (BY_SIZE + branch("y", "c", "Tanh(x)", "Neg(x)"), "", "10", "12", "at seq=1"),
+        (BY_SIZE + branch("y", "c", "Tanh(x)", "Neg(x)"), "", "300", "301", "at seq=301"),
+        (LOOP, "", "Div", "Sub", "'y' is off"),
+    ],
+)
+def test_faults_that_taking_each_branch_once_does_not_show(save, body, more, old, new, where):
+    def model(name, word, body=body):
+        return save(name, body.replace("@", word), "seq, 4", more)
+
+    found = gate(model("new", new), model("old", old), dim="seq=8")
+    assert (found.status, where in found.reason) == ("mismatch", True), found.reason
+    rewritten = model("same", old, "x1 = Mul(x, one) " + body.replace("(x)", "(x1)"))
+    assert gate(rewritten, model("old", old), dim="seq=8").status == "ok"
+
+
+def test_a_second_size_is_found_for_a_model_with_a_long_stride(save):
+    frames = "s = Constant <value_ints = [1, -1, 100]> ()  r = Reshape(x, s) "
+    old = save("old", frames + "y = ReduceMean <keepdims = 0> (r, axis)", "1, n")
+    new = save("new", frames + "t = ReduceSum <keepdims = 0> (r, axis)  y = Div(t, eight)", "1, n")
+    assert "at n=1600" in gate(new, old, dim="n=800").reason
+
+
+def test_it_says_when_only_one_size_could_be_compared(save):
+    old = save("old", MEAN, "1, 8, 4")
+    new = save("new", "s = ReduceSum <keepdims = 0> (x, axis)  y = Div(s, eight)", "1, seq, 4")
+    result = run(new, baseline=old, dim="seq=8")
+    assert any("compared at one size of seq" in warning for warning in result.warnings)
+
+
+def test_avoiding_a_nan_hides_no_fault_at_negative_inputs(tmp_path):
+    def model(name, beside, behind):
+        text = f"""g (float[4, 16] x) => (float[4, 16] y, float[4, 16] z) <float zero = {{0}}> {{
+            l = Log(x)  c = Greater(x, zero)  o = {behind}(x)  y = Where(c, l, o)  z = {beside}(x)
+        }}"""
+        return tiny.save(tmp_path / f"{name}.onnx", text)
+
+    old = model("old", "Relu", "Neg")
+    assert gate(model("beside", "Abs", "Neg"), old).status == "mismatch"
+    assert gate(model("behind", "Relu", "Exp"), old).status == "unverified"
+    assert gate(model("same", "Relu", "Abs"), old).status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("body", "output", "old", "new", "status"),
+    [
+        ("m = Add(h, mask)  y = Greater(m, @)", "bool", "zero", "half", "mismatch"),
+        (
+            "r = Relu(h)  y = ArgMin <axis = 1, select_last_index = @> (r)",
+            "int64",
+            0,
+            1,
+            "mismatch",
+        ),
+        (
+            "m = Mul(h, large)  r = @(m)  y = Cast <to = 6> (r)",
+            "int32",
+            "Floor",
+            "Ceil",
+            "unverified",
+        ),
+    ],
+)
+def test_near_ties_excuse_no_fault(tmp_path, body, output, old, new, status):
+    weights = {
+        "w": np.random.default_rng(0).normal(size=(16, 16)).astype(np.float32) / 4,
+        "mask": np.float32([-1e4] * 8 + [0.1] * 8),
+    }
+
+    def model(name, word):
+        text = f"""g (float[4, 16] x) => ({output}[4, ?] y)
+            <float zero = {{0}}, float half = {{0.5}}, float large = {{10000.5}}>
+            {{ h = MatMul(x, w)  {body.replace("@", str(word))} }}"""
+        return tiny.save(tmp_path / f"{name}.onnx", text, **weights)
+
+    assert gate(model("new", new), model("old", old)).status == status
