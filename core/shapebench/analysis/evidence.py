@@ -72,7 +72,7 @@ def unverified(rows: Sequence[Row], gate: GateConfig, every_row: bool) -> Iterat
         verified = any(row.status == "ok" for row in own)
         required = "outputs" in gate.typed and not verified
         for row in (row for row in own if row.status != "ok" and (every_row or not verified)):
-            said = row.problem or "they were not verified", "Give real --inputs."
+            said = row.problem or "they were not verified", ""
             reason, remedy = NEVER_RAN if row.status == "built" else said
             yield could_not_tell(row.id, "outputs", reason, remedy, required, gate)
 

@@ -58,6 +58,10 @@ class OutputChecker:
         finally:
             if self.ties:
                 self.ties.close()
+        if found.status == "mismatch" and (source := self.coverage.nan_source):
+            why = f"made-up inputs cause NaN at {source}, which runtimes treat differently"
+            reason = f"{found.reason}, but {why}; give real ones with --inputs"
+            found = replace(found, status="unverified", reason=reason)
         untaken = [f"No input took {each}, so it is unchecked." for each in self.coverage.untaken]
         return replace(found, remarks=(*found.remarks, *untaken))
 
@@ -117,7 +121,9 @@ class OutputChecker:
         def passes(outputs: Arrays) -> bool:
             return self._compare(outputs, want).error <= self.rule.limit
 
-        return self.ties.excuse(feeds, got, want, self.rule, passes) if self.ties else None
+        quantized = bool(self.kinds.weight_only) or self.rule.name == QUANTIZED.name
+        ties = self.ties
+        return ties.excuse(feeds, got, want, self.rule, quantized, passes) if ties else None
 
     def _as_quantized(self, outputs: Sequence[Arrays]) -> CheckResult | None:
         """The outputs behind quantized weights by the quantized rule, and the others as before."""

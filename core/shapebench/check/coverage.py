@@ -27,6 +27,8 @@ class Coverage:
     """Those whose inputs could not be varied, and so need not move."""
     untaken: tuple[str, ...] = ()
     """The branches that values decide, and that no set takes."""
+    nan_source: str = ""
+    """A node that makes NaN of all the inputs that could be made up."""
 
     def dead(self, reference: Reference, rule: Tolerance) -> list[str]:
         """The outputs on which agreeing with the reference proves nothing."""

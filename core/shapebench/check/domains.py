@@ -7,6 +7,7 @@ from shapebench.check.tapped import TappedGraph
 from shapebench.errors import Error
 from shapebench.graph.dataflow import Dataflow
 from shapebench.graph.hazards import nan_sources
+from shapebench.graph.nodes import label
 from shapebench.inputs.generate import DOMAINS
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.plan import InputPlan
@@ -45,4 +46,8 @@ def avoiding_nan(plan: InputPlan, model: LoadedModel, runner: ModelRunner) -> In
                 and (count := faults(tried := {**best, **dict.fromkeys(group, domain)})) < fewest
             ):
                 best, fewest = tried, count
-    return plan.within(best)
+    left = run(plan.within(best).sets_at(point)[0]) if fewest else None
+    sources = (
+        node for node in nan_sources(flow.model) if left and node.outputs[0] in left.not_finite
+    )
+    return plan.within(best, next(map(label, sources), ""))

@@ -56,10 +56,12 @@ class Search:
         traces = self._traced(sets) if self._flow.branches else ()
         return [each for each in self._flow.branches if not any(each in t.taken for t in traces)]
 
-    def find(self, sets: Sequence[Arrays], dead: Collection[str]) -> list[Arrays]:
+    def find(
+        self, sets: Sequence[Arrays], dead: Collection[str], but: Collection[Branch] = ()
+    ) -> list[Arrays]:
         """More sets, for the branches that these do not take and for the `dead` outputs."""
         found: list[Arrays] = []
-        untaken, dead = set(self.untaken(sets)), set(dead)
+        untaken, dead = set(self.untaken(sets)) - set(but), set(dead)
         kept = self._traced(sets) if untaken or dead else []
         streams = deque(self._varied(trace, untaken, dead) for trace in kept)
         tries, deadline = 0, time.monotonic() + SECONDS

@@ -15,9 +15,8 @@ from shapebench.check.equivalence import Tolerance, is_float
 from shapebench.check.runner import ModelRunner
 from shapebench.check.tapped import saved
 from shapebench.errors import Error
-from shapebench.graph import noise, properties
+from shapebench.graph import noise
 from shapebench.graph.dataflow import Dataflow
-from shapebench.graph.instrument import WHERE_OPSET
 from shapebench.inputs.model import ModelFile
 from shapebench.workers.client import WorkerError
 from shapebench.workers.pool import WorkerPool
@@ -27,6 +26,7 @@ DRAWS_TO_MOVE, MOST_DRAWS = 24, 96
 CROWDED = 0.75
 """A value that moves in this share of the draws has more equals than they can all show."""
 FEWEST_FOR_A_SHIFT = 16
+QUANTIZED_MARGIN = 0.03
 _TOO_FINE = "by steps too fine to tell from rounding"
 
 logger = logging.getLogger(__name__)
@@ -53,10 +53,11 @@ class NearTies:
         got: Arrays,
         want: Arrays,
         rule: Tolerance,
+        quantized: bool,
         passes: Callable[[Arrays], bool],
     ) -> Excused | None:
         """None if no rounding error before a discrete step could make `want` into `got`."""
-        draws = self._draws(feeds, rule.margin)
+        draws = self._draws(feeds, rule.margin, max(rule.margin, QUANTIZED_MARGIN * quantized))
         if (exact := next(draws, None)) is None:
             return None
         tallies = {name: _Tally(got[name], want[name], exact[name], rule) for name in want}
@@ -83,13 +84,13 @@ class NearTies:
     def close(self) -> None:
         self._runner.close()
 
-    def _draws(self, feeds: Arrays, margin: float) -> Iterator[Arrays]:
+    def _draws(self, feeds: Arrays, *margins: float) -> Iterator[Arrays]:
         """The outputs with no error, with all of it up and down, and then with random ones."""
         errors = itertools.chain([(0, 0), (1, 0), (-1, 0)], itertools.cycle([(0, 1), (0, 0.25)]))
         for shift, spread in errors if self._file else ():
             assert self._file is not None
-            settings = {noise.SHIFT: shift, noise.SPREAD: spread, noise.MARGIN: margin}
-            more = {spec.name: np.array(value, np.float32) for spec, value in settings.items()}
+            settings = zip(noise.SETTINGS, (shift, spread, *margins), strict=True)
+            more = {spec.name: np.array(value, np.float32) for spec, value in settings}
             try:
                 yield self._runner.run(self._file, [feeds | more])[0]
             except WorkerError as error:
@@ -100,13 +101,10 @@ class NearTies:
     def _file(self) -> ModelFile | None:
         with contextlib.suppress(Error):
             model = self._graph()
-            if properties.opset(model) >= WHERE_OPSET and (at := noise.sites(Dataflow(model))):
-                plain, settings = (
-                    saved(model, self._runner),
-                    (noise.SHIFT, noise.SPREAD, noise.MARGIN),
-                )
+            if at := noise.sites(Dataflow(model)):
+                plain = saved(model, self._runner)
                 path = noise.write_noisy(plain.path, at)
-                return ModelFile(path, (*plain.inputs, *settings), plain.outputs)
+                return ModelFile(path, (*plain.inputs, *noise.SETTINGS), plain.outputs)
         return None
 
 

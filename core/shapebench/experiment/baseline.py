@@ -90,8 +90,10 @@ class _Comparison:
 
     def _checker(self, want: Reference) -> OutputChecker:
         checker = self._old.checker(replace(want, random=want.random & self._new.reference.random))
-        # Both ran on one runtime, so quantized weights excuse nothing.
-        return replace(checker, kinds=replace(checker.kinds, weight_only=frozenset()))
+        # Both ran on one runtime, so neither quantized weights nor a NaN excuse anything.
+        levels = checker.kinds.levels if self._old.model.precision == "int8" else frozenset()
+        kinds = replace(checker.kinds, levels=levels, weight_only=frozenset())
+        return replace(checker, kinds=kinds, coverage=replace(checker.coverage, nan_source=""))
 
     def _compare(self, checker: OutputChecker, inputs: GateInputs) -> CheckResult:
         own, sets, got = self._new.reference, checker.reference.inputs, []

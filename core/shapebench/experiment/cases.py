@@ -27,6 +27,7 @@ from shapebench.experiment.graphs import GraphKind, GraphSpec
 from shapebench.graph import noise, properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, canonicalize
+from shapebench.graph.instrument import WHERE_OPSET
 from shapebench.graph.load import load
 from shapebench.graph.nodes import op
 from shapebench.inputs.distribution import ShapeDistribution
@@ -186,6 +187,7 @@ def _covered(case: ModelWorkload, context: RunContext, builder: Builder) -> Mode
         return case
     variations = functools.partial(context.plan.variations, case.workload.traffic.extremes[0])
     reference, coverage = cover(case.reference, graph, case.rule(), variations, context.reference)
+    coverage = replace(coverage, nan_source=context.plan.nan_source)
     kinds = output_kinds(case.model.ir, graph)
     return replace(case, reference=reference, kinds=kinds, coverage=coverage)
 
@@ -204,7 +206,8 @@ def _with_twins_sets(
 def _near_ties(model: LoadedModel, reference: ReferenceRun, context: RunContext) -> NearTies | None:
     def at_any_shape() -> ir.Model:
         graph = load(reference.file.path)
-        canonicalize(graph, Binding({}), context.run_node, FixSettings(rounding=False))
+        settings = FixSettings(opset=max(properties.opset(graph), WHERE_OPSET), rounding=False)
+        canonicalize(graph, Binding({}), context.run_node, settings)
         context.run_node.close()
         return graph
 

@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import onnx_ir as ir
 
 from shapebench.arrays import Arrays
+from shapebench.check.equivalence import is_float
 from shapebench.check.reference import ReferenceRun, extended, first_that_runs
 from shapebench.check.search import Search, hints, thresholds
 from shapebench.config.syntax import Span
@@ -19,7 +21,7 @@ from shapebench.inputs.dynamic_dims import SIZE_RANGE, DynamicDims
 from shapebench.inputs.signature import InputShapes
 from shapebench.inputs.variations import near
 
-MOST_TRIED_SHAPES = 32
+MOST_TRIED_SHAPES, MOST_WIDE = 32, 7
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,13 @@ class GateInputs:
     flows: Sequence[Dataflow]
     searches: Sequence[Search]
 
-    def answers(self, want: ReferenceRun) -> ReferenceRun:
+    def answers(self, given: ReferenceRun) -> ReferenceRun:
         """The old model's, on every set that could tell the two apart and that it takes."""
         plan, runner = self.context.plan, self.context.reference
-        want = extended(want, [plan.widened(self.point), *self._combinations(want)], runner)
+        wide = plan.widened(self.point)
+        combined = [*self._combinations(given.inputs[0]), *self._combinations(wide)[:MOST_WIDE]]
+        want = extended(given, [wide, *combined], runner)
+        count = len(want.inputs)
         for symbol in self._symbols:
             size = self.point.sizes[symbol]
             # Far enough that a baked divisor shows. Models with strides run only at some sizes.
@@ -41,13 +46,17 @@ class GateInputs:
             smaller = [size // 2, size - 32, size - 8, size - 1]
             for sizes in ([*larger, 2 * size - 1], smaller):
                 want = self._at_one_of(symbol, sizes, want)
+        resized = want.inputs[count:]
+        want = extended(want, filter(None, map(self._padded, resized)), runner)
         for symbol, size in itertools.product(self._symbols, near(self._size_thresholds())):
             want = self._at_one_of(symbol, [size], want)
         for flow, search in zip(self.flows, self.searches, strict=True):
             want = self._at_sizes_that_take_more(flow, search, want)
             want = extended(want, search.find(want.inputs, ()), runner)
+            for feeds in resized:  # A size may be baked into any branch.
+                want = extended(want, search.find([feeds], (), search.untaken(want.inputs)), runner)
         borders = [feeds for search in self.searches for feeds in search.borders(want.inputs)]
-        return extended(want, borders, runner)
+        return _without_overflows(extended(want, borders, runner), given)
 
     def unmoved(self, sets: Sequence[Arrays]) -> list[str]:
         """The open dimensions that have one size in all the sets, though they could have more."""
@@ -72,14 +81,23 @@ class GateInputs:
     def _symbols(self) -> Sequence[str]:
         return self.open.symbols if self.open else ()
 
-    def _combinations(self, want: ReferenceRun) -> list[Arrays]:
+    def _padded(self, feeds: Arrays) -> Arrays | None:
+        """With masks that hide the last half of each row, but the first of several."""
+        masks = [name for name in filter(roles.is_mask, feeds) if feeds[name].ndim > 1]
+        halved = self.context.plan.sets_at(self._point_of(feeds))[1] if masks else None
+        for name in masks:
+            if halved and len(feeds[name]) > 1:
+                halved[name] = np.concatenate([feeds[name][:1], halved[name][1:]])
+        return halved
+
+    def _combinations(self, feeds: Arrays) -> list[Arrays]:
         compared: dict[str, list[ir.Node]] = {}
         for flow in self.flows:
             for node in filter(_compares, flow.nodes):
                 for name in flow.inputs_behind(*node.outputs):
                     compared.setdefault(name, []).append(node)
         constants = {name: thresholds(nodes) for name, nodes in compared.items()}
-        return self.context.plan.variations(self.point).combinations(want.inputs[0], constants)
+        return self.context.plan.variations(self.point).combinations(feeds, constants)
 
     def _size_thresholds(self) -> list[float]:
         """What sizes are compared with in one model only, on the way to an If."""
@@ -130,3 +148,16 @@ class GateInputs:
 
 def _compares(node: ir.Node) -> bool:
     return op(node) in (*ORDERING, "Equal")
+
+
+def _without_overflows(run: ReferenceRun, given: ReferenceRun) -> ReferenceRun:
+    """Where our own inputs break the old model, a steadier rewrite is right to differ from it."""
+
+    def broken(outputs: Arrays) -> set[str]:
+        return {
+            n for n, array in outputs.items() if is_float(array) and not np.isfinite(array).all()
+        }
+
+    usual = set[str]().union(*map(broken, given.outputs))
+    kept = [pair for pair in zip(run.inputs, run.outputs, strict=True) if broken(pair[1]) <= usual]
+    return replace(run, inputs=[feeds for feeds, _ in kept], outputs=[each for _, each in kept])

@@ -13,6 +13,7 @@ _NEVER_NEGATIVE = (
     *("ReduceL1", "ReduceL2", "ReduceSumSquare", "Shape", "Size"),
 )
 _KEEP_THE_SIGN = COPYING - {"Concat", "Pad"} | {"ReduceMean", "ReduceSum", "ReduceMax", "Pow"}
+_SUMS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceL1", "ReduceL2", "ReduceSumSquare")
 _DEPTH = 8
 
 
@@ -23,6 +24,7 @@ def nan_sources(model: ir.Model) -> list[ir.Node]:
         for node in all_nodes(model)
         if op(node) in _NEED_AN_INTERVAL
         or (op(node) in _NEED_POSITIVE and not (_is_power(node, 1) or _positive(required(node))))
+        or (op(node) == "Div" and _may_be_zero(required(node, 1)))
     ]
 
 
@@ -46,3 +48,13 @@ def _positive(value: ir.Value, depth: int = _DEPTH) -> bool:
     if kind in ("Add", "Mul", "Div", "Sum", "Concat"):
         return all(_positive(part, depth - 1) for part in parts)
     return kind in _KEEP_THE_SIGN and _positive(parts[0], depth - 1)
+
+
+def _may_be_zero(value: ir.Value, depth: int = _DEPTH) -> bool:
+    """A sum or a norm of what can all be zero, with no epsilon: the 0/0 of a normalization."""
+    if (node := value.producer()) is None or not depth:
+        return False
+    if op(node) == "Relu" or op(node) in _SUMS:
+        return op(required(node).producer()) not in ("Exp", "Sigmoid", "Softmax", "Softplus")
+    passes_on = op(node) in _KEEP_THE_SIGN | {"Sqrt"}
+    return passes_on and _may_be_zero(required(node), depth - 1)

@@ -18,18 +18,19 @@ from shapebench.graph.nodes import attribute, op, operands, read, required, stor
 from shapebench.graph.operators import COPYING, ORDERING
 from shapebench.graph.quantized import is_quantizing, quantizer_of
 
-SHIFT, SPREAD, MARGIN = (TensorSpec(f"shapebench/{n}", "float32", ()) for n in ("a", "b", "c"))
-"""More inputs. The error is `SHIFT + SPREAD * uniform(-1, 1)`, times `MARGIN` of the peak."""
+SETTINGS = [TensorSpec(f"shapebench/{name}", "float32", ()) for name in "abcd"]
+SHIFT, SPREAD, MARGIN, QUANTIZED_MARGIN = SETTINGS
+"""More inputs. The error is `SHIFT + SPREAD * uniform(-1, 1)`, times a margin of the peak."""
 
-QUANTIZED_MARGIN = 0.03
 _FLOOR, _MASKED, _SENTINEL = 3e-3, -9e3, 1e8
 
 _SELECTING = {"ArgMax": 0, "ArgMin": 0, "Hardmax": 0, "TopK": 0, "NonMaxSuppression": 1}
 """With the operand that holds the scores."""
 _STEPS = ("Round", "Floor", "Ceil", "Sign")
+_JUMPS = ("Mod", "Shrink", "ThresholdedRelu")
 _EXACT = COPYING | {"Abs", "Clip", "Max", "MaxPool", "Min", "Neg", "Relu", "TopK", "Where"}
 _EXACT |= {"ReduceMax", "ReduceMin"}
-DECIDING = frozenset([*_SELECTING, *ORDERING, *_STEPS, "Cast", "QuantizeLinear"])
+DECIDING = frozenset([*_SELECTING, *ORDERING, *_STEPS, *_JUMPS, "Cast", "QuantizeLinear"])
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def write_noisy(model: Path, at: list[Site]) -> Path:
             for site in by_node.get(node.name, ()):
                 node.input[site.place] = _disturbed(site, emit, seed=at.index(site))
             emit.insert(graph, place)
-    for spec in (SHIFT, SPREAD, MARGIN):
+    for spec in SETTINGS:
         proto.graph.input.append(onnx.helper.make_tensor_value_info(spec.name, FLOAT, []))
     return write_copy(proto, model, "noisy")
 
@@ -86,7 +87,7 @@ def _is_float(value: ir.Value) -> bool:
 def _has_edges(node: ir.Node) -> bool:
     if op(node) == "Cast":
         return not ir.DataType(attribute(node, "to")).is_floating_point()
-    return op(node) in (*ORDERING, *_STEPS)
+    return op(node) in (*ORDERING, *_STEPS, *_JUMPS)
 
 
 def _inexact(decision: ir.Node) -> Iterator[tuple[ir.Node, int]]:
@@ -129,7 +130,7 @@ def _disturbed(site: Site, emit: Emitter, seed: int) -> str:
         seen = emit("Where", emit("Greater", value, emit.constant(_MASKED)), size, emit.constant(0))
         peak = emit("Max", emit("ReduceMax", seen, keepdims=0), emit.constant(_FLOOR))
         scale = emit("Mul", emit("Max", peak, size), emit("Sign", size))
-    margin = emit("Max", MARGIN.name, emit.constant(QUANTIZED_MARGIN * site.quantized))
+    margin = (QUANTIZED_MARGIN if site.quantized else MARGIN).name
     draw = emit("RandomUniformLike", value, low=-1.0, high=1.0, seed=float(seed))
     share = emit("Mul", emit("Add", emit("Mul", draw, SPREAD.name), SHIFT.name), margin)
     return emit("Add", name, emit("Cast", emit("Mul", share, scale), to=int(site.value.dtype or 0)))

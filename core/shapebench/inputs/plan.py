@@ -49,7 +49,7 @@ class InputPlan:
         specs, baselines = _all_inputs(models), [m for m in models if m.role == "baseline"]
         twins = [spec for model in baselines for spec in model.inputs]
         self._inputs = inputs = in_own_names(config.inputs, specs, twins)
-        self.typed_ranges = inputs.ranges
+        self.typed_ranges, self.nan_source = inputs.ranges, ""
         self.given = given = resolve_options(inputs, Signature(specs))
         outputs = [spec for model in models for spec in model.outputs]
         samples = None
@@ -70,9 +70,15 @@ class InputPlan:
         self._generator = Generator(self.signature, given.values, inputs.seed)
         self._indices: dict[object, dict[str, Indices]] = {}
 
-    def within(self, domains: Mapping[str, tuple[float, float]]) -> "InputPlan":
-        """The same plan, but that it draws these inputs from these intervals."""
+    def within(
+        self, domains: Mapping[str, tuple[float, float]], nan_source: str = ""
+    ) -> "InputPlan":
+        """The same plan, but that it draws these inputs from these intervals.
+
+        `nan_source` is a node that makes NaN of them all the same.
+        """
         plan = copy.copy(self)
+        plan.nan_source = "" if self._inputs.data else nan_source
         plan._generator = replace(self._generator, domains=domains)
         return plan
 

@@ -54,7 +54,7 @@ class Variations:
             yield feeds | several()
 
     def combinations(self, feeds: Arrays, hints: Mapping[str, Sequence[float]]) -> list[Arrays]:
-        """Of the flags, and of each integer at and beside the constants that it is compared with.
+        """Of the flags, and of integers: each row of a short table, or else at and beside `hints`.
 
         To take each branch once is not enough: a later one may throw its result away.
         """
@@ -64,9 +64,11 @@ class Variations:
                 continue
             if array.dtype == bool:
                 choices[name] = [array, np.asarray(~array)]
-            elif array.dtype.kind in "iu" and hints.get(name):
+            elif array.dtype.kind in "iu":
                 low, high = _bounds(array, self.indices.get(name))
-                others = (n for n in near(hints[name]) if low <= n <= high and (array != n).any())
+                rows = range(low, high + 1) if high - low < MOST_COMBINATIONS else ()
+                numbers = rows or near(hints.get(name, ()))
+                others = (n for n in numbers if low <= n <= high and (array != n).any())
                 choices[name] = [array, *(np.full_like(array, number) for number in others)]
         counts, random = [len(each) for each in choices.values()], np.random.default_rng(self.seed)
         picks: Iterable[Iterable[int]] = itertools.islice(np.ndindex(*counts), 1, None)

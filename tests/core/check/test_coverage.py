@@ -111,3 +111,23 @@ def test_fix_holds_a_quantized_model_to_the_strict_rule(tmp_path, monkeypatch):
     path = model(tmp_path, body, constants="float s = {0.02}, float two = {2}")
     with pytest.raises(shapebench.NotEquivalent, match=r"off by 0\.1"):
         shapebench.fix(path, tmp_path / "out.onnx")
+
+
+def test_inputs_avoid_a_sum_of_zero_under_a_division(tmp_path):
+    body = "d = Sub(x, far)  p = Relu(d)  s = ReduceSum(p, axis)  y = Div(p, s)"
+    path = model(tmp_path, body, constants="float far = {2}, int64[1] axis = {1}")
+    found, sets = own_check(path)
+    assert found.status == "ok"
+    assert all((feeds["x"] > 2).any(axis=1).all() for feeds in sets)
+
+
+def test_a_difference_where_no_input_avoids_the_nan_is_no_mismatch(tmp_path):
+    path = model(
+        tmp_path,
+        "d = Sin(x)  e = Sub(d, one)  l = Log(e)  y = Sum(l, x)",
+        constants="float one = {1.5}",
+    )
+    with prepared(path) as ((case,), _):
+        flushed = [{"y": np.nan_to_num(each["y"])} for each in case.reference.outputs]
+        found = case.checker(case.reference)(flushed)
+    assert (found.status, "NaN at Log" in found.reason) == ("unverified", True)

@@ -105,3 +105,10 @@ def test_a_runtime_may_quantize_activations_but_only_behind_quantized_weights(tm
         noisy = [each | {"y": each["y"] * np.float32(1.01)} for each in case.reference.outputs]
         found = case.checker(case.reference)(noisy)
     assert (found.status, found.rule.name, len(found.remarks)) == ("ok", "quantized", 1)
+
+
+@pytest.mark.parametrize(("place", "status"), [(3, "ok"), (4, "mismatch")])
+def test_a_jump_in_an_activation(judge, place, status):
+    values = np.where(X > 4.5, X, 0)
+    values[0, place] = X[0, place]
+    assert judge("y = ThresholdedRelu <alpha = 4.5> (h)", "float[1, 6]", values) == status

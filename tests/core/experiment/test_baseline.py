@@ -207,3 +207,47 @@ def test_near_ties_excuse_no_fault(tmp_path, body, output, old, new, status):
         return tiny.save(tmp_path / f"{name}.onnx", text, **weights)
 
     assert gate(model("new", new), model("old", old)).status == status
+
+
+def test_a_size_that_is_baked_into_the_other_branch(save):
+    def model(name, otherwise):
+        body = "s = ReduceSum <keepdims = 0> (x, axis) " + branch("y", "a", "Neg(s)", otherwise)
+        return save(name, body, more=", bool a")
+
+    old = model("old", MEAN.removeprefix("y = "))
+    assert "at batch=1 seq=16" in gate(model("new", "Div(s, eight)"), old, dim="seq=8").reason
+
+
+def test_rows_of_different_lengths_show_a_count_that_is_shared(save):
+    def model(name, count):
+        body = f"""m = Cast <to = 1> (mask)  p = Mul(x, m)  t = ReduceSum(p, axis)
+            c = ReduceSum(m, axis)  n = {count}  y = Div(t, n)"""
+        return save(name, body, "batch, seq", ", int64[batch, seq] mask")
+
+    found = gate(model("new", "ReduceMax(c)"), model("old", "Identity(c)"), dim="seq=8")
+    assert (found.status, "batch=2" in found.reason) == ("mismatch", True)
+
+
+def test_each_row_of_a_short_table_is_tried(tmp_path):
+    text = "g (float[4] x, int64 row) => (float[4] y) { e = Gather(table, row)  y = Add(x, e) }"
+    table = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
+    old = tiny.save(tmp_path / "old.onnx", text, table=table)
+    table[27] += 1
+    assert "row=27" in gate(tiny.save(tmp_path / "new.onnx", text, table=table), old).reason
+
+
+def test_a_steadier_rewrite_passes_though_large_noise_overflows_the_old_model(save):
+    old = save("old", "a = Mul(x, eight)  e = Exp(a)  s = Add(e, one)  y = Log(s)", "64, 16")
+    assert gate(save("new", "a = Mul(x, eight)  y = Softplus(a)", "64, 16"), old).status == "ok"
+
+
+def test_quantized_weights_excuse_no_moved_threshold(tmp_path):
+    weights = np.random.default_rng(0).integers(-60, 60, (16, 16), np.int8)
+
+    def model(name, threshold):
+        text = f"""g (float[64, 16] x) => (bool[64, 16] y) <float step = {{0.01}},
+            float edge = {{{threshold}}}> {{ d = DequantizeLinear(w, step)  a = MatMul(x, d)
+            s = Sigmoid(a)  y = Greater(s, edge) }}"""
+        return tiny.save(tmp_path / f"{name}.onnx", text, w=weights)
+
+    assert gate(model("new", 0.52), model("old", 0.5)).status == "mismatch"
