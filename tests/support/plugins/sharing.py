@@ -32,8 +32,10 @@ class OwnBuffers(OnnxRuntime):
 
 
 class SharedInputs(OwnBuffers):
+    api_version = 1
     shares = "inputs"
 
 
 class SharedOutputs(OwnBuffers):
+    api_version = 1
     shares = "outputs"

@@ -101,7 +101,8 @@ def _with_outputs(padder: Padder, longest: int, config: PadConfig) -> Padder:
             f"{found.explain(FP32)}.",
             "Leave out --pad, try --pad-value or --pad-side, or add --accept-drift.",
         )
-    if (doubt := OutputChecker(reference, FP32).unverified_reason()) and not config.accept_drift:
+    probed = OutputChecker(Reference(sets, wanted, reference.random), FP32)
+    if (doubt := probed.unverified_reason()) and not config.accept_drift:
         cause = f"cannot show that padding {dimension} leaves the outputs as they are"
         raise Error(cause, f"{doubt[:1].upper()}{doubt[1:]}.", "--accept-drift pads anyway.")
     return replace(padder, drift=found.error)
