@@ -33,7 +33,7 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv
 
 $(BIN)/shapebench: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --editable ".[all]"
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --editable ".[all]" "ml-dtypes!=0.7.0"
 	touch $@
 
 $(BIN)/tox: | $(BIN)/uv

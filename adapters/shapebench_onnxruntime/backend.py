@@ -11,8 +11,8 @@ from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe,
 from shapebench_onnxruntime import layout, trace
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.origins import origins
-from shapebench_onnxruntime.outline import copy_nodes, with_feedable_defaults
-from shapebench_onnxruntime.runtime import import_runtime
+from shapebench_onnxruntime.outline import copy_nodes, repeats_initializers, with_feedable_defaults
+from shapebench_onnxruntime.probe import probe
 from shapebench_onnxruntime.session import RawSession, session_class
 from shapebench_onnxruntime.settings import Settings, find_provider
 
@@ -50,14 +50,7 @@ class OnnxRuntime(Backend[Options]):
         self.precision = _precision(options.provider_settings)
 
     def probe(self) -> Probe:
-        try:
-            provider = find_provider(self.options)
-        except ImportError as error:
-            return Probe.unavailable(f"cannot import it: {error}", "pip install onnxruntime")
-        except LookupError as error:
-            remedy = "Install the onnxruntime package that has it, such as onnxruntime-gpu."
-            return Probe.unavailable(str(error), remedy)
-        return Probe(import_runtime().__version__, provider.removesuffix("ExecutionProvider"))
+        return probe(self.options)
 
     def build(self, job: BuildJob, out: Path) -> Notes:
         if not self.options.aot:
@@ -90,6 +83,9 @@ class OnnxRuntime(Backend[Options]):
             if "contains compiled nodes" in str(error):
                 return None
             raise
+        # Up to 1.28 at least, it writes those of subgraphs twice, and then cannot load the file.
+        if repeats_initializers(out / _MODEL):
+            return None
         copy_nodes(model, out / _SOURCE_NODES)  # For profiles, as the source will be gone.
         return session
 

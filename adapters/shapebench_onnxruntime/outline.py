@@ -15,7 +15,7 @@ from shapebench.helpers import Field, field_header, read_fields
 # Field numbers in onnx.proto.
 _IR_VERSION, _MODEL_GRAPH, _GRAPH_NODE, _INITIALIZER = 1, 7, 1, 5
 _INPUT, _OUTPUT, _NAME, _OP, _ATTRIBUTE, _DOMAIN = 1, 2, 3, 4, 5, 7
-_ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH, _EXTERNAL_DATA = 5, 6, 13
+_ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH, _TENSOR_NAME, _EXTERNAL_DATA = 5, 6, 8, 13
 _IR_VERSION_4 = b"\x08\x04"
 _LARGE_NODE = 1024
 
@@ -58,6 +58,20 @@ def with_feedable_defaults(model: Path) -> Path | bytes:
         if versions[-1:] == [3] and not any(_has_external(data, graph) for graph in graphs):
             return data[:] + _IR_VERSION_4  # Of a repeated field the last counts.
     return model
+
+
+def repeats_initializers(model: Path) -> bool:
+    """Whether a branch or a loop's body has two initializers of one name."""
+    with _mapped(model) as data:
+        return any(_repeats(data, graph) for graph in _follow(data, None, _MODEL_GRAPH))
+
+
+def _repeats(data: mmap.mmap, graph: Field) -> bool:
+    for body in _follow(data, graph, _GRAPH_NODE, _ATTRIBUTE, _ATTRIBUTE_GRAPH):
+        names = [data[f.body : f.end] for f in _follow(data, body, _INITIALIZER, _TENSOR_NAME)]
+        if len(set(names)) < len(names) or _repeats(data, body):
+            return True
+    return False
 
 
 def _nodes(data: mmap.mmap, graph: Field) -> Iterator[Node]:

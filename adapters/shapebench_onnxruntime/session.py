@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -93,6 +94,6 @@ def _to_array(value: Any) -> NDArray[Any]:
         return np.array(value.numpy())
     import ml_dtypes
 
-    bits = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    dtype = getattr(ml_dtypes, _RAW_NAMES[value.element_type()])
+    dtype = np.dtype(getattr(ml_dtypes, _RAW_NAMES[value.element_type()]))
+    bits = ctypes.string_at(value.data_ptr(), math.prod(value.shape()) * dtype.itemsize)
     return np.frombuffer(bits, dtype).reshape(value.shape())

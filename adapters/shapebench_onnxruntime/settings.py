@@ -1,12 +1,12 @@
 """All that is passed to `InferenceSession`, as data: opened here, or written out as an example."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from shapebench.backend import Resources
 from shapebench_onnxruntime.options import CPU, Options
-from shapebench_onnxruntime.runtime import explained, import_runtime
+from shapebench_onnxruntime.runtime import LEFT_TO_CPU, explained, import_runtime
 
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -90,6 +90,8 @@ class Settings:
                 enable_fallback=0,
             )
         except Exception as error:
+            if LEFT_TO_CPU in str(error):  # So does a provider that did not start. Tell them apart.
+                replace(self, level=_LEVELS["none"], attributes={}, config={}).open(model)
             raise explained(error) from error
         # A provider whose libraries are missing is dropped with no more than a warning.
         if session.get_providers()[0] != self.provider[0]:

@@ -56,7 +56,7 @@ def run(
 ) -> list[Array]:
     """The output for each input set, fed in each of the `WAYS` in turn."""
     for number, feeds in enumerate(inputs):
-        np.savez(folder / f"{number}.npz", allow_pickle=False, **feeds)
+        np.savez(folder / f"{number}.npz", **feeds)  # type: ignore[arg-type]
     command = [sys.executable, "-P", "-c", program + _CALLS, *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, f"it exited with status {done.returncode}\n{done.stderr}"

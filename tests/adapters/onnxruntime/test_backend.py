@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +11,8 @@ import direct
 from shapebench.backend import BuildJob, Resources, Unsupported
 from shapebench_models import SAMPLES
 from shapebench_onnxruntime import OnnxRuntime, Options
+from shapebench_onnxruntime.outline import repeats_initializers
+from shapebench_onnxruntime.settings import Settings
 
 NEGATE = "g (float[2] x) => (float[2] y) { y = Neg(x) }"
 
@@ -40,6 +43,14 @@ def test_a_provider_that_would_leave_nodes_to_the_cpu_declines(tmp_path):
         direct.build(backend(provider="azure"), NEGATE, tmp_path)  # It has no kernels of its own.
     session = direct.session(backend(provider="azure", cpu_fallback=True), NEGATE, tmp_path)
     assert "The CPU runs the nodes" in session.notes.remarks[0]
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_provider_that_does_not_start_is_not_said_to_decline_nodes():
+    settings = Settings.of(Options(provider="azure"), Resources(), optimized=False)
+    without_libraries = replace(settings, provider=("CUDAExecutionProvider", {}))
+    with pytest.raises(RuntimeError, match="CUDAExecutionProvider did not start"):
+        without_libraries.open(direct.parse(NEGATE).SerializeToString())
 
 
 @pytest.mark.parametrize(
@@ -185,3 +196,18 @@ def test_the_reference_opens_a_model_of_ir_version_3_and_feeds_its_defaults(tmp_
     assert session.run({"x": x})[0].tolist() == [11, 22]
     if not external:
         assert session.run({"x": x, "location": x})[0].tolist() == [2, 4]
+
+
+def test_weights_inside_a_branch_are_built_and_loaded(tmp_path):
+    text = """g (bool c, float[2] x) => (float[2] y) { y = If(c) <
+        then_branch = t () => (float[2] a) <float[2] w = {2, 3}> { a = Mul(x, w) },
+        else_branch = e () => (float[2] b) { b = Neg(x) }> }"""
+    feeds = {"c": np.array(True), "x": np.ones(2, np.float32)}
+    assert_array_equal(direct.session(backend(), text, tmp_path).run(feeds)[0], [2, 3])
+
+    onnx.save(model := direct.parse(text), tmp_path / "once.onnx")
+    weights = model.graph.node[0].attribute[0].g.initializer
+    weights.append(weights[0])  # As older releases save it.
+    onnx.save(model, tmp_path / "twice.onnx")
+    assert repeats_initializers(tmp_path / "twice.onnx")
+    assert not repeats_initializers(tmp_path / "once.onnx")
