@@ -147,7 +147,7 @@ def scikit_learn(recipe: str, out: Path) -> None:
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
     wine = datasets.load_wine()
-    x, y = wine.data.astype(np.float32), wine.target
+    x, y, options = wine.data.astype(np.float32), wine.target, None
     if recipe == "logistic":
         steps = [StandardScaler(), linear_model.LogisticRegression()]
     elif recipe == "forest":
@@ -174,7 +174,9 @@ def scikit_learn(recipe: str, out: Path) -> None:
         ]
         x, y = np.array([text for text, _ in texts]), [label for _, label in texts]
         steps = [TfidfVectorizer(), linear_model.LogisticRegression()]
-    model = to_onnx(make_pipeline(*steps).fit(x, y), x[:1])
+        # By default ONNX Runtime needs the locale en_US.UTF-8, which containers seldom have.
+        options = {TfidfVectorizer: {"locale": "C"}}
+    model = to_onnx(make_pipeline(*steps).fit(x, y), x[:1], options=options)
     (out / "model.onnx").write_bytes(model.SerializeToString())
 
 
