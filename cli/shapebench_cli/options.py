@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 Model = Annotated[
     str,
     Argument(
-        metavar="MODEL", help="An .onnx file, hf://owner/repository/file.onnx, or sample:NAME."
+        metavar="MODEL", help="An .onnx file, a folder, hf://owner/repository[/file], or sample:NAME."
     ),
 ]
 Dim = Annotated[

@@ -125,7 +125,7 @@ def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
     flags += ["--tolerance", str(tolerance)] * (tolerance is not None)
     if context.reference.backend != reference.unoptimized():
         flags += ["--reference", str(context.reference.backend)]
-    command = context.plan.command(model, "diagnose", *flags)
+    command = context.config.command_line(model.source.text, "diagnose", *flags)
     return row.model_copy(update={"remedy": f"To find where: {command}"})
 
 

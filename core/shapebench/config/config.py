@@ -1,5 +1,6 @@
 """What every command that reads a model is told. A command with more to say extends it."""
 
+import shlex
 from dataclasses import dataclass
 
 from shapebench.backends import registry
@@ -39,6 +40,12 @@ class Config:
         if self.threads is not None and (count := self.concurrency) > self.threads:
             cause = f"{count} requests at once need more than --threads {self.threads}"
             raise Error(cause, f"Each takes a thread of its own: give --threads {count}.")
+
+    def command_line(self, model: str, name: str, *flags: str) -> str:
+        """A command with the same inputs, ready to paste."""
+        # A name that begins with a dash would be read as a flag.
+        model = f"./{model}" if model.startswith("-") else model
+        return shlex.join(["shapebench", name, model, *self.inputs.flags, *flags])
 
 
 def backend_texts(typed: Texts) -> list[str]:

@@ -168,8 +168,11 @@ def _locate_weights(proto: onnx.ModelProto, path: Path) -> list[Path]:
 
 def _weight_file(location: str, model: Path) -> Path:
     file = model.absolute().parent / location
-    # Hugging Face's cache links a model and its weights alike into one other folder.
-    homes = model.parent.resolve(), model.resolve().parent
+    homes = [model.parent.resolve(), model.resolve().parent]
+    # Hugging Face's cache links each file into its repository's blobs, or those that all share.
+    for folder in model.absolute().parents:
+        if folder.name == "snapshots" and folder.parent.name.startswith("models--"):
+            homes += [(above / "blobs").resolve() for above in folder.parents[:2]]
     if not any(Path(os.path.realpath(file)).is_relative_to(home) for home in homes):
         cause = f"{model} keeps weights outside its folder, in {location}"
         raise Error(cause, "Save the model with its weights beside it.")

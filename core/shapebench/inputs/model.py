@@ -9,11 +9,10 @@ from typing import Literal
 import onnx_ir
 
 from shapebench.backend import TensorSpec
-from shapebench.config.models import ModelsConfig
+from shapebench.config.config import Config
 from shapebench.graph import interface, properties
 from shapebench.graph.load import load, weight_locations
 from shapebench.inputs.source import Source, find
-from shapebench.limits import Limits
 
 Role = Literal["subject", "baseline", "variant"]
 
@@ -71,16 +70,17 @@ class LoadedModel:
         return sum(path.stat().st_size for path in self.files)
 
 
-def load_models(config: ModelsConfig, limits: Limits) -> list[LoadedModel]:
-    def read(text: str, label: str | None, role: Role, variant: str | None = None) -> LoadedModel:
-        source = find(text)
+def load_models(config: Config) -> list[LoadedModel]:
+    def read(source: Source, label: str | None, role: Role, name: str | None = None) -> LoadedModel:
         source = replace(source, label=label or source.label)
-        return LoadedModel(source, load(source.path, limits), role, variant)
+        return LoadedModel(source, load(source.path, config.inputs.limits), role, name)
 
-    models = [subject := read(config.model, config.label, "subject")]
-    if config.baseline is not None:
+    named = config.models
+    source = find(named.model, lambda model: config.command_line(model, *config.command))
+    models = [subject := read(source, named.label, "subject")]
+    if named.baseline is not None:
         # Under its own name it could be another entry's model in a suite.
-        models.append(read(config.baseline, f"{subject.label}-old", "baseline"))
-    for name, text in config.variants.items():
-        models.append(read(text, f"{subject.label}+{name}", "variant", name))
+        models.append(read(find(named.baseline), f"{subject.label}-old", "baseline"))
+    for name, text in named.variants.items():
+        models.append(read(find(text), f"{subject.label}+{name}", "variant", name))
     return models

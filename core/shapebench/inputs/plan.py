@@ -4,7 +4,6 @@ import copy
 import functools
 import itertools
 import math
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -60,7 +59,7 @@ class InputPlan:
         needed = {s.name for each in models for s in each.inputs} - set.intersection(
             *(set(interface.defaults(model.ir)) for model in models)
         )
-        command = self.command(self._subject, *config.command)
+        command = config.command_line(self._subject.source.text, *config.command)
         self.signature = Signature([s for s in specs if s.name in needed | named], command)
         fallback = self._example_sizes() | fixed_by(twins, specs) | {**self._subject.source.sizes}
         self.traffic = DistributionMaker(self.signature, inputs, given, fallback).all(samples)
@@ -81,10 +80,6 @@ class InputPlan:
         plan.nan_source = "" if self._inputs.data else nan_source
         plan._generator = replace(self._generator, domains=domains)
         return plan
-
-    def command(self, model: LoadedModel, name: str, *flags: str) -> str:
-        """A command line for the same inputs."""
-        return shlex.join(["shapebench", name, model.source.text, *self._inputs.flags, *flags])
 
     def canonical(
         self, model: LoadedModel, point: InputShapes, kept: DynamicDims | None = None

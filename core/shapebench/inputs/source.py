@@ -1,15 +1,21 @@
-"""Where a model comes from: a path, `hf://owner/repository/file.onnx` or `sample:name`."""
+"""Where a model comes from: a file, a folder, `hf://owner/repository` or `sample:name`."""
 
 import os
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from shapebench.errors import Error, suggest
 from shapebench.files import cache_root, replacing
+from shapebench.inputs import hub
 
-HUB = re.compile(r"hf://(?P<repo>[^/]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
+SUFFIX = ".onnx"
+MOST_LISTED = 40
+
+Command = Callable[[str], str]
+"""What to type in order to choose the model of this name."""
 
 
 @dataclass(frozen=True)
@@ -22,29 +28,34 @@ class Source:
     """A sample's default size for each symbol."""
 
 
-def find(model: str | os.PathLike[str]) -> Source:
+def find(model: str | os.PathLike[str], command: Command = shlex.quote) -> Source:
     """The model as a local file, downloaded or built if need be."""
     text = os.fspath(model)
     if text.startswith("sample:"):
         return _sample(text)
     if text.startswith("hf://"):
-        return _from_hub(text)
+        return _from_hub(text, command)
     if re.match("https?://", text):
         remedy = "Download the file first, or write hf://owner/repository/path/model.onnx."
         raise Error(f"cannot open a web address: {text}", remedy)
-    return Source(text, Path(text).expanduser(), label_of(text))
+    if (path := Path(text).expanduser()).is_dir():
+        path = _in_folder(path, text, command)
+    return Source(text, path, label_of(text))
 
 
 def is_file(text: str) -> bool:
     return not re.match("sample:|hf://|https?://", text)
 
 
-def label_of(text: str) -> str:
+def label_of(text: str, home: Path = Path()) -> str:
     """A model's name, without fetching it."""
-    if address := HUB.fullmatch(text):
-        name, stem = address["repo"].partition("/")[2], PurePosixPath(address["file"]).stem
-        return name if stem == "model" else f"{name}-{stem}"
-    return text.removeprefix("sample:") if text.startswith("sample:") else Path(text).stem
+    if text.startswith("sample:"):
+        return text.removeprefix("sample:")
+    if address := hub.Address.match(text):
+        name, stem = address.repo.partition("/")[2], PurePosixPath(address.path).stem
+        return name if stem in ("", "model") else f"{name}-{stem}"
+    path = home / Path(text).expanduser()
+    return Path(os.path.abspath(path)).name if path.is_dir() else path.stem  # noqa: PTH100
 
 
 def _sample(text: str) -> Source:
@@ -62,41 +73,29 @@ def _sample(text: str) -> Source:
     return Source(text, path, name, SAMPLES[name].sizes)
 
 
-def _from_hub(text: str) -> Source:
-    from shapebench.graph.load import weight_locations
-
-    if not (address := HUB.fullmatch(text)):
-        remedy = "Write hf://owner/repository/path/model.onnx, with @revision after the repository."
-        raise Error(f"cannot read the address {text}", remedy)
-    repo, revision, file = address["repo"], address["revision"], PurePosixPath(address["file"])
-    path = _download(repo, revision, file)
-    if locations := weight_locations(path):
-        # Runtimes refuse weights that link out of the model's folder, as the hub's cache has them.
-        folder = cache_root() / "hub" / repo / (revision or "main")
-        for location in locations:
-            if ".." in Path(location).parts or Path(location).is_absolute():
-                raise Error(f"{text} keeps weights outside its folder, in {location}")
-            _download(repo, revision, file.parent / location, folder)
-        path = _download(repo, revision, file, folder)
-    return Source(text, path, label_of(text))
+def _in_folder(folder: Path, text: str, command: Command) -> Path:
+    files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return folder / _only_model(text, (file.as_posix() for file in files), command)
 
 
-def _download(
-    repo: str, revision: str | None, file: PurePosixPath, folder: Path | None = None
-) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import errors, hf_hub_download
+def _from_hub(text: str, command: Command) -> Source:
+    address = hub.Address.parse(text)
+    if not address.path.lower().endswith(SUFFIX):
+        # A file may have any name, and is then all that there is at its path.
+        if (files := hub.files_at(address)) != ["."]:
+            address = address / _only_model(text, files, command)
+    return Source(text, hub.download_model(address), label_of(text))
 
-    try:
-        return Path(hf_hub_download(repo, str(file), revision=revision, local_dir=folder))
-    except Exception as error:  # The hub's client passes on the errors of its HTTP library.
-        if isinstance(error, errors.LocalEntryNotFoundError):
-            problem, remedy = "Hugging Face does not answer", "Check the network, or name a file."
-        elif isinstance(error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError):
-            problem = "there is no such repository or revision"
-            remedy = "Check the name. For a private or gated one, set HF_TOKEN."
-        elif isinstance(error, errors.EntryNotFoundError):
-            problem, remedy = "it has no such file", "Check the path on the repository's page."
-        else:
-            problem, remedy = str(error).strip().partition("\n")[0], "Try again, or name a file."
-        raise Error(f"cannot download {file} from {repo}: {problem}", remedy) from error
+
+def _only_model(place: str, files: Iterable[str], command: Command) -> str:
+    # Hidden folders hold environments and caches, and macOS leaves a ._name beside each file.
+    shown = (file for file in files if not re.search(r"(^|/)\.", file))
+    models = sorted(file for file in shown if file.lower().endswith(SUFFIX))
+    if not models:
+        remedy = "Export the model to ONNX first, or name its file."
+        raise Error(f"{place} has no {SUFFIX} file", remedy)
+    if len(models) > 1:
+        lines = [command(f"{place.rstrip('/')}/{file}") for file in models[:MOST_LISTED]]
+        more = f"and {len(models) - len(lines)} more" if len(models) > len(lines) else ""
+        raise Error(f"{place} has {len(models)} models. Choose one:", *lines, more)
+    return models[0]

@@ -55,7 +55,7 @@ class SuiteEntry:
 
         def note(text: str, is_model: bool) -> str:
             if is_file(text):
-                hashes.extend(map(sha256, _files(Path(self._located(text)), is_model)))
+                hashes.extend(map(sha256, _files(self._path(text, is_model), is_model)))
             return text
 
         with contextlib.suppress(Error, OSError):  # The run will say what is wrong.
@@ -71,7 +71,7 @@ class SuiteEntry:
         def pack(text: str, is_model: bool) -> str:
             if text.startswith("sample:"):
                 return text
-            path = find(self._located(text)).path
+            path = self._path(text, is_model)
             folder = Path(str(len(origins)))
             for file in _files(path, is_model):
                 files[(folder / file.relative_to(path.parent)).as_posix()] = file.read_bytes()
@@ -83,6 +83,10 @@ class SuiteEntry:
         except OSError as error:
             cause = f"cannot read {error.filename}: {error.strerror}"
             raise Error(cause, "Check the path.") from error
+
+    def _path(self, text: str, is_model: bool) -> Path:
+        located = self._located(text)
+        return Path(located) if is_file(text) and not is_model else find(located).path
 
     def _located(self, text: str, _is_model: bool = False) -> str:
         return str(self.home / Path(text).expanduser()) if is_file(text) else text
@@ -125,7 +129,7 @@ class PackedJob:
 
 
 def _files(path: Path, is_model: bool) -> list[Path]:
-    if path.is_dir() and not is_model:
+    if path.is_dir():
         return files_in(path)
     weights = weight_locations(path) if is_model else []
     if outside := [

@@ -50,7 +50,7 @@ def read_suite(path: Path) -> list[SuiteEntry]:
         where = reader.place("", r"\[\[\s*models", number)
         if "model" not in keywords:
             raise Error(f"{where}: this entry names no model", 'Add model = "m.onnx".')
-        label = keywords.setdefault("label", label_of(keywords["model"]))
+        label = keywords.setdefault("label", label_of(keywords["model"], path.parent))
         if label in entries:
             raise Error(f"{where}: two entries are called '{label}'", 'Give one a label = "NAME".')
         entries[label] = SuiteEntry(keywords, path.parent)
