@@ -1,9 +1,10 @@
 """The artifact is the graph after ONNX Runtime's fusions, with its weights in a file beside it."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ class Contents:
     optimized: bool = False
     needs_shapebench: bool = False
     version: int = 1
+    op_libraries: Sequence[str] = ()
+    """Relative or absolute, as the model is."""
 
     @classmethod
     def read(cls, artifact: Path) -> "Contents":
@@ -61,25 +64,32 @@ class OnnxRuntime(Backend[Options]):
 
     def build(self, job: BuildJob, out: Path) -> Notes:
         if not self.options.aot:
-            Contents(str(job.model.absolute())).write(out)
+            libraries = [str(path.absolute()) for path in job.op_libraries]
+            Contents(str(job.model.absolute()), op_libraries=libraries).write(out)
             return Notes(tied_to_cpu=False)
-        session = self._save_fused(job.model, job.resources, out)
+        contents = Contents(op_libraries=_copy_libraries(job.op_libraries, out))
+        session = self._save_fused(job.model, self._settings(contents, out, job.resources), out)
         if session is None:
             _copy_model(job.model, out)
-            Contents().write(out)
+            contents.write(out)
             provider = find_provider(self.options)
             remark = f"{provider} cannot save its work, so it compiles at each load."
             return Notes(remarks=(remark,), tied_to_cpu=False)
         if job.resources.bundled:
             _split_weights(out)
         layout.record_block_size(out, out / _MODEL)
-        Contents(optimized=True, needs_shapebench=session_class(session) is RawSession).write(out)
+        replace(
+            contents, optimized=True, needs_shapebench=session_class(session) is RawSession
+        ).write(out)
         # Only the highest level lays weights out for this CPU's vectors.
         return Notes(tied_to_cpu=self.options.optimize == "all")
 
-    def _save_fused(self, model: Path, resources: Resources, out: Path) -> Any:
+    def _settings(self, contents: Contents, artifact: Path, resources: Resources) -> Settings:
+        libraries = [artifact.absolute() / name for name in contents.op_libraries]
+        return Settings.of(self.options, resources, libraries, optimized=contents.optimized)
+
+    def _save_fused(self, model: Path, settings: Settings, out: Path) -> Any:
         """Return the session that fused the graph, or None if the provider cannot save it."""
-        settings = Settings.of(self.options, resources, optimized=False)
         settings.attributes["optimized_model_filepath"] = str(out / _MODEL)
         # Without a name of its own, the saved model would point at the source's weights.
         settings.config["session.optimized_model_external_initializers_file_name"] = _WEIGHTS
@@ -95,7 +105,7 @@ class OnnxRuntime(Backend[Options]):
 
     def load(self, artifact: Path, resources: Resources) -> Session:
         contents = Contents.read(artifact)
-        settings = Settings.of(self.options, resources, optimized=contents.optimized)
+        settings = self._settings(contents, artifact, resources)
         model = artifact / contents.model
         if contents.optimized:
             layout.check_block_size(artifact, model)
@@ -132,11 +142,12 @@ class OnnxRuntime(Backend[Options]):
         self, artifact: Path, resources: Resources, feeds: Mapping[str, Any], calls: int
     ) -> Sequence[Kernel]:
         contents = Contents.read(artifact)
-        settings = Settings.of(self.options, resources, optimized=contents.optimized)
+        settings = self._settings(contents, artifact, resources)
         with tempfile.TemporaryDirectory() as scratch:
             fused = artifact if contents.optimized else Path(scratch)
             if not contents.optimized:
-                self._save_fused(artifact / contents.model, resources, fused)
+                fusing = self._settings(contents, artifact, resources)
+                self._save_fused(artifact / contents.model, fusing, fused)
             settings.attributes["enable_profiling"] = True
             settings.attributes["profile_file_prefix"] = str(Path(scratch, "trace"))
             session = settings.open(artifact / contents.model)
@@ -153,7 +164,7 @@ class OnnxRuntime(Backend[Options]):
         contents = Contents.read(artifact)
         if contents.needs_shapebench:
             return None
-        settings = Settings.of(self.options, resources, optimized=contents.optimized)
+        settings = self._settings(contents, artifact, resources)
         guard = layout.example_guard(artifact, artifact / contents.model)
         return settings.example(contents.model) + guard
 
@@ -185,6 +196,15 @@ def _split_weights(out: Path) -> None:
         tensor.release()
     ir.save(model, out / _MODEL)
     (out / _WEIGHTS).unlink(missing_ok=True)
+
+
+def _copy_libraries(libraries: Sequence[Path], out: Path) -> list[str]:
+    """Each keeps its name, in a folder of its own."""
+    names = [f"library-{number}/{path.name}" for number, path in enumerate(libraries)]
+    for name, path in zip(names, libraries, strict=True):
+        (out / name).parent.mkdir()
+        shutil.copy(path, out / name)
+    return names
 
 
 def _copy_model(source: Path, out: Path) -> None:

@@ -1,5 +1,6 @@
 """All that is passed to `InferenceSession`, as data: opened here, or written out as an example."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,9 +45,17 @@ class Settings:
     disabled: list[str]
     attributes: dict[str, object]
     config: dict[str, str]
+    libraries: Sequence[Path]
 
     @classmethod
-    def of(cls, options: Options, resources: Resources, *, optimized: bool) -> "Settings":
+    def of(
+        cls,
+        options: Options,
+        resources: Resources,
+        libraries: Sequence[Path] = (),
+        *,
+        optimized: bool,
+    ) -> "Settings":
         """The settings for a file that has, or has not yet, been optimized."""
         provider = find_provider(options)
         tuned = not options.is_reference  # That gives up speed for a quick, small start.
@@ -70,7 +79,8 @@ class Settings:
             config["session.qdq_matmulnbits_accuracy_level"] = "1"
         level = _LEVELS["none" if optimized else options.optimize]
         disabled = [] if optimized else options.disabled_passes
-        return cls((provider, options.provider_settings), level, disabled, attributes, config)
+        place = provider, options.provider_settings
+        return cls(place, level, disabled, attributes, config, libraries)
 
     def open(self, model: Path | bytes) -> Any:
         ort = import_runtime()
@@ -82,6 +92,8 @@ class Settings:
         for key, entry in self.config.items():
             options.add_session_config_entry(key, entry)
         try:
+            for library in self.libraries:
+                options.register_custom_ops_library(str(library))
             session = ort.InferenceSession(
                 model,
                 options,
@@ -100,6 +112,8 @@ class Settings:
         lines = [f"options.graph_optimization_level = ort.GraphOptimizationLevel.{self.level}"]
         lines += [f"options.{name} = {value!r}" for name, value in self.attributes.items()]
         lines += [f"options.add_session_config_entry{entry!r}" for entry in self.config.items()]
+        names = (f"{path.parent.name}/{path.name}" for path in self.libraries)
+        lines += [f"options.register_custom_ops_library(str(folder / {name!r}))" for name in names]
         return _EXAMPLE.format(
             assignments="\n    ".join(lines),
             file=file,

@@ -8,7 +8,8 @@ from typer import Argument, Context, Option
 Model = Annotated[
     str,
     Argument(
-        metavar="MODEL", help="An .onnx file, a folder, hf://owner/repository[/file], or sample:NAME."
+        metavar="MODEL",
+        help="An .onnx file, a folder, hf://owner/repository[/file], or sample:NAME.",
     ),
 ]
 Dim = Annotated[
@@ -51,6 +52,10 @@ Inputs = Annotated[
         help="Real data, and perhaps the expected outputs: .npz, .npy, Polygraphy's .json, an "
         "ONNX test folder, or a folder of samples.",
     ),
+]
+OpLibrary = Annotated[
+    list[Path] | None,
+    Option("--op-library", metavar="FILE", help="A library of custom operators for ONNX Runtime."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", help="The seed for generated inputs.")]
 Limit = Annotated[

@@ -85,6 +85,8 @@ class BuildJob:
     """The least and greatest value of integer inputs, where the user gave them."""
     cache: Path | None = None
     """A folder that outlives the build, for what speeds up later ones. Builds may share it."""
+    op_libraries: tuple[Path, ...] = ()
+    """The user's custom operators, as libraries for ONNX Runtime."""
 
 
 @dataclass(frozen=True)

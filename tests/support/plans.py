@@ -11,4 +11,4 @@ from shapebench.workers.reference_tools import run_node
 def plan(path, requests=None, **options):
     inputs = InputConfig.parse(options, requests)
     config = Config(command=("run",), models=ModelsConfig.parse(path), inputs=inputs)
-    return InputPlan(load_models(config.models, inputs.limits), config, run_node)
+    return InputPlan(load_models(config), config, run_node)

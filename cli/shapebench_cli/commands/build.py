@@ -25,6 +25,7 @@ def build(
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,
     seed: options.Seed = 0,
+    op_library: options.OpLibrary = None,
     limit: options.Limit = None,
     timeout: options.Timeout = 600,
 ) -> None:

@@ -38,6 +38,7 @@ def fix(
     verify: Annotated[
         bool, Option("--verify/--no-verify", help="Check outputs and shapes by a real run.")
     ] = True,
+    op_library: options.OpLibrary = None,
     limit: options.Limit = None,
     timeout: options.Timeout = 600,
     json: options.Json = None,

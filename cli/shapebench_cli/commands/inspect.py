@@ -20,6 +20,7 @@ def inspect(
         str | None,
         Option("--max-arena", metavar="SIZE", help="Fail unless the arena fits in this: 256KB."),
     ] = None,
+    op_library: options.OpLibrary = None,
     limit: options.Limit = None,
     timeout: options.Timeout = 600,
     json: options.Json = None,

@@ -25,6 +25,7 @@ def profile(
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,
     seed: options.Seed = 0,
+    op_library: options.OpLibrary = None,
     limit: options.Limit = None,
     timeout: options.Timeout = 600,
     json: options.Json = None,

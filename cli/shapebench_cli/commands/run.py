@@ -71,6 +71,7 @@ def run(
         str | None, Option(metavar="NAME", help="The model's name in the table and in row ids.")
     ] = None,
     seed: options.Seed = 0,
+    op_library: options.OpLibrary = None,
     limit: options.Limit = None,
     timeout: options.Timeout = 600,
     json: options.Json = None,

@@ -10,7 +10,7 @@ from shapebench.backend import BuildJob
 from shapebench.backends.info import BackendInfo
 from shapebench.deploy import manifest
 from shapebench.deploy.manifest import FILES, Manifest
-from shapebench.files import size_of
+from shapebench.files import sha256, size_of
 from shapebench.hosts.host import HostInfo
 from shapebench.serialization import to_json
 from shapebench.workers.messages import Build
@@ -48,13 +48,13 @@ def build_artifact(
     threads = job.resources.threads
 
     def build(out: Path) -> None:
-        there = dataclasses.replace(job, model=pool.host.put(job.model))
         with pool.host.receive(out) as folder, pool.worker(backend.spec, threads) as worker:
-            worker.call(Build(there, folder))
+            worker.call(Build(pool.put_job(job), folder))
 
     if not backend.ahead_of_time:
         build(folder := pool.folder("artifact"))
         return Artifact(folder, Manifest.read(folder), job.model.stat().st_size)
+    graph_hash += "".join(map(sha256, pool.op_libraries))
     key = cache_key(backend, job, graph_hash, pool.host.describe())
     folder, cached = cache.fetch(key, build)
     return Artifact(folder, Manifest.read(folder), size_of(folder / FILES), key, cached)

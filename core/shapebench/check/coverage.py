@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import onnx_ir as ir
 
 from shapebench.arrays import Arrays
 from shapebench.backend import Feature
@@ -13,9 +14,7 @@ from shapebench.check.liveness import is_alive
 from shapebench.check.reference import Reference, ReferenceRun, extended
 from shapebench.check.runner import ModelRunner
 from shapebench.check.search import Search
-from shapebench.check.verify import Fixed
 from shapebench.graph.dataflow import Dataflow
-from shapebench.graph.load import load
 from shapebench.inputs.variations import Variations
 
 
@@ -42,16 +41,17 @@ class Coverage:
 
 def cover(
     reference: ReferenceRun,
-    graph: Fixed,
+    graph: Callable[[], ir.Model],
+    features: frozenset[Feature],
     rule: Tolerance,
     variations: Callable[[], Variations],
     runner: ModelRunner,
 ) -> tuple[ReferenceRun, Coverage]:
     """The reference on more sets, if it needs them. For most models it runs nothing."""
-    forks = graph.features & {Feature.BRANCHES, Feature.LOOPS}
+    forks = features & {Feature.BRANCHES, Feature.LOOPS}
     if not (still := Coverage().dead(reference, rule)) and not forks:
         return reference, Coverage()
-    flow, vary = Dataflow(load(graph.path)), variations()
+    flow, vary = Dataflow(graph()), variations()
     free = functools.partial(vary.free, reference.inputs[0])
     behind = {name: flow.inputs_behind(flow.outputs[name]) for name in still}
     constant = frozenset(name for name in still if not behind[name] or _is_empty(flow, name))

@@ -15,7 +15,9 @@ from shapebench.check.runner import ModelRunner
 from shapebench.graph import properties
 from shapebench.graph.load import load
 from shapebench.graph.nodes import graphs_of
+from shapebench.graph.passes.upgrade_legacy import OLDEST, upgrade_legacy
 from shapebench.graph.save import save
+from shapebench.graph.shapes.state import InferenceState
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.workload import WorkloadData
 
@@ -45,9 +47,11 @@ def run_original(
         try:
             return run_reference(runner, file, required, spare, may_be_random)
         except ReferenceFailed as error:
-            if runner.pool.closed or not _SIZES.search(error.reason):
+            too_old = not error.in_running and properties.opset(model.ir) < OLDEST
+            if runner.pool.closed or not (too_old or _SIZES.search(error.reason)):
                 raise
-        file = replace(file, path=_without_sizes(file.path, runner.pool.folder("undeclared")))
+        folder = runner.pool.folder("undeclared")
+        file = replace(file, path=_without_sizes(file.path, required[0], folder))
         return run_reference(runner, file, required, spare, may_be_random)
     except ReferenceFailed as error:
         integers = [n for n in made_up if required[0][n].dtype.kind in "iu"]
@@ -72,8 +76,13 @@ def _with(feeds: Arrays, names: Collection[str], plain: Callable[[Array], Array]
     return feeds | {name: made(feeds[name]) for name in names}
 
 
-def _without_sizes(source: Path, folder: Path) -> Path:
+def _without_sizes(source: Path, feeds: Arrays, folder: Path) -> Path:
+    """And at an opset that runtimes take."""
     model = load(source)
+    state = InferenceState(model.opset_imports, 0, lambda *_: None)
+    for value in model.graph.inputs:
+        state.shapes[value] = (None,) * feeds[value.name].ndim if value.name in feeds else None
+    upgrade_legacy(model, state)
     for graph in graphs_of(model.graph):
         for value in graph.inputs:
             if value.shape is not None and value.const_value is None:

@@ -34,6 +34,7 @@ class ReferenceRun(Reference):
 class ReferenceFailed(Error):
     def __init__(self, backend: str, error: WorkerError) -> None:
         self.reason, self.in_running = str(error), isinstance(error.request, Compute)
+        self.lacks_operator = "is not a registered function/op" in self.reason
         if error.kind == "usage":
             super().__init__(self.reason)
         elif self.in_running:
@@ -42,8 +43,10 @@ class ReferenceFailed(Error):
             super().__init__(cause, self.reason, remedy)
         else:
             cause = f"{backend} cannot load the model"
-            remedy = (
-                "Without a reference no output can be checked. --reference names another backend."
+            remedy = "Without a reference no output can be checked. " + (
+                "--op-library loads custom operators."
+                if self.lacks_operator
+                else "--reference names another backend."
             )
             super().__init__(cause, self.reason, remedy)
 

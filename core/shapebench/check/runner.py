@@ -63,9 +63,9 @@ class ModelRunner:
             shutil.rmtree(earlier[1], ignore_errors=True)
         host, folder = self.pool.host, self.pool.folder("reference")
         resources = Resources(self._threads)
-        job = BuildJob(host.put(model.path), model.inputs, model.outputs, resources, model.ranges)
+        job = BuildJob(model.path, model.inputs, model.outputs, resources, model.ranges)
         with host.receive(folder) as there:
-            worker.call(Build(job, there))
+            worker.call(Build(self.pool.put_job(job), there))
         worker.call(Load(host.put(folder)))
         self._loaded = model, folder
 
@@ -80,7 +80,8 @@ class NodeRunner:
     def __call__(self, model: bytes, feeds: Arrays) -> list[Array] | None:
         """A node that crashes the runtime stays in the graph, like one that it refuses."""
         packed = {name: Packed.of(array) for name, array in feeds.items()}
-        request = RunNode(Packed.of(np.frombuffer(model, np.uint8)), packed)
+        libraries = self._runner.pool.put_libraries()
+        request = RunNode(Packed.of(np.frombuffer(model, np.uint8)), packed, libraries)
         with self._lock:
             worker = self._runner.start()
             try:

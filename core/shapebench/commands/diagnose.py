@@ -1,5 +1,6 @@
 """`shapebench diagnose`: where a backend departs from the reference, or fails."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -157,13 +158,14 @@ def _first_wrong(row: RowSpec, suspect: ModelRunner, file: ModelFile) -> Arrays 
 
 
 def _write_case(folder: Path, search: Bisection, piece: PieceRun, found: Diagnosis) -> None:
+    backend = shlex.quote(found.backend)
     lines: Sequence[str] = [
         f"{found.backend} {found.version}, on a piece of {found.model} at {found.workload}",
         found.text,
         f"{piece.symptom}: {piece.detail}",
         "",
         f"{INPUTS} has the inputs of {MODEL} by name, and {OUTPUTS} the right outputs.",
-        f"shapebench run {MODEL} --inputs {INPUTS} --inputs {OUTPUTS} -b {found.backend}",
+        f"shapebench run {MODEL} --inputs {INPUTS} --inputs {OUTPUTS} -b {backend}",
     ]
     with replacing_folder(folder) as draft:
         search.write(piece.nodes, draft / MODEL)

@@ -26,7 +26,7 @@ from shapebench.findings.finding import Finding, FindingRecord, records, sentenc
 from shapebench.findings.graph import NotCovered
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Status, describe
-from shapebench.graph.load import weight_files
+from shapebench.graph.load import load, weight_files
 from shapebench.graph.save import data_file
 from shapebench.inputs.model import LoadedModel
 from shapebench.limits import parse_bytes
@@ -132,7 +132,8 @@ def _start_verifying(thread: ThreadPoolExecutor, context: RunContext) -> Verifie
     def reference(fixed: Fixed) -> tuple[Reference, list[Finding]]:
         context.progress("Checking against the original")
         variations = functools.partial(context.plan.variations, context.plan.only_shape())
-        run, coverage = cover(running.result(), fixed, FP32, variations, context.reference)
+        graph, runner = functools.partial(load, fixed.path), context.reference
+        run, coverage = cover(running.result(), graph, fixed.features, FP32, variations, runner)
         dead, untaken = tuple(coverage.dead(run, FP32)), coverage.untaken
         return run, [NotCovered(dead, untaken)] if dead or untaken else []
 
@@ -158,5 +159,6 @@ def _run_original(context: RunContext) -> ReferenceRun:
         reason = f"it stops at opset {newest[1]}" if newest else error.reason
         raise Error(
             f"ONNX Runtime cannot open the original: {reason}",
-            "Without it nothing can be verified; --no-verify fixes the model unchecked.",
+            "--op-library loads custom operators. " * error.lacks_operator
+            + "--no-verify fixes the model unchecked.",
         ) from error

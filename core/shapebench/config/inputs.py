@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shapebench.config.keywords import InputKeywords, Typed, at_least, texts, words
+from shapebench.config.keywords import File, InputKeywords, Typed, at_least, texts, words
 from shapebench.config.syntax import Size, Span, parse_assignments, parse_dims, parse_size
 from shapebench.errors import Error, suggest
 from shapebench.limits import Limits, parse_bytes
@@ -37,12 +37,13 @@ class InputConfig:
     seed: int
     limits: Limits
     requests: int
+    op_libraries: tuple[Path, ...]
     flags: tuple[str, ...]
     """All this as it would be typed, for the commands that we print."""
 
     @staticmethod
     def parse(options: InputKeywords, requests: int | None = None) -> "InputConfig":
-        data, log = options.get("inputs") or (), options.get("workload")
+        log = options.get("workload")
         if (seed := options.get("seed", 0)) < 0:
             raise Error(f"--seed {seed} is negative", "Give 0 or more.")
         at_least(1, requests=requests)
@@ -58,11 +59,12 @@ class InputConfig:
                 name: sizes if isinstance(sizes, Span) else Span(min(sizes), max(sizes))
                 for name, sizes in read_dims(options.get("range"), "--range").items()
             },
-            data=tuple(map(Path, [data] if isinstance(data, str | os.PathLike) else data)),
+            data=_paths(options.get("inputs")),
             log=Path(log) if log else None,
             seed=seed,
             limits=limits,
             requests=requests,
+            op_libraries=tuple(map(_library, _paths(options.get("op_library")))),
             flags=tuple(_flags(options)),
         )
 
@@ -88,6 +90,16 @@ def read_values(typed: Typed, flag: str) -> Values:
     if isinstance(typed, Mapping):
         return tuple(typed.items())
     return tuple(pair for text in texts(typed) for pair in parse_assignments(text, flag))
+
+
+def _paths(typed: File | Sequence[File] | None) -> tuple[Path, ...]:
+    return tuple(map(Path, [typed] if isinstance(typed, str | os.PathLike) else typed or ()))
+
+
+def _library(path: Path) -> Path:
+    if not path.expanduser().is_file():
+        raise Error(f"--op-library: there is no file {path}", "Name a shared library.")
+    return path.expanduser().absolute()
 
 
 def _sizes(name: str, sizes: Any, flag: str) -> Sequence[tuple[str, list[int] | Span]]:
@@ -130,7 +142,7 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
             if isinstance(typed, Mapping):
                 typed = [_assignment(*item) for item in typed.items()]
             for text in typed if isinstance(typed, list | tuple) else [typed]:
-                yield from (f"--{name}", str(text))
+                yield from (f"--{name.replace('_', '-')}", str(text))
 
 
 def _assignment(name: str, values: Any) -> str:

@@ -26,6 +26,7 @@ class InputKeywords(TypedDict, total=False):
     workload: File | None
     seed: int
     limit: Typed
+    op_library: File | Sequence[File] | None
 
 
 class GateKeywords(TypedDict, total=False):

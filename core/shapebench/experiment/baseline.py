@@ -1,5 +1,6 @@
 """Whether a new model computes what the old one did. A bad export agrees with itself."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Mapping, Sequence
@@ -149,8 +150,8 @@ class _Comparison:
 
     def _flow(self, case: ModelWorkload) -> Dataflow:
         """Of a graph that has all the branches that a size could decide."""
-        try:
-            return Dataflow(self._plan.canonical(case.model, self._point, self._open)[0])
-        except Error:
-            graph = case.main_graph
-            return Dataflow(self._plan.canonical(case.model, graph.point, graph.kept)[0])
+        graph = case.main_graph
+        for point, kept in ((self._point, self._open), (graph.point, graph.kept)):
+            with contextlib.suppress(Error):
+                return Dataflow(self._plan.canonical(case.model, point, kept)[0])
+        return Dataflow(case.model.unfixed())

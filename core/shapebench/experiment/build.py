@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,10 +15,10 @@ from shapebench.backends.info import BackendInfo
 from shapebench.check.verify import Fixed, NotEquivalent, Verifier, write_fixed
 from shapebench.errors import Error, listing
 from shapebench.experiment.context import RunContext
-from shapebench.experiment.graphs import GraphSpec, adapt_graph
+from shapebench.experiment.graphs import GraphSpec, NotFixed, adapt_graph
 from shapebench.experiment.problems import Problem
 from shapebench.files import MB, files_in, sha256, size_of
-from shapebench.graph.canonical import FixSettings
+from shapebench.graph.canonical import FixSettings, ModelCannotRun
 from shapebench.workers.client import WorkerError
 
 BUILD_BYTES = 1000 * MB
@@ -25,6 +26,8 @@ COPIES_OF_WEIGHTS = 6
 """With `BUILD_BYTES`, a generous guess at a compiler's peak."""
 
 Shape = tuple[int, ...]
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +62,13 @@ class Builder:
                 self._graphs[spec, settings] = self._write(spec, settings)
             except NotEquivalent as error:  # Only `fix` can skip the check.
                 self._graphs[spec, settings] = NotEquivalent(error.fault, way_out="")
+            except ModelCannotRun as error:
+                self._graphs[spec, settings] = NotFixed(error.reason)
             except Error as error:
                 self._graphs[spec, settings] = error
+            except Exception as error:
+                logger.info("An internal error in the fixer", exc_info=True)
+                self._graphs[spec, settings] = NotFixed(f"{type(error).__name__}: {error}")
         if isinstance(found := self._graphs[spec, settings], Error):
             raise found
         return found

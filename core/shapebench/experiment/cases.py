@@ -2,7 +2,7 @@
 
 import functools
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
@@ -20,7 +20,7 @@ from shapebench.check.reference import (
     with_expected,
 )
 from shapebench.check.ties import NearTies
-from shapebench.check.verify import NotEquivalent
+from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.graphs import GraphKind, GraphSpec
@@ -181,14 +181,18 @@ def _second_shape(
 
 def _covered(case: ModelWorkload, context: RunContext, builder: Builder) -> ModelWorkload:
     """With what its graph tells about its outputs, and with sets that reach all of that graph."""
+    graph: Callable[[], ir.Model]
     try:
-        graph = builder.graph(case.main_graph)
-    except NotEquivalent:  # It costs only the rows that are built from that graph.
-        return case
+        fixed = builder.graph(case.main_graph)
+        graph, features = functools.partial(load, fixed.path), fixed.features
+        kinds = output_kinds(case.model.ir, fixed)
+    except Error:  # It costs only the rows that are built from that graph.
+        graph, features, kinds = case.model.unfixed, properties.features(case.model.ir), case.kinds
     variations = functools.partial(context.plan.variations, case.workload.traffic.extremes[0])
-    reference, coverage = cover(case.reference, graph, case.rule(), variations, context.reference)
+    reference, coverage = cover(
+        case.reference, graph, features, case.rule(), variations, context.reference
+    )
     coverage = replace(coverage, nan_source=context.plan.nan_source)
-    kinds = output_kinds(case.model.ir, graph)
     return replace(case, reference=reference, kinds=kinds, coverage=coverage)
 
 

@@ -12,6 +12,9 @@ from shapebench.check.domains import avoiding_nan
 from shapebench.check.runner import ModelRunner, NodeRunner
 from shapebench.config.config import Config
 from shapebench.findings.finding import Finding
+from shapebench.findings.graph import OpsetUpgraded
+from shapebench.graph import properties
+from shapebench.graph.passes.upgrade_legacy import OLDEST
 from shapebench.hosts.local import LocalHost
 from shapebench.inputs.model import LoadedModel, load_models
 from shapebench.inputs.plan import InputPlan
@@ -49,7 +52,9 @@ class RunContext:
 
     def findings(self) -> list[Finding]:
         """Of the set-up itself, so far."""
-        return [*self.plan.findings(), *self.run_node.crashes]
+        opsets = {model.label: properties.opset(model.ir) for model in self.models}
+        upgraded = [OpsetUpgraded(*each) for each in opsets.items() if each[1] < OLDEST]
+        return [*self.plan.findings(), *upgraded, *self.run_node.crashes]
 
     @functools.cached_property
     def backends(self) -> Sequence[BackendInfo]:
@@ -68,7 +73,7 @@ def open_context(config: Config, progress: Progress = silent) -> Iterator[RunCon
     host = LocalHost()
     cores = host.cores()
     threads = config.threads or max(cores, config.concurrency)
-    with WorkerPool(host, config.timeout) as pool:
+    with WorkerPool(host, config.timeout, config.inputs.op_libraries) as pool:
         reference = ModelRunner(pool, config.reference, min(threads, cores))
         if config.verify:
             reference.start()

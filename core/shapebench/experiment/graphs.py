@@ -13,6 +13,15 @@ from shapebench.inputs.dynamic_dims import DynamicDims
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.signature import InputShapes
 
+
+class NotFixed(Error):
+    """Our fault, and no lack of the model's or the backend's: the reference has run."""
+
+    def __init__(self, reason: str) -> None:
+        remedy = "This is a fault in shapebench; please report it."
+        super().__init__("the graph could not be fixed, though the model runs", reason, remedy)
+
+
 GraphKind = Literal["static", "dynamic"]
 
 
@@ -52,7 +61,7 @@ def adapt_graph(
     settings = FixSettings(unroll_loops=unroll, opset=None if nearest == plain.opset else nearest)
     try:
         return plain if settings == FixSettings() else fix(settings)
-    except NotEquivalent:  # Our fault, and no lack of the backend's.
+    except (NotEquivalent, NotFixed):
         raise
     except Error as error:
         need = f"opset {nearest}, not {plain.opset}" if settings.opset else "loops unrolled"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import onnx_ir as ir
 
 from shapebench.check.tapped import TappedGraph
-from shapebench.check.verify import NotEquivalent
+from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload
 from shapebench.experiment.context import RunContext
@@ -39,7 +39,7 @@ def half_overflows(
             continue
         try:
             flow = Dataflow(load(builder.graph(case.main_graph).path))
-        except NotEquivalent:  # Its rows say so.
+        except Error:  # Its rows say so.
             continue
         if nodes := dict(_overflowing(flow, types, case, context)):
             peak = next(iter(nodes.values()))

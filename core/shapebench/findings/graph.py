@@ -102,3 +102,12 @@ class NodeCrashed(Caveat):
 
     def seen(self) -> str:
         return f"A {self.operator} stays as it is, as ONNX Runtime failed on it: {self.problem}."
+
+
+@dataclass(frozen=True)
+class OpsetUpgraded(Note):
+    model: str
+    opset: int
+
+    def seen(self) -> str:
+        return f"Upgraded {self.model} from opset {self.opset}, as runtimes begin at 7."

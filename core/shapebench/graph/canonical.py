@@ -28,6 +28,7 @@ from shapebench.graph.passes import (
     settle_reshapes,
     unroll_loops,
     widen_pad_axes,
+    widen_signals,
 )
 from shapebench.graph.passes.annotate import annotate, name_uniquely
 from shapebench.graph.passes.bind_inputs import bind_inputs
@@ -39,6 +40,7 @@ from shapebench.graph.passes.lift_constants import lift_constants, place_constan
 from shapebench.graph.passes.pin_outputs import pin_outputs, unpin_outputs
 from shapebench.graph.passes.remove_dead_code import remove_dead_code
 from shapebench.graph.passes.sort_nodes import sort_nodes
+from shapebench.graph.passes.upgrade_legacy import upgrade_legacy
 from shapebench.graph.rewriter import Pass, Rewriter
 from shapebench.graph.shapes.sizes import CannotRun
 from shapebench.graph.shapes.state import InferenceState, RunNode
@@ -64,6 +66,16 @@ class FixSettings:
 
 class NotStatic(Error):
     """Sizes depend on values, and the user asked for that to fail."""
+
+
+class ModelCannotRun(Error):
+    """By inference, which a real run outranks."""
+
+    def __init__(self, binding: Binding, reason: str) -> None:
+        where = f"at {describe(binding)}" if binding.shapes else "with these inputs"
+        remedy = "Choose other sizes, or export the model with these dimensions open."
+        super().__init__(f"the model cannot run {where}", reason, remedy)
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -127,6 +139,7 @@ def _passes(settings: FixSettings) -> list[Pass]:
         Pass(cancel_reshapes.cancel_reshapes, cancel_reshapes.OPERATORS),
         Pass(settle_pools.settle_pools, settle_pools.OPERATORS),
         Pass(widen_pad_axes.widen_pad_axes, ["Pad"]),
+        Pass(widen_signals.widen_signals, ["STFT"]),
         Pass(merge_chains.merge_chains, merge_chains.OPERATORS),
     ]
     if settings.unroll_loops:
@@ -150,18 +163,17 @@ def _simplify(
     counts["freeze_inputs"] += bind_inputs(graph, binding, state)
     counts["lift_constants"] += lift_constants(graph, state)
     rewriter = Rewriter(_passes(settings), Editor(graph, state), counts)
-    for _ in range(_MOST_SWEEPS):
-        counts["remove_dead_code"] += remove_dead_code(graph)
-        state.start_afresh()
-        done = counts.total()
-        try:
+    try:
+        counts["upgrade_legacy"] += upgrade_legacy(model, state)
+        for _ in range(_MOST_SWEEPS):
+            counts["remove_dead_code"] += remove_dead_code(graph)
+            state.start_afresh()
+            done = counts.total()
             rewriter.sweep(graph)
-        except CannotRun as error:
-            where = f"at {describe(binding)}" if binding.shapes else "with these inputs"
-            remedy = "Choose other sizes, or export the model with these dimensions open."
-            raise Error(f"the model cannot run {where}", str(error), remedy) from None
-        if counts.total() == done:
-            break
+            if counts.total() == done:
+                break
+    except CannotRun as error:
+        raise ModelCannotRun(binding, str(error)) from None
     annotate(graph, state)
     unpin_outputs(graph)
     homes = place_constants(graph)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from shapebench.config.syntax import Span
 from shapebench.errors import Error
+from shapebench.inputs import roles
 from shapebench.inputs.signature import InputShapes, Signature, Term, axis_symbol, size_at
 
 BATCH_RANGE = Span(1, 32)
@@ -97,7 +98,8 @@ class DynamicDims:
     def nearby(self, point: InputShapes, spans: Mapping[str, Span]) -> Iterator[InputShapes]:
         """Shapes close to a point, the likeliest to run first. Equal sizes move together."""
         groups: dict[tuple[bool, int], list[str]] = {}
-        for symbol in reversed(self.symbols):
+        total = self._total_length(point)
+        for symbol in (each for each in reversed(self.symbols) if each not in total):
             size = point.sizes[symbol]
             groups.setdefault((self.signature.is_batch(symbol), size), []).append(symbol)
         for (_, size), symbols in sorted(groups.items(), key=lambda g: (g[0][0], g[0][1] < 2)):
@@ -106,7 +108,8 @@ class DynamicDims:
             for other in dict.fromkeys([size - step, size - 8, size - 32, size + step, size + 32]):
                 inside = all(spans[s].low <= other <= spans[s].high for s in symbols)
                 if inside and size / 2 <= other <= max(2, size * 2):
-                    yield self.at({**point.sizes, **dict.fromkeys(symbols, other)})
+                    sizes = {**point.sizes, **dict.fromkeys(symbols, other)}
+                    yield self.at(sizes | {s: size_at(t, sizes) or 0 for s, t in total.items()})
 
     def moved(
         self, point: InputShapes, symbol: str, sizes: Iterable[int], spans: Mapping[str, Span]
@@ -125,6 +128,14 @@ class DynamicDims:
             ):
                 with contextlib.suppress(Error):  # A size that follows from it is negative.
                     yield self.at({**point.sizes, **changed})
+
+    def _total_length(self, point: InputShapes) -> dict[str, str]:
+        """A decoder's mask may have a symbol of its own, which follows from two others."""
+        past, current, total = roles.decoder_lengths(self.terms) or (0, 0, None)
+        if total not in self.symbols or total in (past, current):
+            return {}
+        both = f"{past} + {current}"
+        return {str(total): both} if size_at(both, point.sizes) == point.sizes[str(total)] else {}
 
     def _default_span(self, symbol: str, least: int, most: int) -> Span:
         span = BATCH_RANGE if self.signature.is_batch(symbol) else SIZE_RANGE

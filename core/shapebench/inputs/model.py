@@ -65,6 +65,12 @@ class LoadedModel:
         path = self.source.path
         return [path, *(path.parent / location for location in sorted(weight_locations(path)))]
 
+    def unfixed(self) -> onnx_ir.Model:
+        """A copy to stand in for a canonical graph, where the fixer fails."""
+        model = load(self.source.path)
+        model.metadata_props[properties.BLOCKERS] = "any node"
+        return model
+
     @property
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.files)

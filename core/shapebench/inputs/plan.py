@@ -1,5 +1,6 @@
 """From models and options to all that a command needs: shapes, bindings and arrays."""
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -18,7 +19,7 @@ from shapebench.findings.finding import Finding
 from shapebench.findings.inputs import DefaultSizes, FixedSizeChanged
 from shapebench.graph import interface
 from shapebench.graph.binding import Binding
-from shapebench.graph.canonical import Report, canonicalize
+from shapebench.graph.canonical import ModelCannotRun, Report, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.shapes.state import RunNode
 from shapebench.inputs import roles
@@ -30,7 +31,7 @@ from shapebench.inputs.index_ranges import Indices, index_ranges
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.options import resolve_options
 from shapebench.inputs.samples import read_samples
-from shapebench.inputs.signature import InputShapes, Signature, by_x, example_size
+from shapebench.inputs.signature import InputShapes, Signature, by_x
 from shapebench.inputs.twins import fixed_by, in_own_names
 from shapebench.inputs.variations import Variations
 from shapebench.inputs.workload import WorkloadData, make_workload
@@ -223,8 +224,9 @@ class InputPlan:
             for subject in self._models:
                 found = index_ranges(subject.ir, point.shapes, trust_annotations=False)
                 if None in found.values():  # A table's size depends on the shapes.
-                    model, _ = self.canonical(subject, point)
-                    found = index_ranges(model, point.shapes, trust_annotations=True)
+                    with contextlib.suppress(ModelCannotRun):  # A real run will tell.
+                        model, _ = self.canonical(subject, point)
+                        found = index_ranges(model, point.shapes, trust_annotations=True)
                 merged |= {n: r & merged.get(n, r) for n, r in found.items() if r}
             self._indices[point.key] = merged
         return self._indices[point.key]
@@ -234,11 +236,10 @@ class InputPlan:
         if not self._config.guess_kept_sizes:
             return {}
         terms = [t for name in self._inputs.keep for t in self.signature.terms.get(name, [name])]
-        sizes = {
-            symbol: 2 if self.signature.is_batch(symbol) else example_size(symbol)
-            for term in terms
-            for symbol in self.signature.parts(term)
-        }
+        symbols = [symbol for term in terms for symbol in self.signature.parts(term)]
+        known = {s: n[0] for s, n in self._inputs.dims.items() if isinstance(n, list)}
+        sizes = self.signature.examples(symbols, known)
+        sizes |= {symbol: 2 for symbol in sizes if self.signature.is_batch(symbol)}
         for symbol, span in self._inputs.ranges.items():
             if symbol in sizes:
                 sizes[symbol] = min(max(sizes[symbol], span.low), span.high)

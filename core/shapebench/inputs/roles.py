@@ -1,9 +1,24 @@
 """What an input is for, going by the names that exporters give."""
 
+from __future__ import annotations
+
 import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapebench.findings.inputs import MaskLength
-from shapebench.inputs.signature import InputShapes, Signature
+
+if TYPE_CHECKING:
+    from shapebench.inputs.signature import InputShapes, Signature
+
+Shapes = Mapping[str, Sequence[int | str]]
+
+
+class DecoderLengths(NamedTuple):
+    past: int | str
+    current: int | str
+    total: int | str | None
+    """The mask's, which is the other two together."""
 
 
 def named(pattern: str, name: str) -> bool:
@@ -21,9 +36,13 @@ def marks_padding(name: str) -> bool:
 
 def cache_axis(signature: Signature, point: InputShapes) -> tuple[str, int] | None:
     """The input and axis that count the tokens in a decoder's cache, if that grows."""
-    for name, shape in point.shapes.items():
+    return _cache_axis(signature.terms, point.shapes)
+
+
+def _cache_axis(declared: Shapes, shapes: Shapes) -> tuple[str, int] | None:
+    for name, shape in shapes.items():
         if len(shape) >= 3 and named("past|cache", name) and not named("encoder|cross", name):
-            terms = signature.terms.get(name, ("",) * len(shape))
+            terms = declared.get(name, ("",) * len(shape))
             labelled = [axis for axis, term in enumerate(terms) if named("past|seq", str(term))]
             axis = labelled[-1] if labelled else len(shape) - 2
             if isinstance(terms[axis], str):
@@ -38,15 +57,27 @@ def past_length(signature: Signature, point: InputShapes) -> int:
 
 def mask_warning(signature: Signature, point: InputShapes) -> MaskLength | None:
     """Exporters mislabel a decoder's mask, and the model then runs with wrong logits."""
-    tokens = [
-        shape[1]
-        for name, shape in point.shapes.items()
-        if len(shape) > 1 and named("ids$|embeds$|tokens$", name) and not named("encoder", name)
-    ]
-    if not tokens or not cache_axis(signature, point):
+    if not (tokens := _tokens(point.shapes)) or not cache_axis(signature, point):
         return None
-    past, current = past_length(signature, point), tokens[0]
-    for name, shape in point.shapes.items():
-        if is_mask(name) and not named("encoder", name) and shape and shape[-1] != past + current:
+    past, current = past_length(signature, point), point.shapes[tokens][1]
+    for name in _masks(point.shapes):
+        if (shape := point.shapes[name])[-1] != past + current:
             return MaskLength(name, shape, past, current)
     return None
+
+
+def decoder_lengths(terms: Shapes) -> DecoderLengths | None:
+    """As the model declares them, if it has a cache that grows."""
+    if not (tokens := _tokens(terms)) or not (cache := _cache_axis(terms, terms)):
+        return None
+    total = next((terms[name][-1] for name in _masks(terms)), None)
+    return DecoderLengths(terms[cache[0]][cache[1]], terms[tokens][1], total)
+
+
+def _tokens(shapes: Shapes) -> str | None:
+    names = (n for n in shapes if named("ids$|embeds$|tokens$", n) and not named("encoder", n))
+    return next((name for name in names if len(shapes[name]) > 1), None)
+
+
+def _masks(shapes: Shapes) -> list[str]:
+    return [n for n, shape in shapes.items() if is_mask(n) and not named("encoder", n) and shape]

@@ -10,6 +10,7 @@ from shapebench.arithmetic import evaluate, symbols_in
 from shapebench.arrays import show_shape
 from shapebench.backend import TensorSpec
 from shapebench.errors import Error, listing, suggest
+from shapebench.inputs import roles
 
 Term = int | str
 """A size, a symbol, or arithmetic on symbols."""
@@ -17,6 +18,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 # Exporters make such names up. They tell a reader nothing.
 MADE_UP = re.compile(r".*\.\d+|unk_*\d+|[su]\d+|.*_dim_?\d+|.*dynamic_axes_\d+", re.IGNORECASE)
+_PAST = 16
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,26 @@ class Signature:
         named = [f"{symbol}={point.sizes[symbol]}" for symbol in dict.fromkeys(symbols)]
         return " ".join(named + spelled) or "fixed shapes"
 
+    def examples(self, symbols: Iterable[str], known: Mapping[str, int]) -> dict[str, int]:
+        """Likely sizes for these. A decoder's make one step, and agree with the known ones."""
+        sizes = {symbol: _example_size(symbol) for symbol in symbols if symbol not in known}
+        if not (lengths := roles.decoder_lengths(self.terms)):
+            return sizes
+        past, current, total = lengths
+        sizes = {s: {past: _PAST, current: 1}.get(s, size) for s, size in sizes.items()}
+        before, now, both = (size_at(term or 0, {**sizes, **known}) for term in lengths)
+        if len({past, current, total}) == 3 and before is not None and now is not None:
+            if isinstance(total, str) and total in sizes:
+                sizes[total] = before + now
+            elif (
+                isinstance(past, str)
+                and past in sizes
+                and both
+                and past not in self.parts(total or 0)
+            ):
+                sizes[past] = max(0, both - now)
+        return sizes
+
     def _learn(
         self, sizes: Mapping[str, int], shapes: Mapping[str, tuple[Term, ...]]
     ) -> tuple[dict[str, int], set[str]]:
@@ -175,6 +197,7 @@ class Signature:
         self, terms: Mapping[str, tuple[Term, ...] | None], known: Mapping[str, int]
     ) -> Error:
         lines, flags, whole = [], [], []
+        examples = self.examples(self._lacking(terms, known), known)
         for symbol in self._lacking(terms, known):
             axes = self.axes(symbol)
             users = list(dict.fromkeys(name for name, _ in axes))
@@ -185,24 +208,24 @@ class Signature:
             if MADE_UP.fullmatch(symbol) and len(users) == 1:
                 whole += users
             else:
-                flags += ["--dim", f"{symbol}={example_size(symbol)}"]
+                flags += ["--dim", f"{symbol}={examples[symbol]}"]
         for name, shape in terms.items():
             if shape is None:
                 lines.append(f"the whole shape of {name}, whose rank is not declared")
                 flags += ["--shape", f"{name}:1x128"]
             elif name in whole:
-                sizes = [size_at(term, known) for term in shape]
+                sizes = [size_at(term, {**examples, **known}) for term in shape]
                 flags += ["--shape", f"{name}:{by_x(128 if s is None else s for s in sizes)}"]
         paste = f"{self.command} {shlex.join(flags)}".strip()
         cause = "these dimensions need a size:" if len(lines) > 1 else "a dimension needs a size:"
         return Error(cause, *lines, "Give the sizes that you deploy with, as in:", paste)
 
 
-def example_size(symbol: str) -> int:
+def _example_size(symbol: str) -> int:
     word = symbol.lower()
     if "height" in word or "width" in word:
         return 224
-    return 3 if "channel" in word else 16 if "past" in word else 128
+    return 3 if "channel" in word else _PAST if "past" in word else 128
 
 
 def _sizes(name: str, terms: Sequence[Term], known: Mapping[str, int]) -> tuple[int, ...]:

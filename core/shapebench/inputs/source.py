@@ -80,10 +80,9 @@ def _in_folder(folder: Path, text: str, command: Command) -> Path:
 
 def _from_hub(text: str, command: Command) -> Source:
     address = hub.Address.parse(text)
-    if not address.path.lower().endswith(SUFFIX):
-        # A file may have any name, and is then all that there is at its path.
-        if (files := hub.files_at(address)) != ["."]:
-            address = address / _only_model(text, files, command)
+    # A file may have any name, and is then all that there is at its path.
+    if not address.path.lower().endswith(SUFFIX) and (files := hub.files_at(address)) != ["."]:
+        address = address / _only_model(text, files, command)
     return Source(text, hub.download_model(address), label_of(text))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shapebench import backend
+from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.rows import RowSpec
@@ -65,7 +66,10 @@ def _kernels(
 
 def _flops_by_node(workload: WorkloadData, context: RunContext) -> dict[str, int]:
     """Only a static graph knows its sizes. The other builds have the same names for their nodes."""
-    model, _ = context.plan.canonical(context.subject, workload.traffic.extremes[1])
+    try:
+        model, _ = context.plan.canonical(context.subject, workload.traffic.extremes[1])
+    except Error:  # The rows that need that graph say why.
+        return {}
     return {node.name or "": cost.count_flops([node]).total for node in model.graph}
 
 

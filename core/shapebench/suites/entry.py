@@ -11,6 +11,7 @@ from typing import Any
 
 from shapebench.analysis.assemble import nothing_measured
 from shapebench.commands.run import run
+from shapebench.config.keywords import texts
 from shapebench.config.models import read_variants
 from shapebench.config.quality import split_check
 from shapebench.errors import Error
@@ -96,9 +97,8 @@ class SuiteEntry:
         moved = dict(self.keywords)
         for key in (key for key in ("model", "baseline", "workload") if key in moved):
             moved[key] = move(moved[key], key != "workload")
-        if inputs := moved.get("inputs"):
-            texts = [inputs] if isinstance(inputs, str) else inputs
-            moved["inputs"] = [move(text, False) for text in texts]
+        for name in filter(moved.get, ("inputs", "op_library")):
+            moved[name] = [move(text, False) for text in texts(moved[name])]
         if variants := read_variants(moved.get("variant")):
             moved["variant"] = {name: move(str(file), True) for name, file in variants.items()}
         if check := moved.get("check"):

@@ -7,7 +7,7 @@ ByName = Texts | dict[str, Any]
 
 KEYS: dict[str, Any] = {
     **dict.fromkeys(["model", "label", "baseline", "workload", "reference", "check"], str),
-    **dict.fromkeys(["backend", "precision", "keep", "inputs", "fail_on"], Texts),
+    **dict.fromkeys(["backend", "precision", "keep", "inputs", "fail_on", "op_library"], Texts),
     **dict.fromkeys(["dim", "shape", "value", "freeze", "range", "limit"], ByName),
     **dict.fromkeys(["original", "dynamic", "quick", "profile"], bool),
     **dict.fromkeys(["launches", "requests", "threads", "concurrency", "seed"], int),

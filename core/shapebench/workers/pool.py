@@ -6,10 +6,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
 
 from shapebench.arrays import Arrays, load_sets, save_sets
+from shapebench.backend import BuildJob
 from shapebench.backends.registry import BackendSpec
 from shapebench.hosts.host import Host
 from shapebench.scratch import scratch_folder
@@ -32,8 +34,9 @@ Outcome = TypeVar("Outcome")
 class WorkerPool:
     """Leaving the `with` block, in any way, ends every worker and removes every scratch file."""
 
-    def __init__(self, host: Host, timeout: float) -> None:
-        self.host, self.timeout = host, timeout
+    def __init__(self, host: Host, timeout: float, op_libraries: Sequence[Path] = ()) -> None:
+        """`op_libraries` have the custom operators, which any model of the command may need."""
+        self.host, self.timeout, self.op_libraries = host, timeout, tuple(op_libraries)
         self._exits = ExitStack()
         self._numbers = itertools.count()
         self._workers: set[Worker] = set()
@@ -53,6 +56,13 @@ class WorkerPool:
         path = self._scratch / f"{next(self._numbers)}-{purpose}"
         path.mkdir()
         return path
+
+    def put_job(self, job: BuildJob) -> BuildJob:
+        """As a worker is to see it."""
+        return replace(job, model=self.host.put(job.model), op_libraries=self.put_libraries())
+
+    def put_libraries(self) -> tuple[Path, ...]:
+        return tuple(map(self.host.put, self.op_libraries))
 
     def put_sets(self, sets: Sequence[Arrays]) -> Path:
         return self.host.put(save_sets(self.folder("sets"), sets))

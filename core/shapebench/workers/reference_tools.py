@@ -1,5 +1,6 @@
 """Requests that use ONNX Runtime as a tool: to compute one node, or to convert a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from shapebench.workers.protocol import Request
 from shapebench.workers.state import WorkerState
 
 
-def run_node(model: bytes, feeds: Arrays) -> list[Array] | None:
+def run_node(model: bytes, feeds: Arrays, libraries: Sequence[Path] = ()) -> list[Array] | None:
     """The results of a model of one node. None if there is no such kernel, or it is at fault."""
     import onnxruntime
 
@@ -20,6 +21,8 @@ def run_node(model: bytes, feeds: Arrays) -> list[Array] | None:
     options.enable_cpu_mem_arena = False
     options.log_severity_level = 4
     try:
+        for library in libraries:
+            options.register_custom_ops_library(str(library))
         session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], enable_fallback=0
         )
@@ -35,10 +38,11 @@ class RunNode(Request[list[Packed] | None]):
 
     model: Packed
     feeds: dict[str, Packed]
+    libraries: tuple[Path, ...] = ()
 
     def serve(self, state: WorkerState) -> list[Packed] | None:
         feeds = {name: packed.array() for name, packed in self.feeds.items()}
-        found = run_node(self.model.array().tobytes(), feeds)
+        found = run_node(self.model.array().tobytes(), feeds, self.libraries)
         return None if found is None else list(map(Packed.of, found))
 
 

@@ -166,7 +166,7 @@ def test_what_cannot_be_verified_gets_a_cause_and_a_remedy(fix, model, message):
 
 
 def test_a_custom_operator_can_be_fixed_around_unverified(fix):
-    text = "g (float[n] x) => (float[n] y) { same = Identity(x)  y = local.Mystery(same) }"
+    text = "g (float[n] x) => (float[?] y) { same = Identity(x)  y = local.Mystery(same) }"
     result = fix(text, dim="n=2", verify=False)
     assert (result.status, result.nodes_after) == ("partial", 1)
     assert "local.Mystery" in result.warnings[0]

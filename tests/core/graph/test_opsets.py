@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from graphs import fixed, noise, parse
+from graphs import fixed, noise, parse, run
 from shapebench.errors import Error
 
 
@@ -49,3 +50,40 @@ def test_an_operator_that_the_target_lacks_is_named():
     model = parse("g (float[2] x) => (float[2] y) { y = LayerNormalization(x, w) }", w=noise(2))
     with pytest.raises(Error, match="LayerNormalization needs opset 17"):
         fixed(model, opset=13)
+
+
+@pytest.mark.parametrize("scales", [(0.6, 0.6), (0.6, 1.7), (2, 2)])
+@pytest.mark.parametrize("known", [True, False])
+def test_nearest_resize_keeps_its_rounding_from_opset_10(scales, known):
+    text = f"""g (float[1, 1, 7, 9] x{", float[4] s" * (not known)}) => (float[?, ?, ?, ?] y) {{
+        y = Resize <mode = "nearest"> (x, s) }}"""
+    given = {"s": np.float32([1, 1, *scales])}
+    model, feeds = parse(text, 10, **given if known else {}), {"x": noise(1, 1, 7, 9), **given}
+    converted = fixed(model, opset=13).model
+    np.testing.assert_array_equal(run(converted, feeds)["y"], run(model, feeds)["y"])
+
+
+X, W3, W4 = noise(2, 3, 4, 4), noise(3), noise(4)
+
+
+@pytest.mark.parametrize(
+    ("opset", "node", "right"),
+    [
+        (6, "Add <broadcast = 1, axis = 1> (x, w3)", X + W3[:, None, None]),
+        (6, "Mul <broadcast = 1, axis = 2> (x, w4)", X * W4[:, None]),
+        (6, "Sub <broadcast = 1> (x, w4)", X - W4),
+        (6, "PRelu(x, w3)", np.where(X > 0, X, X * W3[:, None, None])),
+        (6, "Dropout <is_test = 1> (x)", X),
+        (4, "Reshape <shape = [0, -1]> (x)", X.reshape(2, -1)),
+        (3, "Concat(x, x)", np.concatenate([X, X], 1)),
+        (1, "Relu <consumed_inputs = [0]> (x)", np.maximum(X, 0)),
+        (1, 'Cast <to = "FLOAT"> (x)', X),
+        (1, "Pad <paddings = [0, 0, 0, 1, 0, 0, 0, 0]> (x)", np.pad(X, [(0, 0)] * 3 + [(1, 0)])),
+        (6, "Upsample <height_scale = 2.0, width_scale = 1.0> (x)", X.repeat(2, axis=2)),
+    ],
+)
+def test_opsets_before_7_are_upgraded(opset, node, right):
+    text = f"g (float[2, 3, 4, 4] x) => (float[] y) {{ y = {node} }}"
+    upgraded = fixed(parse(text, opset, w3=W3, w4=W4)).model
+    assert upgraded.opset_import[0].version == 7
+    np.testing.assert_allclose(run(upgraded, {"x": X})["y"], right, rtol=1e-6)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import fixed, noise, parse
+from graphs import fixed, noise, parse, run
 from shapebench.errors import Error
 
 END = 2**63 - 1
@@ -187,3 +187,31 @@ def test_nothing_is_assumed_of_a_kept_dimension(nodes):
     result = measured(nodes, ("n", 3), **weights)
     for n in (1, 2, 3, 200):
         result.check(sizes={"n": n})
+
+
+@pytest.mark.parametrize("length", [64, "n"])
+def test_a_signal_without_its_last_axis_is_taken_as_the_runtime_takes_it(length):
+    text = """g (float[1, n] x) => (float[] y) <int64 step = {4}, int64 size = {16}> {
+        flat = Constant <value_ints = [1, -1]> ()
+        s = Reshape(x, flat)  y = STFT(s, step, w, size) }"""
+    result = fixed(parse(text, w=np.hanning(16).astype(np.float32)), {"x": (1, length)})
+    spectrum = run(result.model, {"x": (x := noise(1, 64))})["y"]
+    right = np.fft.rfft(x[0, 4:20] * np.hanning(16))
+    np.testing.assert_allclose(spectrum[0, 1] @ [1, 1j], right, atol=1e-4)
+
+
+def behind_a_plugin(declared="float[n, 8] p"):
+    text = f"""g (float[n, 4] x) => (float[n, 2, 4] y) <{declared}, int64[3] to = {{0, 2, -1}}> {{
+        p = local.Plugin(x)  y = Reshape(p, to) }}"""
+    return parse(text)
+
+
+@pytest.mark.parametrize("n", [3, "n"])
+@pytest.mark.parametrize("declared", ["float[n, 8] p", "float[?, ?] p"])
+def test_sizes_that_are_declared_behind_a_custom_operator_stay(declared, n):
+    assert fixed(behind_a_plugin(declared), {"x": (n, 4)}).shape("y") == [n, 2, 4]
+
+
+def test_they_do_not_once_a_fixed_size_has_changed():
+    result = fixed(behind_a_plugin(), {"x": (3, 6)})
+    assert (result.report.status, result.shape("y")[2] == 4) == ("partial", False)

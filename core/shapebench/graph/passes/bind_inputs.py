@@ -5,6 +5,7 @@ import onnx_ir as ir
 
 from shapebench.errors import Error
 from shapebench.graph.binding import Binding
+from shapebench.graph.shapes.declared import meanings
 from shapebench.graph.shapes.sizes import Dims, is_static, show
 from shapebench.graph.shapes.state import InferenceState
 
@@ -28,6 +29,7 @@ def bind_inputs(graph: ir.Graph, binding: Binding, state: InferenceState) -> int
             frozen += 1
         else:
             state.shapes[value] = _dims(value, binding, state)
+    state.declared_names = meanings(graph.inputs, state)
     return frozen
 
 

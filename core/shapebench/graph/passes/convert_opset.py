@@ -1,15 +1,16 @@
 """Convert a graph to another version of the standard operators."""
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
 from shapebench.errors import Error, listing
 from shapebench.graph import properties
 from shapebench.graph.nodes import attribute, op, operand, required
+from shapebench.graph.passes.upgrade_legacy import OLDEST
 from shapebench.graph.shapes.schemas import schema
 
 _FLATTENING = ("Softmax", "LogSoftmax", "Hardmax")
-_OLDEST = 7
 # The converter has no way down for these, though they mean the same from the given opset on.
 _UNCHANGED_SINCE = {"Identity": 1, "Pow": 7, "BatchNormalization": 9, "Split": 13}
 _HIDDEN = "shapebench.hidden"
@@ -19,8 +20,8 @@ def convert_opset(model: ir.Model, target: int) -> None:
     """The graph must be canonical, since the converter needs shapes and drops functions."""
     source, newest = properties.opset(model), onnx.defs.onnx_opset_version()
     cause = f"cannot convert the model from opset {source} to {target}"
-    if not _OLDEST <= target <= newest:
-        raise Error(cause, f"Choose an opset from {_OLDEST} to {newest}.")
+    if not OLDEST <= target <= newest:
+        raise Error(cause, f"Choose an opset from {OLDEST} to {newest}.")
     nodes = [node for node in model.graph.all_nodes() if not node.domain]
     for node in nodes:
         if schema(node.op_type, source) and not schema(node.op_type, target):
@@ -45,6 +46,9 @@ def convert_opset(model: ir.Model, target: int) -> None:
         rule = schema(op(node), target)
         if rule and (unknown := set(node.attributes) - set(rule.attributes)):
             raise Error(cause, f"{node.op_type} has no {listing(sorted(unknown))} at that opset.")
+    for node in list(model.graph.all_nodes()) if source == 10 < target else ():
+        if op(node) == "Resize" and attribute(node, "mode", "nearest") == "nearest":
+            _round_up_where_it_shrinks(node)
     needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", target)], True)
     model.ir_version = max(model.ir_version, needed)
 
@@ -82,3 +86,20 @@ def _onto_last_axis(node: ir.Node, cause: str) -> None:
     output.replace_all_uses_with(turned_back, replace_graph_outputs=True)
     turned_back.name, output.name = output.name, f"{output.name}/before_turning_back"
     after.replace_input_with(0, output)
+
+
+def _round_up_where_it_shrinks(node: ir.Node) -> None:
+    """As ONNX Runtime does at opset 10. The converter rounds down along every axis."""
+    data, roi, scales = required(node), node.inputs[1], required(node, 2)
+    known = ir.convenience.get_const_tensor(scales)
+    if known is not None and (known.numpy() >= 1).all():
+        return
+    one = ir.node("Constant", [], {"value": ir.tensor(np.ones(1, np.float32))})
+    down, up = (ir.node(kind, [scales, one.outputs[0]]) for kind in ("Min", "Max"))
+    upward = {**node.attributes, "nearest_mode": ir.AttrString("nearest_mode", "ceil")}
+    shrunk = ir.node("Resize", [data, roi, down.outputs[0]], upward)
+    for part, each in {"one": one, "down": down, "up": up, "shrunk": shrunk}.items():
+        each.outputs[0].name = f"{node.outputs[0].name}/{part}"
+        node.prepend(each)
+    node.replace_input_with(0, shrunk.outputs[0])
+    node.replace_input_with(2, up.outputs[0])

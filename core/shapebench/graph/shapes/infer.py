@@ -13,7 +13,7 @@ from shapebench.graph.nodes import (
     results,
 )
 from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY, UNPACKING
-from shapebench.graph.shapes import control, infer_by_running, rules, schemas, symbolic
+from shapebench.graph.shapes import control, declared, infer_by_running, rules, schemas, symbolic
 from shapebench.graph.shapes.evaluate import evaluate
 from shapebench.graph.shapes.schemas import Typed
 from shapebench.graph.shapes.sizes import CannotRun, is_static, show
@@ -40,6 +40,7 @@ def infer(node: ir.Node, state: InferenceState, visit: control.Visit | None = No
     try:
         if op(node) == "Identity" and node.inputs and (source := node.inputs[0]) is not None:
             state.copy(source, node.outputs[0])
+            declared.believe(node, state)
             return
         if op(node) == "Loop" and bodies(node):
             control.infer_loop(node, state, visit, lambda graph: look(graph, state))
@@ -52,6 +53,7 @@ def infer(node: ir.Node, state: InferenceState, visit: control.Visit | None = No
         raise
     except CannotRun as error:
         raise NodeCannotRun(f"{label(node)} {str(error).rstrip('.')}.") from None
+    declared.believe(node, state)
     _name_open_sizes(node, state)
 
 
@@ -86,7 +88,8 @@ def _typed_outputs(node: ir.Node, state: InferenceState) -> list[Typed]:
     try:
         found = _by_rules(node, state)
     except CannotRun:
-        if tried := infer_by_running.try_out(node, state):
+        tried = infer_by_running.try_out(node, state)
+        if tried := tried or infer_by_running.runs_at_some_size(node, state):
             return tried
         raise
     for value, (kind, dims) in zip(node.outputs, found, strict=True):

@@ -45,6 +45,10 @@ class InferenceState:
         """The nodes at which sizes stop following from the inputs' shapes."""
         self.failing_branches: dict[ir.Node, tuple[bool, str]] = {}
         """For an If, the condition under which it is certain to fail, and why."""
+        self.declared_names: Mapping[str, Size] | None = None
+        """What the names in declared shapes stand for. None: those shapes no longer hold."""
+        self.behind_custom: set[ir.Value] = set()
+        """Values with open sizes that an unknown operator leads to."""
         self.memo: dict[Hashable, Any] = {}
         self._constants: dict[Hashable, ir.Value] = {}
         self._signatures: dict[ir.Node, Hashable] = {}
