@@ -47,7 +47,9 @@ def test_a_run_of_the_operator_gives_the_sizes_behind_it(model, library, tmp_pat
 
 
 def test_an_artifact_takes_its_library_along(model, library, tmp_path):
-    shapebench.build(model, backend="onnxruntime", out=tmp_path / "a", dim="n=4", op_library=library)
+    shapebench.build(
+        model, backend="onnxruntime", out=tmp_path / "a", dim="n=4", op_library=library
+    )
     library.unlink()
     moved, x = shutil.move(tmp_path / "a", tmp_path / "b"), noise(4, 8)
     np.testing.assert_allclose(shapebench.load(moved).run({"x": x})["y"], np.maximum(x, 2 * x))

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import direct
+import tiny
 from shapebench.backend import Resources, Unsupported
 from shapebench.backends import registry
 from shapebench_openvino import OpenVino, Options
@@ -159,3 +160,11 @@ def test_every_candidate_is_a_valid_option_that_stays_in_fp32(tmp_path):
     for change in backend().candidates():
         error, precision = product_error(backend(**change), tmp_path)
         assert error < 1e-4 and precision == "fp32", change
+
+
+def test_a_frozen_branch_may_leave_an_output_empty(tmp_path):
+    text = """g (float[2, 3] x, bool flag) => (float[2, 3] y, float[?, 3] z) { y = Neg(x)
+        z = If(flag) <then_branch = t () => (float[0, 3] a) { a = Identity(nothing) },
+                      else_branch = e () => (float[2, 3] b) { b = Abs(x) }> }"""
+    path = tiny.save(tmp_path / "m.onnx", text, nothing=np.zeros((0, 3), np.float32))
+    assert tiny.statuses(tiny.run(path, "openvino", freeze="flag=1")) == {"openvino static": "ok"}

@@ -107,7 +107,10 @@ def test_the_command_that_finds_a_mismatch_runs(layer, plugins, monkeypatch):
     monkeypatch.chdir(layer.parent)
     done = tiny.cli("run", layer, "--dim", "seq=4", "-b", "faulty:fault=scale", "--quick")
     (words,) = printed(done)
-    assert (words[0], "'y' is off" in (said := tiny.cli(*words)).stdout or said) == ("diagnose", True)
+    assert (words[0], "'y' is off" in (said := tiny.cli(*words)).stdout or said) == (
+        "diagnose",
+        True,
+    )
 
 
 def test_the_flag_for_a_short_mask_mends_it(tmp_path):

@@ -4,6 +4,7 @@ Each output is pinned: an Identity makes it, which no rewrite touches. So no oth
 think of outputs that are inputs, constants or one another. In the end the pins go, where they can.
 """
 
+import onnx
 import onnx_ir as ir
 
 from shapebench.graph.nodes import graphs_of, required, stored
@@ -32,7 +33,9 @@ def unpin_outputs(main: ir.Graph) -> None:
         for output in dict.fromkeys(graph.outputs):
             pin = output.producer()
             assert pin is not None
-            if (heir := _heir(required(pin), output, graph, graph is main, heirs)) is not None:
+            if (tensor := stored(required(pin))) is not None and not tensor.size:
+                pin.replace_input_with(0, _without_data(tensor))
+            elif (heir := _heir(required(pin), output, graph, graph is main, heirs)) is not None:
                 heir.name, heir.type, heir.shape = output.name, output.type, output.shape
                 heir.doc_string = output.doc_string or heir.doc_string
                 heirs[heir] = output
@@ -51,3 +54,12 @@ def _heir(
     if source.is_graph_input():
         return source if main and source.name == output.name else None
     return source if source.graph is graph and source not in taken else None
+
+
+def _without_data(empty: ir.TensorProtocol) -> ir.Value:
+    """A merged decoder gives such outputs. OpenVINO finds none that is an initializer itself, and
+    takes one with raw data of no bytes for a scalar.
+    """
+    proto = onnx.TensorProto(data_type=empty.dtype, dims=empty.shape.numpy())
+    tensor = ir.serde.deserialize_tensor(proto)
+    return ir.Value(name="empty", type=ir.TensorType(empty.dtype), const_value=tensor)
