@@ -13,7 +13,7 @@ from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.origins import origins
 from shapebench_onnxruntime.outline import copy_nodes, with_feedable_defaults
 from shapebench_onnxruntime.runtime import import_runtime
-from shapebench_onnxruntime.session import RawSession, session_class
+from shapebench_onnxruntime.session import RawSession, is_tensor, session_class
 from shapebench_onnxruntime.settings import Settings, find_provider
 
 _MODEL, _WEIGHTS, _CONTENTS = "model.onnx", "weights.bin", "onnxruntime.json"
@@ -42,6 +42,7 @@ class Contents:
 class OnnxRuntime(Backend[Options]):
     api_version = 1
     features = frozenset(Feature)
+    containers = True
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -73,7 +74,10 @@ class OnnxRuntime(Backend[Options]):
         if job.resources.bundled:
             _split_weights(out)
         layout.record_block_size(out, out / _MODEL)
-        Contents(optimized=True, needs_shapebench=session_class(session) is RawSession).write(out)
+        plain = session_class(session) is not RawSession and all(
+            map(is_tensor, session.get_inputs())
+        )
+        Contents(optimized=True, needs_shapebench=not plain).write(out)
         # Only the highest level lays weights out for this CPU's vectors.
         return Notes(tied_to_cpu=self.options.optimize == "all")
 
@@ -107,7 +111,8 @@ class OnnxRuntime(Backend[Options]):
             precision=_precision(session.get_provider_options().get(provider, {})),
             threads=session.get_session_options().intra_op_num_threads + resources.concurrency - 1,
             facts={"provider": provider, "pinning": "off"},
-            remarks=(f"The CPU runs the nodes that {provider} declines.",) if shared else (),
+            remarks=(f"The CPU runs the nodes that {provider} declines.",) * shared
+            + tuple(settings.remarks),
         )
         return session_class(session)(session, notes)
 

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -48,7 +49,10 @@ class StringSession(PlainSession):
     """Strings come out as Python objects, which cannot be saved without pickle."""
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
-        return [each.astype(str) if each.dtype == object else each for each in super().run(feeds)]
+        return [
+            each.astype(str) if isinstance(each, np.ndarray) and each.dtype == object else each
+            for each in super().run(feeds)
+        ]
 
 
 class RawSession(PlainSession):
@@ -71,13 +75,20 @@ def session_class(session: Any) -> type[PlainSession]:
         return StringSession if "string" in outputs else PlainSession
     if "string" in inputs | outputs:
         raise Unsupported("strings beside bfloat16 or float8 inputs or outputs")
+    if not all(map(is_tensor, (*session.get_inputs(), *session.get_outputs()))):
+        raise Unsupported("sequences, maps or optionals beside bfloat16 or float8 tensors")
     return RawSession
 
 
+def is_tensor(port: Any) -> bool:
+    return bool(port.type.startswith("tensor("))
+
+
 def _element_type(port: Any) -> str:
-    element: str = port.type.removeprefix("tensor(").removesuffix(")")
+    found = re.search(r"\btensor\((\w+)\)", port.type)
+    element = found[1] if found else ""
     if element not in _NUMPY_TYPES and element not in _RAW_TYPES:
-        raise Unsupported(f"'{port.name}' is a {port.type}, which is no plain array")
+        raise Unsupported(f"'{port.name}' is a {port.type}, which NumPy cannot hold")
     return element
 
 

@@ -1,10 +1,11 @@
 """All that is passed to `InferenceSession`, as data: opened here, or written out as an example."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from shapebench.backend import Resources
+from shapebench_onnxruntime import locales
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.runtime import explained, import_runtime
 
@@ -44,6 +45,8 @@ class Settings:
     disabled: list[str]
     attributes: dict[str, object]
     config: dict[str, str]
+    remarks: list[str] = field(default_factory=list)
+    """What `open` had to do."""
 
     @classmethod
     def of(cls, options: Options, resources: Resources, *, optimized: bool) -> "Settings":
@@ -73,6 +76,16 @@ class Settings:
         return cls((provider, options.provider_settings), level, disabled, attributes, config)
 
     def open(self, model: Path | bytes) -> Any:
+        try:
+            return self._open(model)
+        except RuntimeError as error:
+            if not locales.can_mend(error):
+                raise
+        self.remarks.append(locales.REMARK)
+        with locales.standing_in():
+            return self._open(model)
+
+    def _open(self, model: Path | bytes) -> Any:
         ort = import_runtime()
         options = ort.SessionOptions()
         options.log_severity_level = 4  # Every error is raised too.

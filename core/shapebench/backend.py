@@ -51,9 +51,11 @@ class TensorSpec:
 
     name: str
     dtype: str
-    """NumPy's or ml_dtypes' name for the type, or "str"."""
+    """NumPy's or ml_dtypes' name for the type, or "str". A container has its kind around that:
+    "sequence(float32)", "optional(int64)", "sequence(map(str, float32))"."""
     shape: tuple[int | str | None, ...] | None
-    """Each dimension is a size, a symbol, or None if nothing is known. None: unknown rank."""
+    """Each dimension is a size, a symbol, or None if nothing is known. None: unknown rank.
+    Of a container, it is the shape of the tensors inside."""
 
 
 @dataclass(frozen=True)
@@ -198,6 +200,9 @@ class Backend(ABC, Generic[Options]):
     """False if the runtime cannot work in a child that was forked after it had loaded a model.
     `shapebench.load` then refuses there. If True, the child loads again each session of several
     threads, and never closes its parent's."""
+    containers: bool = False
+    """True if its sessions take and give a sequence as a list, a map as a dict, and an optional as
+    its content or None. Otherwise the core declines such a model, or leaves out a final ZipMap."""
 
     def __init__(self, options: Options) -> None:
         self.options = options

@@ -13,6 +13,7 @@ from shapebench.arrays import Array, Arrays
 from shapebench.check.equivalence import is_float
 from shapebench.config.keywords import Check
 from shapebench.config.quality import QualityThresholds
+from shapebench.containers import is_layout
 from shapebench.findings.finding import Failure, Finding
 from shapebench.findings.precision import (
     ChannelsLost,
@@ -43,6 +44,9 @@ def quality_of(
     pairs: dict[str, Any] = {
         name: [(g.get(name), w[name]) for g, w in zip(got, want, strict=True)] for name in want[0]
     }
+    for name in filter(is_layout, want[0]):  # Equal keys are no decisions that agree.
+        if all(g is None or np.array_equal(g, w) for g, w in pairs[name]):
+            del pairs[name]
     cosines: list[list[float]] = []
     lost: list[LostChannels | None] = []
     doubt: str | None

@@ -13,7 +13,10 @@ if __name__ == "__main__":
     with numpy.load(sys.argv[1] if len(sys.argv) > 1 else here / "inputs.npz") as inputs:
         outputs = run(dict(inputs))
     for name, output in zip({names}, outputs):
-        print(name, output.dtype, output.shape, output.ravel()[:4])
+        if hasattr(output, "dtype"):
+            print(name, output.dtype, output.shape, output.ravel()[:4])
+        else:
+            print(name, str(output)[:200])
 """
 
 

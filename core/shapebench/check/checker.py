@@ -12,6 +12,7 @@ from shapebench.check.equivalence import QUANTIZED, Difference, Tolerance, compa
 from shapebench.check.kinds import OutputKinds
 from shapebench.check.reference import Reference
 from shapebench.check.ties import Excused, NearTies
+from shapebench.containers import KEYS
 from shapebench.errors import listing
 
 MOST_DETECTIONS = 2000
@@ -51,6 +52,9 @@ class OutputChecker:
     ties: NearTies | None = None
 
     def __call__(self, outputs: Sequence[Arrays]) -> CheckResult:
+        # A row that gives the tensor behind a ZipMap has no keys to be wrong about.
+        pairs = zip(outputs, self.reference.outputs, strict=True)
+        outputs = [{n: want[n] for n in want if n.endswith(KEYS)} | got for got, want in pairs]
         try:
             found = self._check(outputs)
             if found.status == "mismatch" and self.kinds.weight_only:

@@ -14,6 +14,7 @@ from shapebench.check.reference import Reference, ReferenceRun, extended
 from shapebench.check.runner import ModelRunner
 from shapebench.check.search import Search
 from shapebench.check.verify import Fixed
+from shapebench.containers import is_layout
 from shapebench.graph.dataflow import Dataflow
 from shapebench.graph.load import load
 from shapebench.inputs.variations import Variations
@@ -34,6 +35,7 @@ class Coverage:
             name
             for name in reference.outputs[0]
             if name not in self.constant | reference.random
+            and not is_layout(name)
             and not is_alive([s[name] for s in reference.outputs], rule, name not in self.pinned)
         ]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapebench.arrays import Array, dtype_name, show_shape
+from shapebench.containers import SHAPES, split
 
 FLOOR = 1e-3
 CHANNEL_VALUES = 64
@@ -95,7 +96,14 @@ def worst(differences: Iterable[Difference]) -> Difference:
 
 def compare(got: Mapping[str, Array], want: Mapping[str, Array], rule: Tolerance) -> Difference:
     """The worst difference over the outputs in `want`."""
-    return worst(difference(name, got[name], array, rule) for name, array in want.items())
+
+    def pairs(name: str) -> Iterable[tuple[Array, Array]]:
+        """Each tensor of a sequence has a scale of its own."""
+        if (shapes := want.get(name + SHAPES)) is None or got[name].shape != want[name].shape:
+            return [(got[name], want[name])]
+        return zip(split(got[name], shapes), split(want[name], shapes), strict=True)
+
+    return worst(difference(name, *pair, rule) for name in want for pair in pairs(name))
 
 
 def difference(name: str, got: Array, want: Array, rule: Tolerance) -> Difference:

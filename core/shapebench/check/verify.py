@@ -10,6 +10,7 @@ from shapebench.backend import Feature, TensorSpec
 from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, worst
 from shapebench.check.reference import Reference
 from shapebench.check.runner import ModelRunner
+from shapebench.containers import plain_outputs
 from shapebench.errors import Error
 from shapebench.files import replacing_together
 from shapebench.findings.finding import Finding
@@ -165,7 +166,7 @@ class _Checker:
                 for got, want in zip(results, wanted, strict=True)
             )
 
-        steady = {spec.name for spec in fixed.outputs} - self.reference.random
+        steady = {spec.name for spec in plain_outputs(fixed.outputs)} - self.reference.random
         # Two draws can agree by chance, and one set of inputs can silence them.
         suspects = {name for name in steady & self.drawn if worst_of({name}).error > 0}
         for _ in range(_REDRAWS):

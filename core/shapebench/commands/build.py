@@ -18,6 +18,7 @@ from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, refuse_unknown
 from shapebench.config.models import ModelsConfig
 from shapebench.config.quality import QualityThresholds
+from shapebench.containers import plain_inputs
 from shapebench.deploy.manifest import FILES, MANIFEST
 from shapebench.deploy.self_check import EXPECTED
 from shapebench.errors import Error
@@ -171,7 +172,10 @@ def _write(row: BuiltRow, graph_folder: Path, tried: _Tried, out: Path) -> None:
         # Where the workers ran is a fact about this machine, and not about the artifact.
         typed = {k: v for k, v in row.spec.backend.spec.options.items() if k != registry.PYTHON}
         replace(manifest, options=typed).write(draft)
-        write_sets(draft / INPUTS, [{spec.name: feeds[spec.name] for spec in manifest.inputs}])
+        write_sets(
+            draft / INPUTS,
+            [{spec.name: feeds[spec.name] for spec in plain_inputs(manifest.inputs)}],
+        )
         keep_expected(draft, row.spec, row.spec.case.reference.inputs, tried.outputs)
         if tried.loader:
             program = example_program(tried.loader, [spec.name for spec in manifest.outputs])

@@ -9,6 +9,7 @@ from shapebench.config.config import DEFAULT_TIMEOUT_S, Config
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, refuse_unknown
 from shapebench.config.models import ModelsConfig
+from shapebench.containers import plain_inputs
 from shapebench.experiment.context import RunContext, open_context
 from shapebench.findings.finding import FindingRecord, records, sentences
 from shapebench.graph import cost, interface, properties
@@ -82,7 +83,7 @@ def inspect(
 
 def _inspect(limit: int | None, context: RunContext) -> Inspection:
     subject = context.subject
-    signature = Signature(subject.inputs)
+    signature = Signature(plain_inputs(subject.inputs))
     needs_none = not signature.symbols and all(spec.shape is not None for spec in subject.inputs)
     asked = context.config.inputs.describes_inputs or limit is not None
     fixed = _at_shapes(context) if asked or needs_none or subject.source.sizes else None

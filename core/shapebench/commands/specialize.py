@@ -21,6 +21,7 @@ from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, Typed, at_least, refuse_unknown
 from shapebench.config.models import ModelsConfig
 from shapebench.config.timing import TimingConfig
+from shapebench.containers import is_container
 from shapebench.deploy.bundle import BUNDLE, FALLBACK, clone_folder
 from shapebench.deploy.manifest import Manifest
 from shapebench.errors import Error
@@ -109,6 +110,9 @@ def specialize(
 def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder) -> Result:
     ours = [BUNDLE, FALLBACK, *map(clone_folder, range(MOST_CLONES))]
     check_replaceable(config.out, BUNDLE, ours, keep=context.subject.source.path)
+    for port in filter(is_container, (*context.subject.inputs, *context.subject.outputs)):
+        cause = f"a bundle takes and gives tensors, and '{port.name}' is a {port.dtype}"
+        raise Error(cause, "Use `shapebench build --keep`, or export the model with tensors only.")
     case = _only_mix(prepare_cases(context, builder, static=False, dynamic=True))
     padder = learn_padding(case, config.pad, context) if config.pad else None
     clones_on, fallbacks = _backends(config, context.backends)

@@ -1,6 +1,7 @@
 """Checking feeds before a runtime sees them: runtimes cast in silence, or crash."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from shapebench.arithmetic import evaluate
 from shapebench.arrays import dtype_name, show_shape
 from shapebench.backend import TensorSpec
+from shapebench.containers import is_container, unwrap
 from shapebench.errors import Error, listing, suggest
 
 
@@ -18,17 +20,48 @@ def guard(specs: Sequence[TensorSpec], feeds: Mapping[str, ArrayLike]) -> dict[s
     for name in feeds:
         if name not in names:
             raise Error(f"the model has no input '{name}'", suggest(name, names))
-    if missing := [name for name in names if name not in feeds]:
+    needed = (spec.name for spec in specs if unwrap(spec.dtype)[0] != "optional")
+    if missing := [name for name in needed if name not in feeds]:
         raise Error(f"no value was given for {listing(missing)}", "Feed every input.")
-    arrays = {name: np.asarray(feeds[name], order="C") for name in names}
+    tensors = [spec for spec in specs if not is_container(spec)]
+    arrays = {spec.name: np.asarray(feeds[spec.name], order="C") for spec in tensors}
     sizes: dict[str, int] = {}
-    for spec in specs:
+    for spec in tensors:
         for dim, size in zip(spec.shape or (), arrays[spec.name].shape, strict=False):
             if isinstance(dim, str) and dim.isidentifier():
                 sizes.setdefault(dim, size)
-    for spec in specs:
-        _check(spec, arrays[spec.name], sizes)
-    return arrays
+    return {
+        spec.name: _taken(spec, arrays.get(spec.name, feeds.get(spec.name)), sizes)
+        for spec in specs
+    }
+
+
+def _taken(spec: TensorSpec, value: Any, sizes: dict[str, int]) -> Any:
+    kind, inner = unwrap(spec.dtype)
+    if not kind:
+        _check(spec, array := np.asarray(value, order="C"), sizes)
+        return array
+    if kind == "optional":
+        return None if value is None else _taken(replace(spec, dtype=inner), value, sizes)
+    if kind == "sequence" and isinstance(value, list | tuple):
+        return [_taken(replace(spec, dtype=inner), item, {}) for item in value]
+    if kind == "map" and isinstance(value, Mapping):
+        key_type, value_type = inner.split(", ")
+        keys = _as_python(list(value), key_type)
+        if keys and (values := _as_python(list(value.values()), value_type)):
+            return dict(zip(keys, values, strict=True))
+    form = (
+        "a list of arrays" if kind == "sequence" else "a dict of those types, with an entry or more"
+    )
+    raise Error(f"input '{spec.name}' takes a {spec.dtype}", f"Feed {form}.")
+
+
+def _as_python(items: list[Any], dtype: str) -> list[Any]:
+    """Empty if they are not of that kind. Python has one type for floats of any width."""
+    kinds = "U" if dtype == "str" else "iu" if "int" in dtype else "iuf"
+    if not all(np.isscalar(item) and np.array(item).dtype.kind in kinds for item in items):
+        return []
+    return list(map(str if dtype == "str" else int if "int" in dtype else float, items))
 
 
 def _check(spec: TensorSpec, array: NDArray[Any], sizes: dict[str, int]) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shapebench.backend import Session, TensorSpec, Unsupported
+from shapebench.containers import copy_of, is_container
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.guards import guard
 from shapebench.deploy.manifest import Manifest
@@ -102,10 +103,16 @@ class Model:
         self._bundle, self._parts = bundle, list(starmap(_Part, zip_longest(sessions, sources)))
         self._input_names = [spec.name for spec in self.inputs]
         self._output_names = [spec.name for spec in self.outputs]
+        self._copies: list[Callable[[Any], Any]] = [
+            copy_of if is_container(spec) else np.array for spec in self.outputs
+        ]
         self._routes: dict[object, tuple[_Part, int, Key]] = {}
 
     def run(self, feeds: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-        """The outputs by name. They are the caller's to keep."""
+        """The outputs by name. They are the caller's to keep.
+
+        In and out, a sequence is a list, a map is a dict, and an absent optional is None.
+        """
         arrays: Any = feeds
         try:
             part, amount, shapes = self._routes[self._looks(feeds)]
@@ -120,10 +127,10 @@ class Model:
                 results = session.run(padding.pad(arrays, amount) if padding else arrays)
             except Unsupported as reason:
                 raise Declined(str(reason)) from None
-            named = zip(self._output_names, results, strict=True)
+            named = zip(self._output_names, self._copies, results, strict=True)
             if padding:
-                return {name: np.array(padding.trim(name, each, amount)) for name, each in named}
-            return {name: np.array(each) for name, each in named}
+                return {name: copy(padding.trim(name, each, amount)) for name, copy, each in named}
+            return {name: copy(each) for name, copy, each in named}
 
     def write_workload(self, path: str | os.PathLike[str]) -> None:
         """Save the shapes seen so far, with their counts, as a CSV file for `--workload`.
@@ -160,6 +167,8 @@ class Model:
         return tuple(looks)
 
     def _learn(self, arrays: dict[str, NDArray[Any]]) -> tuple[_Part, int, Key]:
+        if any(map(is_container, self.inputs)):  # Nothing short of the guards tells them apart.
+            return self._parts[0], 0, tuple(getattr(each, "shape", ()) for each in arrays.values())
         shapes = {name: array.shape for name, array in arrays.items()}
         place, amount = route(shapes, self._bundle.clones, self._bundle.padding) or (-1, 0)
         if len(self._routes) >= MOST_REMEMBERED:

@@ -14,6 +14,7 @@ import numpy as np
 
 from shapebench.arrays import Array, Arrays, load_sets, save_sets
 from shapebench.backend import Session
+from shapebench.containers import flatten, nest, plain_inputs, plain_outputs
 from shapebench.deploy import cpu
 from shapebench.deploy.deviation import deviation, is_discrete, is_float
 from shapebench.deploy.manifest import MANIFEST, REBUILD, Manifest
@@ -41,12 +42,14 @@ def write_expected(
     `outputs` leaves out those that are random. `limit` bounds the peak error or, for `lossy`
     arithmetic, the RMS error. Unless the artifact `ran_here`, this CPU checks it too.
     """
-    names, size = [spec.name for spec in Manifest.read(artifact).inputs], 0
+    manifest, size = Manifest.read(artifact), 0
+    names = [spec.name for spec in plain_inputs(manifest.inputs)]
+    given = {spec.name for spec in plain_outputs(manifest.outputs)}
     kept: list[tuple[Arrays, Arrays]] = []
     for feeds, results in zip(inputs[:_MOST_SETS], outputs, strict=False):
         own = {name: feeds[name] for name in names}
         # Coarse arithmetic changes choices at any margin, so they are no evidence.
-        wanted = {n: array for n, array in results.items() if not (lossy and is_discrete(array))}
+        wanted = {n: a for n, a in results.items() if n in given and not (lossy and is_discrete(a))}
         size += sum(array.nbytes for array in (*own.values(), *wanted.values()))
         if wanted and (size <= _MOST_BYTES or not kept):
             kept.append((own, wanted))
@@ -98,7 +101,7 @@ def check_expected(artifact: Path, manifest: Manifest, session: Session) -> None
 
 class _Check:
     def __init__(self, manifest: Manifest, session: Session, limit: float, lossy: bool) -> None:
-        self._names, self._session = [spec.name for spec in manifest.outputs], session
+        self._manifest, self._session = manifest, session
         self._limit, self._lossy = limit, lossy
 
     def run(self, sets: Sequence[tuple[Arrays, Arrays]]) -> bool:
@@ -142,7 +145,8 @@ class _Check:
 
     def _compute(self, feeds: Arrays) -> Arrays:
         try:
-            return dict(zip(self._names, map(np.array, self._session.run(feeds)), strict=True))
+            results = self._session.run(nest(self._manifest.inputs, feeds))
+            return {n: np.array(a) for n, a in flatten(self._manifest.outputs, results).items()}
         except Exception as error:
             cause = f"the artifact fails on this CPU: {error}"
             raise Error(cause, "Build it again on this machine.") from error

@@ -67,6 +67,12 @@ class _Comparison:
         new, old, runner = self._new, self._old, self._context.reference
         if gone := [n for n in old.reference.outputs[0] if n not in new.reference.outputs[0]]:
             return CheckResult("mismatch", math.inf, f"they lack {listing(gone, 3)}")
+        types = {spec.name: spec.dtype for spec in new.model.outputs}
+        for spec in old.model.outputs:
+            if (now := types.get(spec.name, spec.dtype)) != spec.dtype and "(" in now + spec.dtype:
+                return CheckResult(
+                    "mismatch", math.inf, f"'{spec.name}' is {now}, not {spec.dtype}"
+                )
         flows = self._flow(new), self._flow(old)
         variations = self._plan.variations(self._point)
         searches = [Search(flow, old.rule(), variations, runner) for flow in flows]
@@ -100,7 +106,7 @@ class _Comparison:
             remedy = "give inputs that do with --inputs, or --freeze what decides it"
             reason = f"no input took {branches[0]}, and the graphs differ there; {remedy}"
             return CheckResult("unverified", found.error, reason)
-        if random := unreached.differing_outputs(sorted(checker.reference.random)):
+        if random := unreached.differing_outputs(sorted(checker.reference.random & types.keys())):
             reason = f"{listing(random, 3)} is random; set the noise to 0 with --value"
             return CheckResult("unverified", found.error, reason)
         if dead := unreached.differing_outputs(checker.dead_outputs()):

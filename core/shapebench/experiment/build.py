@@ -1,6 +1,5 @@
 """From a model to artifacts: a canonical graph that suits each backend, then its build."""
 
-import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from shapebench.errors import Error, listing
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.graphs import GraphSpec, adapt_graph
 from shapebench.experiment.problems import Problem
+from shapebench.experiment.zipmaps import only_zipmaps, telling_of_zipmaps
 from shapebench.files import MB, files_in, sha256, size_of
 from shapebench.graph.canonical import FixSettings
 from shapebench.workers.client import WorkerError
@@ -77,7 +77,12 @@ class Builder:
         """The graph as this backend gets it. Raises `Unsupported` if it cannot take it."""
         if spec.kept and Feature.DYNAMIC_SHAPES not in backend.features:
             raise Unsupported("it takes no dynamic shapes")
-        graph = adapt_graph(functools.partial(self.graph, spec), backend.features, backend.opsets)
+        zipmaps = backend.containers or not only_zipmaps(spec.model)
+
+        def fix(settings: FixSettings) -> CanonicalGraph:
+            return self.graph(spec, replace(settings, zipmaps=zipmaps))
+
+        graph = adapt_graph(fix, backend.features, backend.opsets)
         if lacking := graph.features - backend.features:
             blockers = graph.report.blockers
             where = f" ({listing(blockers, 2)})" if Feature.VALUE_DEPENDENT_SIZES in lacking else ""
@@ -153,4 +158,5 @@ class Builder:
             artifact = build_artifact(pool, self._cache, backend, job, graph_hash)
         except WorkerError as error:
             return Problem.of(error, "build")
+        artifact = telling_of_zipmaps(artifact, request.graph.model)
         return replace(artifact, size=request.graph.model.size) if original else artifact

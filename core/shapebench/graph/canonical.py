@@ -32,6 +32,7 @@ from shapebench.graph.passes import (
 from shapebench.graph.passes.annotate import annotate, name_uniquely
 from shapebench.graph.passes.bind_inputs import bind_inputs
 from shapebench.graph.passes.convert_opset import convert_opset
+from shapebench.graph.passes.drop_zipmaps import drop_zipmaps
 from shapebench.graph.passes.editor import Editor
 from shapebench.graph.passes.fold_constants import fold_constants
 from shapebench.graph.passes.inline_functions import inline_functions
@@ -60,6 +61,8 @@ class FixSettings:
     """Allow rewrites that change rounding."""
     strict: bool = False
     """Raise `NotStatic` rather than leave sizes that depend on values."""
+    zipmaps: bool = True
+    """False: give the tensor behind each ZipMap in the place of its maps."""
 
 
 class NotStatic(Error):
@@ -89,6 +92,7 @@ def canonicalize(
     """Rewrite the model in place. After an `Error` it is in no state to be used."""
     before, counts = properties.count_nodes(model), Counter[str]()
     with collector_paused():
+        counts["drop_zipmaps"] += 0 if settings.zipmaps else drop_zipmaps(model)
         nodes, warnings = _simplify(model, binding, run_node, settings, counts)
         if settings.opset is not None and settings.opset != properties.opset(model):
             convert_opset(model, settings.opset)

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from shapebench.errors import Error
-from shapebench.graph import protos, wire
+from shapebench.graph import maps, protos, wire
 from shapebench.graph.nodes import collector_paused
 from shapebench.graph.size_limits import extent_of
 from shapebench.limits import Limits
@@ -112,12 +112,6 @@ def _not_a_model(path: Path, head: bytes) -> Error:
 
 
 def _check_support(proto: onnx.ModelProto, path: Path) -> None:
-    for value in (*proto.graph.input, *proto.graph.output):
-        if any(t.HasField("map_type") for t in (value.type, value.type.sequence_type.elem_type)):
-            raise Error(
-                f"'{value.name}' in {path} holds maps, not a tensor",
-                "Export the model with tensors only: in skl2onnx, options={'zipmap': False}.",
-            )
     # Of a later opset nothing is known, not even which operators it leaves as they were.
     newest = onnx.defs.onnx_opset_version()
     for opset in proto.opset_import:
@@ -197,6 +191,7 @@ def _normalize(proto: onnx.ModelProto) -> None:
                 if graph.input[index].name in weights:
                     del graph.input[index]
         for value in (*graph.input, *graph.output, *graph.value_info):
+            maps.hide_maps(value.type)
             for dim in value.type.tensor_type.shape.dim:
                 if dim.dim_value < 0 or (
                     dim.HasField("dim_param") and dim.dim_param.strip() in ("", "?", "-1", "None")

@@ -3,6 +3,7 @@
 import onnx_ir as ir
 
 from shapebench.backend import Feature
+from shapebench.graph.maps import key_type
 from shapebench.graph.nodes import bodies, is_random, op, operands, reads, results
 from shapebench.graph.quantized import quantizes_activations
 
@@ -21,7 +22,8 @@ _HALVES = {ir.DataType.BFLOAT16: "bf16", ir.DataType.FLOAT16: "fp16"}
 def features(model: ir.Model) -> frozenset[Feature]:
     """What a canonical graph needs beyond plain operators on tensors of fixed sizes."""
     found = {_CONTROL[op(node)] for node in model.graph.all_nodes() if op(node) in _CONTROL}
-    if any(value.shape is None or not value.shape.is_static() for value in model.graph.inputs):
+    shaped = (value for value in model.graph.inputs if not (value.type and key_type(value.type)))
+    if any(value.shape is None or not value.shape.is_static() for value in shaped):
         found.add(Feature.DYNAMIC_SHAPES)
     if BLOCKERS in model.metadata_props:
         found.add(Feature.VALUE_DEPENDENT_SIZES)

@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from shapebench.files import replacing
-from shapebench.graph import protos, wire
+from shapebench.graph import maps, protos, wire
 from shapebench.graph.nodes import collector_paused, graphs_of
 from shapebench.helpers import field_header
 
@@ -27,6 +27,7 @@ def save(model: ir.Model, path: Path) -> None:
     """Write one file, or `<name>.data` beside it too. Equal models give equal bytes."""
     with collector_paused(), _weights_set_aside(model) as weights:
         proto = ir.serde.serialize_model(model)
+    maps.restore_all(proto)
     _inline_small_references(proto)
     inline = proto.ByteSize() + sum(tensor.nbytes for tensor in weights.values()) < ONE_FILE_LIMIT
     with replacing(path) as draft:

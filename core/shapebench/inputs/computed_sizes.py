@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 import onnx_ir as ir
 
 from shapebench.arrays import Arrays
+from shapebench.containers import is_container
 from shapebench.errors import listing
 from shapebench.files import MB
 from shapebench.graph.binding import Binding
@@ -40,7 +41,7 @@ def check_computed_sizes(
     run_node: RunNode,
 ) -> None:
     """At the `largest` shapes. The workload is made only if its values have a say."""
-    own = {spec.name for spec in model.inputs}
+    own = {spec.name for spec in model.inputs if not is_container(spec)}
     shapes = {name: shape for name, shape in largest.items() if name in own}
     elements = {name: math.prod(shape) for name, shape in shapes.items()}
     if _is_modest(shapes.values(), growth_of(model.ir, elements), limits):
@@ -49,7 +50,7 @@ def check_computed_sizes(
     if deciding := deciding_inputs(model.ir, elements):
         bindings = [
             Binding(
-                {name: array.shape for name, array in feeds.items()},
+                {name: array.shape for name, array in feeds.items() if name in own},
                 {name: feeds[name] for name in deciding},
                 keep_defaults=False,
             )

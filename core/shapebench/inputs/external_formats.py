@@ -13,6 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from shapebench.arrays import Array, Arrays
+from shapebench.containers import KEYS, PRESENT
 from shapebench.errors import Error
 
 TENSOR_FILE = re.compile(r"(input|output)_(\d+)\.pb", re.IGNORECASE)
@@ -46,7 +47,7 @@ def read_json_sets(path: Path) -> list[Arrays]:
     try:
         document = json.loads(path.read_bytes())
         requests = document if isinstance(document, list) else [document]
-        sets = [{name: _array(value) for name, value in each.items()} for each in requests]
+        sets = [dict(p for item in each.items() for p in _arrays(*item)) for each in requests]
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}", "Check the path.") from error
     except Exception as error:  # As in a damaged .npy file, it can be of many kinds.
@@ -54,6 +55,16 @@ def read_json_sets(path: Path) -> list[Arrays]:
     if not sets or not all(sets):
         raise Error(f"{path} holds no arrays", remedy)
     return sets
+
+
+def _arrays(name: str, value: Any) -> list[tuple[str, Array]]:
+    if value is None:
+        return [(name + PRESENT, np.array(False))]
+    if isinstance(value, dict) and not isinstance(value.get("array"), str):
+        whole = all(re.fullmatch("-?[0-9]+", key) for key in value)  # JSON's keys are all text.
+        keys = np.array(list(value), np.int64 if whole else str)
+        return [(name, np.array(list(value.values()))), (name + KEYS, keys)]
+    return [(name, _array(value))]
 
 
 def _array(value: Any) -> Array:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -14,6 +14,7 @@ from shapebench.arrays import Arrays, dtype_named
 from shapebench.backend import TensorSpec
 from shapebench.config.config import Config
 from shapebench.config.syntax import Span
+from shapebench.containers import is_container, own_shape, plain_inputs, plain_outputs
 from shapebench.errors import Error
 from shapebench.findings.finding import Finding
 from shapebench.findings.inputs import DefaultSizes, FixedSizeChanged
@@ -47,16 +48,17 @@ class InputPlan:
         self._models, self._config, self._run_node = models, config, run_node
         self._subject = next(model for model in models if model.role == "subject")
         specs, baselines = _all_inputs(models), [m for m in models if m.role == "baseline"]
-        twins = [spec for model in baselines for spec in model.inputs]
+        twins = plain_inputs(spec for model in baselines for spec in model.inputs)
         self._inputs = inputs = in_own_names(config.inputs, specs, twins)
         self.given = given = resolve_options(inputs, Signature(specs))
-        outputs = [spec for model in models for spec in model.outputs]
+        outputs = plain_outputs(spec for model in models for spec in model.outputs)
+        _refuse_frozen_containers(self._subject, given.frozen)
         samples = None
         if inputs.data:
             samples = read_samples(inputs.data, specs, outputs, inputs.requests, inputs.seed)
         # An input with a default is fed only if the user says something about it.
         named = {*given.shapes, *given.values, *(samples.read[0].inputs if samples else ())}
-        needed = {s.name for each in models for s in each.inputs} - set.intersection(
+        needed = {spec.name for spec in specs} - set.intersection(
             *(set(interface.defaults(model.ir)) for model in models)
         )
         command = self.command(self._subject, *config.command)
@@ -144,10 +146,11 @@ class InputPlan:
         self, subject: LoadedModel, point: InputShapes, kept: DynamicDims | None = None
     ) -> Binding:
         shapes = kept.for_graph() if kept else point.shapes
-        own = {spec.name for spec in subject.inputs}
-        frozen = InputShapes({n: point.shapes[n] for n in self.given.frozen & own}, point.sizes)
+        own = {spec.name: spec for spec in subject.inputs}
+        fed = own.keys() - self.given.frozen
+        frozen = InputShapes({n: point.shapes[n] for n in own.keys() - fed}, point.sizes)
         return Binding(
-            {name: shape for name, shape in shapes.items() if name in own - self.given.frozen},
+            {name: own_shape(own[name], shape) for name, shape in shapes.items() if name in fed},
             self._generator.feeds(frozen, {}, {}),
             keep_defaults=self._config.keep_defaults,
         )
@@ -245,4 +248,11 @@ def _all_inputs(subjects: Sequence[LoadedModel]) -> list[TensorSpec]:
         if (first := specs.setdefault(spec.name, spec)).dtype != spec.dtype:
             cause = f"input '{spec.name}' is {first.dtype} in one model, {spec.dtype} in the other"
             raise Error(cause, "Convert it with its inputs' types kept, or run the two apart.")
-    return list(specs.values())
+    return plain_inputs(specs.values())
+
+
+def _refuse_frozen_containers(model: LoadedModel, frozen: Collection[str]) -> None:
+    for spec in filter(is_container, model.inputs):
+        if any(part.name in frozen for part in plain_inputs([spec])):
+            cause = f"--freeze takes tensors, and '{spec.name}' is a {spec.dtype}"
+            raise Error(cause, "Use --value, which leaves it an input.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from shapebench.arrays import Arrays
 from shapebench.backend import TensorSpec
+from shapebench.containers import PRESENT
 from shapebench.errors import Error, suggest
 from shapebench.inputs.data import UNNAMED, convert, read_sets, sample_files
 from shapebench.inputs.external_formats import BY_PLACE, is_test_folder
@@ -93,4 +94,7 @@ def _sort_out(
         else:
             cause = f"{where}: the model has no input or output '{name}'"
             raise Error(cause, suggest(name, [*takes, *gives]))
+    for name in list(sample.inputs):
+        if name + PRESENT in takes:
+            sample.inputs.setdefault(name + PRESENT, np.array(True))
     return sample

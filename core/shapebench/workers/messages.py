@@ -6,13 +6,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from shapebench.arrays import Arrays, load_sets, save_sets
 from shapebench.backend import BuildJob, Kernel, Notes, Probe, Resources
 from shapebench.backends import registry
 from shapebench.backends.info import BackendInfo
 from shapebench.backends.registry import BackendSpec
+from shapebench.containers import flatten, plain_outputs
 from shapebench.deploy import cpu
 from shapebench.deploy.manifest import FILES, Manifest, checksums_of
 from shapebench.workers import memory
@@ -53,6 +52,7 @@ class Describe(Request[BackendInfo]):
             ahead_of_time=backend.ahead_of_time,
             options=registry.describe_options(backend),
             source=_source_digest(type(backend)),
+            containers=backend.containers,
         )
 
 
@@ -209,15 +209,13 @@ class Compute(Request[None]):
 
         def outputs(number: int, feeds: Arrays) -> Arrays:
             before = {name: array.tobytes() for name, array in feeds.items()}
-            results = list(sessions[number % len(sessions)].run(feeds))
-            if len(results) != len(specs):
-                raise RuntimeError(f"it returned {len(results)} outputs, not {len(specs)}")
+            results = list(sessions[number % len(sessions)].run(program.own_inputs(feeds)))
             for name, data in before.items():
                 if feeds[name].tobytes() != data:
                     raise RuntimeError(f"it changed its input '{name}'")
-            return {s.name: np.asarray(result) for s, result in zip(specs, results, strict=True)}
+            return flatten(specs, results)
 
-        sets = map(program.own_inputs, load_sets(self.inputs))
+        sets = load_sets(self.inputs)
         save_sets(self.out, (outputs(number, feeds) for number, feeds in enumerate(sets)))
 
 
@@ -230,9 +228,10 @@ class ComputeOverlapping(Request[None]):
 
     def serve(self, state: WorkerState) -> None:
         program = state.running.program
-        names = [spec.name for spec in program.manifest.outputs]
+        specs = program.manifest.outputs
+        names = [spec.name for spec in plain_outputs(specs)]
         sets = [program.own_inputs(feeds) for feeds in load_sets(self.inputs)]
-        found = outputs_under_overlap(state.running.loop, sets)
+        found = outputs_under_overlap(state.running.loop, sets, specs)
         save_sets(self.out, (dict(zip(names, outputs, strict=True)) for outputs in found))
 
 

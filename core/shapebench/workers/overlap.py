@@ -11,24 +11,32 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapebench.arrays import Array, Arrays
+from shapebench.backend import TensorSpec
+from shapebench.containers import flatten
 from shapebench.workers.timing import TimingLoop
 
 RACE_S = 0.2
 SWITCH_S = 1e-5
 
 
-def outputs_under_overlap(loop: TimingLoop, sets: Sequence[Arrays]) -> list[list[Array]]:
+def outputs_under_overlap(
+    loop: TimingLoop, sets: Sequence[Arrays], specs: Sequence[TensorSpec]
+) -> list[list[Array]]:
     """For each set and output, the answer that strays furthest from that of a request alone.
 
     Each caller is at another set than its neighbour, as equal requests would hide a mix-up.
     """
-    alone = [[np.array(each) for each in loop.sessions[0].run(feeds)] for feeds in sets]
+
+    def copied(outputs: Sequence[Array]) -> list[Array]:
+        return list(map(np.array, flatten(specs, outputs).values()))
+
+    alone = [copied(loop.sessions[0].run(feeds)) for feeds in sets]
     worst = [[(0.0, array) for array in outputs] for outputs in alone]
     together, lock = threading.Barrier(len(loop.sessions)), threading.Lock()
 
     def keep(number: int, outputs: Sequence[Array]) -> None:
-        for place, (got, want) in enumerate(zip(outputs, alone[number], strict=True)):
-            distance = _distance(got := np.array(got), want)
+        for place, (got, want) in enumerate(zip(copied(outputs), alone[number], strict=True)):
+            distance = _distance(got, want)
             with lock:
                 if distance > worst[number][place][0]:
                     worst[number][place] = distance, got

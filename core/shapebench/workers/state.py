@@ -8,6 +8,7 @@ from typing import Any
 from shapebench.arrays import Array, Arrays
 from shapebench.backend import Backend, Session
 from shapebench.backends.registry import BackendSpec
+from shapebench.containers import nest
 from shapebench.deploy.artifact import load, open_session
 from shapebench.deploy.bundle import BUNDLE, FALLBACK
 from shapebench.deploy.manifest import Manifest
@@ -54,7 +55,7 @@ class Program:
 
     def own_inputs(self, feeds: Arrays) -> Arrays:
         """A workload serves several graphs, and an input that one has may be frozen in another."""
-        return {spec.name: feeds[spec.name] for spec in self.manifest.inputs if spec.name in feeds}
+        return nest(self.manifest.inputs, feeds)
 
 
 @dataclass(frozen=True)

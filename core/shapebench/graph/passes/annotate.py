@@ -22,7 +22,9 @@ def annotate(main: ir.Graph, state: InferenceState) -> None:
         )
 
     for graph in graphs_of(main):
-        for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
+        # Binding has given the model's containers their shapes.
+        inputs = (v for v in graph.inputs if not (graph is main and isinstance(v.type, CONTAINERS)))
+        for value in (*inputs, *(value for node in graph for value in node.outputs)):
             dims = state.shape(value) if isinstance(value.type, ir.TensorType) else None
             value.shape = None if dims is None else ir.Shape([text(size) for size in dims])
 

@@ -5,6 +5,8 @@ import onnx_ir as ir
 
 from shapebench.errors import Error
 from shapebench.graph.binding import Binding
+from shapebench.graph.maps import key_type
+from shapebench.graph.nodes import CONTAINERS
 from shapebench.graph.shapes.sizes import Dims, is_static, show
 from shapebench.graph.shapes.state import InferenceState
 
@@ -26,9 +28,19 @@ def bind_inputs(graph: ir.Graph, binding: Binding, state: InferenceState) -> int
             value.replace_all_uses_with(becomes)
             graph.inputs.remove(value)
             frozen += 1
+        elif isinstance(value.type, CONTAINERS):
+            _bind_container(value, binding, state)
         else:
             state.shapes[value] = _dims(value, binding, state)
     return frozen
+
+
+def _bind_container(value: ir.Value, binding: Binding, state: InferenceState) -> None:
+    """It declares the shape of the tensors inside, whose open sizes need not be equal."""
+    if value.type is None or key_type(value.type) or (dims := _dims(value, binding, state)) is None:
+        return
+    state.shapes[value] = tuple(size if isinstance(size, int) else None for size in dims)
+    value.shape = ir.Shape([size if isinstance(size, int) else str(size) for size in dims])
 
 
 def _tensor(contents: object, value: ir.Value) -> ir.TensorProtocol:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import onnx
 import onnx_ir as ir
 
+from shapebench.graph.maps import hide_maps, restore_maps
 from shapebench.graph.nodes import Array, operands
 from shapebench.graph.shapes.sizes import CannotRun, Dims, Size, show
 from shapebench.graph.shapes.state import InferenceState
@@ -156,12 +157,14 @@ def _twin(node: ir.Node, state: InferenceState, data: list[Array | None], names:
 
 
 def _type_proto(value: ir.Value) -> onnx.TypeProto:
-    return ir.serde.serialize_value(value).type
+    restore_maps(proto := ir.serde.serialize_value(value).type)
+    return proto
 
 
 def _typed(proto: onnx.TypeProto | None, names: _Names) -> Typed:
     if proto is None:
         return Typed()
+    hide_maps(proto)
     try:
         kind = ir.serde.deserialize_type_proto_for_type(proto)
     except ir.serde.SerdeError:
