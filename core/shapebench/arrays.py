@@ -37,6 +37,15 @@ def show_shape(shape: Sequence[int | str | None] | None) -> str:
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
+def show_values(array: Array, most: int = 4) -> str:
+    """As `--value` takes them, if they are few or all alike."""
+    values = array.ravel()[: 1 if (array == array.ravel()[:1]).all() else None]
+    words = [
+        f"{each:g}" if isinstance(each, float) else str(each) for each in values[:most].tolist()
+    ]
+    return ",".join(words + ["..."] * (values.size > most)).lower()
+
+
 def save_sets(folder: Path, sets: Iterable[Mapping[str, Array]]) -> Path:
     """Write each set as it comes, so that the next may reuse its arrays."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,15 +1,12 @@
 """The reference run of a model whose own declarations may stand in the way."""
 
-import contextlib
 import re
-from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import onnx_ir as ir
 
-from shapebench.arrays import Array, Arrays
+from shapebench.check.blame import blamed_inputs
 from shapebench.check.reference import ReferenceFailed, ReferenceRun, run_reference
 from shapebench.check.runner import ModelRunner
 from shapebench.graph import properties
@@ -20,24 +17,13 @@ from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.workload import WorkloadData
 
 _SIZES = re.compile("shape|dimension", re.IGNORECASE)
-_HIGHEST_RANK = 8
-# By place. These suit a count, a Reshape's target, a list of axes and an index.
-_PLAIN_INTEGERS: tuple[Callable[[Array], Array], ...] = (
-    np.ones_like,
-    lambda places: np.where(places == 0, -1, 1),
-    lambda places: places,
-    np.zeros_like,
-)
 
 
-def run_original(
-    runner: ModelRunner, model: LoadedModel, workload: WorkloadData, made_up: Collection[str] = ()
-) -> ReferenceRun:
+def run_original(runner: ModelRunner, model: LoadedModel, workload: WorkloadData) -> ReferenceRun:
     """Run the user's file. If that fails on sizes, run a copy that declares none.
 
     A runtime holds a model to a fixed size that the user has changed, and it shares buffers
-    between tensors whose stale annotations agree. As a last resort, the inputs among `made_up`
-    that may be sizes, counts or scales get plainer values, as noise does not suit those.
+    between tensors whose stale annotations agree.
     """
     required, spare = [sample.inputs for sample in workload.checks], workload.spare_checks
     file, may_be_random = model.file, bool(properties.random_outputs(model.ir))
@@ -50,26 +36,7 @@ def run_original(
         file = replace(file, path=_without_sizes(file.path, runner.pool.folder("undeclared")))
         return run_reference(runner, file, required, spare, may_be_random)
     except ReferenceFailed as error:
-        integers = [n for n in made_up if required[0][n].dtype.kind in "iu"]
-        short = [n for n in made_up if n not in integers and _may_be_scales(required[0][n])]
-        tries = [(integers, plain) for plain in _PLAIN_INTEGERS if integers]
-        tries += [(integers + short, _PLAIN_INTEGERS[0])] * bool(short)
-        for names, plain in tries if error.in_running else ():
-            sets, count = [_with(f, names, plain) for f in (*required, *spare)], len(required)
-            with contextlib.suppress(ReferenceFailed):
-                return run_reference(runner, file, sets[:count], sets[count:], may_be_random)
-        raise
-
-
-def _may_be_scales(array: Array) -> bool:
-    return array.dtype.kind == "f" and array.ndim <= 1 and array.size <= _HIGHEST_RANK
-
-
-def _with(feeds: Arrays, names: Collection[str], plain: Callable[[Array], Array]) -> Arrays:
-    def made(array: Array) -> Array:
-        return plain(np.arange(array.size)).astype(array.dtype).reshape(array.shape)
-
-    return feeds | {name: made(feeds[name]) for name in names}
+        raise error.blaming(blamed_inputs(model.ir, error.reason, required[0])) from error.__cause__
 
 
 def _without_sizes(source: Path, folder: Path) -> Path:

@@ -1,13 +1,14 @@
 """The reference: what the user's own model computes, unoptimized."""
 
 import contextlib
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from shapebench.arrays import Arrays
 from shapebench.check.equivalence import FP32, difference
 from shapebench.check.runner import ModelRunner
-from shapebench.errors import Error
+from shapebench.errors import Error, listing
 from shapebench.inputs.model import ModelFile
 from shapebench.inputs.signature import InputShapes
 from shapebench.inputs.workload import WorkloadData
@@ -32,20 +33,31 @@ class ReferenceRun(Reference):
 
 
 class ReferenceFailed(Error):
-    def __init__(self, backend: str, error: WorkerError) -> None:
+    def __init__(self, backend: str, error: WorkerError, inputs: Sequence[str] = ()) -> None:
+        self._backend, self._error = backend, error
+        self.remedy = _remedy(inputs)
         self.reason, self.in_running = str(error), isinstance(error.request, Compute)
         if error.kind == "usage":
             super().__init__(self.reason)
         elif self.in_running:
             cause = f"the model does not run on these inputs ({backend})"
-            remedy = "Check the sizes, or give valid inputs with --value or --inputs."
-            super().__init__(cause, self.reason, remedy)
+            super().__init__(cause, self.reason, self.remedy)
         else:
             cause = f"{backend} cannot load the model"
             remedy = (
                 "Without a reference no output can be checked. --reference names another backend."
             )
             super().__init__(cause, self.reason, remedy)
+
+    def blaming(self, inputs: Sequence[str]) -> "ReferenceFailed":
+        return ReferenceFailed(self._backend, self._error, inputs)
+
+
+def _remedy(inputs: Sequence[str]) -> str:
+    if not inputs:
+        return "Check the sizes, or give valid inputs with --value or --inputs."
+    names, flag = listing((f"'{name}'" for name in inputs), 4), shlex.quote(f"{inputs[0]}=VALUES")
+    return f"Check the sizes, or give valid values of {names} with --value {flag} or --inputs."
 
 
 def run_reference(

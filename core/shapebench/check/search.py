@@ -104,7 +104,9 @@ class Search:
             return False
         random = np.random.default_rng(0)
         nudged = {
-            name: (array * (1 + LAST_BITS * random.normal(size=array.shape))).astype(array.dtype)
+            name: np.where(  # Whole numbers may be categories.
+                array % 1, array * (1 + LAST_BITS * random.normal(size=array.shape)), array
+            ).astype(array.dtype)
             for name in self._variations.free(trace.feeds, trace.feeds)
             if (array := trace.feeds[name]).dtype.kind == "f" and (array % 1).any()
         }

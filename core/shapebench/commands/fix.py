@@ -146,14 +146,12 @@ def _run_original(context: RunContext) -> ReferenceRun:
     if kept := plan.kept():
         others = [feeds for _, feeds in plan.nearby(point, kept)]
         workload = replace(workload, spare_checks=[*workload.spare_checks, *others])
-    typed = {*plan.given.values, *(name for s in plan.traffic[0].samples for name in s.inputs)}
     try:
-        return run_original(context.reference, context.subject, workload, set(point.shapes) - typed)
+        return run_original(context.reference, context.subject, workload)
     except ReferenceFailed as error:
         if error.in_running:
             cause = f"the model cannot run at {describe(Binding(point.shapes))}"
-            remedy = "Check the sizes, or give valid inputs with --value or --inputs."
-            raise Error(cause, error.reason, remedy) from error
+            raise Error(cause, error.reason, error.remedy) from error
         newest = re.search(r"is till opset (\d+)", error.reason)  # The end of a long paragraph.
         reason = f"it stops at opset {newest[1]}" if newest else error.reason
         raise Error(

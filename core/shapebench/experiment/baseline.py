@@ -117,6 +117,7 @@ class _Comparison:
         """On every set that could tell the two apart, and that the old model takes."""
         want, runner = self._old.reference, self._context.reference
         want = extended(want, [self._plan.widened(self._point)], runner)
+        want = extended(want, self._plan.categories(self._old.model, self._point), runner)
         for symbol in self._open.symbols if self._open else ():
             size = self._point.sizes[symbol]
             # Far enough that a baked divisor shows. Models with strides run only at some sizes.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from shapebench.backend import Resources
 from shapebench.backends.info import BackendInfo
 from shapebench.check.domains import avoiding_nan
+from shapebench.check.runnable import runnable
 from shapebench.check.runner import ModelRunner, NodeRunner
 from shapebench.config.config import Config
 from shapebench.findings.finding import Finding
@@ -45,7 +46,7 @@ class RunContext:
         plan.check_computed_sizes()
         # A NaN that only a new export makes is its fault, and must not be avoided.
         judge = next((model for model in self.models if model.role == "baseline"), self.subject)
-        return avoiding_nan(plan, judge, self.reference)
+        return avoiding_nan(runnable(plan, judge, self.reference), judge, self.reference)
 
     def findings(self) -> list[Finding]:
         """Of the set-up itself, so far."""

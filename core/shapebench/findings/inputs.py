@@ -1,5 +1,6 @@
 """What was assumed or changed about the inputs on the user's behalf."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shapebench.errors import listing
@@ -12,6 +13,45 @@ class DefaultSizes(Note):
 
     def seen(self) -> str:
         return f"Took {listing(f'{name}=1' for name in self.dimensions)}, as no size was given."
+
+
+@dataclass(frozen=True)
+class DefaultLength(Note):
+    input: str
+    length: int
+
+    def seen(self) -> str:
+        return f"Gave {self.input} {self.length} items, as no length was given."
+
+    def remedy(self) -> str:
+        return f"It is the dimension {self.input}.0."
+
+
+@dataclass(frozen=True)
+class GuessedFromName(Note):
+    values: Mapping[str, str]
+
+    def seen(self) -> str:
+        return f"Guessed from the name alone: {_assignments(self.values)}."
+
+    def remedy(self) -> str:
+        return "--value sets others."
+
+
+@dataclass(frozen=True)
+class FoundByRetrying(Note):
+    values: Mapping[str, str]
+
+    def seen(self) -> str:
+        found = _assignments(self.values)
+        return f"The model did not run on the first made-up values, and does on {found}."
+
+    def remedy(self) -> str:
+        return "If the time depends on them, give real ones with --value."
+
+
+def _assignments(values: Mapping[str, str]) -> str:
+    return "; ".join(f"{name}={text}" for name, text in values.items())
 
 
 @dataclass(frozen=True)

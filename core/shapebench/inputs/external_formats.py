@@ -61,9 +61,7 @@ def _arrays(name: str, value: Any) -> list[tuple[str, Array]]:
     if value is None:
         return [(name + PRESENT, np.array(False))]
     if isinstance(value, dict) and not isinstance(value.get("array"), str):
-        whole = all(re.fullmatch("-?[0-9]+", key) for key in value)  # JSON's keys are all text.
-        keys = np.array(list(value), np.int64 if whole else str)
-        return [(name, np.array(list(value.values()))), (name + KEYS, keys)]
+        return [(name, np.array(list(value.values()))), (name + KEYS, np.array(list(value), str))]
     return [(name, _array(value))]
 
 

@@ -15,6 +15,8 @@ import numpy as np
 from shapebench.arrays import Array, Arrays, dtype_named, show_shape
 from shapebench.errors import Error
 from shapebench.inputs import roles
+from shapebench.inputs.constraints import Constraint, Length, conformed, seed_for
+from shapebench.inputs.guesses import Guess
 from shapebench.inputs.index_ranges import Indices
 from shapebench.inputs.signature import InputShapes, Signature
 
@@ -26,6 +28,7 @@ FEW = 4
 DOMAINS = ((0.05, 0.95), (1.5, 4.0), (-0.95, -0.05), (-0.05, 0.05), (16.0, 255.0))
 """Where floats are drawn from, if the usual noise makes NaN inside a graph."""
 WIDE = 4
+_POSITIONS = "position|pos_ids"
 WORDS = ["the", "model", "runs", "on", "a", "fixed", "shape", "fast"]
 
 
@@ -36,6 +39,9 @@ class Generator:
     """What the user set. Each is broadcast to its input's shape."""
     seed: int
     domains: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    constraints: Mapping[str, Constraint] = field(default_factory=dict)
+    guesses: Mapping[str, Guess] = field(default_factory=dict)
+    """For the inputs on whose first values the model did not run."""
 
     def feeds(
         self, point: InputShapes, indices: Mapping[str, Indices], given: Arrays, number: int = 0
@@ -49,7 +55,7 @@ class Generator:
             else:
                 # Seeding by name keeps an input the same when others come or go.
                 random = np.random.default_rng([self.seed, number, zlib.crc32(name.encode())])
-                made = self._make(name, point, indices.get(name), random, number % VARIANTS)
+                made = self._make(name, point, indices.get(name), random, number)
                 dtype = dtype_named(self.signature.specs[name].dtype)
                 feeds[name] = _broadcast(name, np.asarray(made).astype(dtype), shape)
         return feeds
@@ -61,9 +67,53 @@ class Generator:
             for name, array in feeds.items()
             if array.dtype.kind == "f" and array.size > FEW and not roles.is_mask(name)
         ]
-        return feeds | {n: feeds[n] * WIDE for n in plain if n not in {*self.values, *self.domains}}
+        kept = {*self.values, *self.domains, *self.guesses}
+        return feeds | {
+            n: conformed(feeds[n] * WIDE, self.constraints.get(n, {}), seed_for(self.seed, n))
+            for n in plain
+            if n not in kept
+        }
+
+    def guessed_from_name(self, name: str, point: InputShapes) -> bool:
+        """Masks and positions aside, whose names leave no doubt."""
+        if name in self.values or name in self.guesses or roles.is_mask(name):
+            return False
+        if self._image_size(name, point, 0) is not None:
+            return True
+        known = name in self.constraints or roles.named(_POSITIONS, name)
+        return not known and self._by_name(name, point, np.random.default_rng(0)) is not None
 
     def _make(
+        self,
+        name: str,
+        point: InputShapes,
+        indices: Indices | None,
+        random: np.random.Generator,
+        number: int,
+    ) -> Array | float:
+        """What ran wins over what the graph says, and that over what a name suggests."""
+        shape, variant = point.shapes[name], number % VARIANTS
+        if guess := self.guesses.get(name):
+            return guess(np.arange(math.prod(shape)).reshape(shape), point.shapes, random)
+        if (size := self._image_size(name, point, variant)) is not None:
+            return size
+        constraint, meant = self.constraints.get(name, {}), None
+        if lengths := [rule for rule in constraint.values() if isinstance(rule, Length)]:
+            data, axis = lengths[0].of or ("", 0)
+            steps = point.shapes.get(data)
+            meant = np.array(steps[axis]) if steps else self._sequence_length(point)
+        elif not constraint and not (roles.is_mask(name) and shape):
+            meant = self._by_name(name, point, random)
+        if meant is not None:
+            return np.clip(meant, indices.low, indices.high - 1) if indices else meant
+        noise = self._noise(name, point, indices, random, variant)
+        if not constraint:
+            return noise
+        typed = np.broadcast_to(noise, shape).astype(self.signature.specs[name].dtype)
+        scales = name not in self.domains and not indices
+        return conformed(typed, constraint, seed_for(self.seed, name), number, scales)
+
+    def _noise(
         self,
         name: str,
         point: InputShapes,
@@ -81,18 +131,11 @@ class Generator:
             )
             return ~visible if roles.marks_padding(name) else visible
         if dtype == "bool":
-            if roles.named("use_cache", name):
-                return roles.past_length(self.signature, point) > 0
             return variant != 1 if few else random.integers(0, 2, shape)
         if "int" not in dtype:
             if name in self.domains:
                 return random.uniform(*self.domains[name], shape)
-            if few and roles.named("scale|temperature|speed|ratio|thresh|sigma", name):
-                return random.uniform(0.5, 1.0, shape)
             return random.standard_normal(shape, np.float32)
-        meant = self._meaningful_integers(name, point)
-        if meant is not None:
-            return np.clip(meant, indices.low, indices.high - 1) if indices else meant
         low, high = (1, 9) if few else (0, FREE_INTEGERS)
         if indices:
             low, high = indices.low, indices.high
@@ -101,9 +144,24 @@ class Generator:
         bits = int(dtype.removeprefix("u").removeprefix("int")) - (dtype[0] != "u")
         return random.integers(low, max(low + 1, min(high, 2**bits)), shape)
 
-    def _meaningful_integers(self, name: str, point: InputShapes) -> Array | None:
-        shape = point.shapes[name]
-        if shape and roles.named("position|pos_ids", name):
+    def _image_size(self, name: str, point: InputShapes, variant: int) -> Array | None:
+        """The later sets are narrower and lower, which shows a size that is ignored or swapped."""
+        size = roles.image_size(name, point)
+        if size is None or self.signature.specs[name].dtype in ("str", "bool"):
+            return None
+        return np.ceil(np.multiply(size, [(1, 1), (1, 0.75), (0.5, 1)][variant]))
+
+    def _by_name(self, name: str, point: InputShapes, random: np.random.Generator) -> Array | None:
+        shape, dtype = point.shapes[name], self.signature.specs[name].dtype
+        if dtype == "bool" and roles.named("use_cache", name):
+            return np.array(roles.past_length(self.signature, point) > 0)
+        if "float" in dtype and name not in self.domains:
+            few = (math.prod(shape) <= FEW and len(shape) < 2) or name == "scale_factor"
+            if few and roles.named("scale|temperature|speed|ratio|thresh|sigma", name):
+                return random.uniform(0.5, 1.0, shape)
+        if "int" not in dtype:
+            return None
+        if shape and roles.named(_POSITIONS, name):
             return roles.past_length(self.signature, point) + np.arange(shape[-1])
         if roles.named(r"^sr$|sampl\w*_rate", name):
             return np.array(16000)

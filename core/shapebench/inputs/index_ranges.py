@@ -75,17 +75,17 @@ def _tables(start: ir.Value, trusted: bool) -> Iterator[tuple[int | None, int]]:
             elif (added := _added(node, place)) is not None:
                 pending.append((node.outputs[0], offset + added))
             else:
-                yield from ((size, offset) for size in _indexed(node, place, trusted))
+                yield from ((size, offset) for size in table_sizes(node, place, trusted))
 
 
 def _added(node: ir.Node, place: int) -> int | None:
     if node.op_type != "Add" and (node.op_type, place) != ("Sub", 0):
         return None
-    amount = _scalar(node.inputs[1 - place])
+    amount = scalar(node.inputs[1 - place])
     return None if amount is None else amount if node.op_type == "Add" else -amount
 
 
-def _indexed(node: ir.Node, place: int, trusted: bool) -> list[int | None]:
+def table_sizes(node: ir.Node, place: int, trusted: bool) -> list[int | None]:
     def size(operand: int, axis: int) -> int | None:
         shape = _shape(node.inputs[operand], trusted)
         found = shape[axis] if shape is not None and -len(shape) <= axis < len(shape) else None
@@ -97,26 +97,28 @@ def _indexed(node: ir.Node, place: int, trusted: bool) -> list[int | None]:
     if node.op_type in ("GatherND", "ScatterND") and place == 1:
         first = attribute("batch_dims", 0)
         return [size(0, first + axis) for axis in range(size(1, -1) or 1)]
+    if node.op_type in ("RoiAlign", "CropAndResize") and place == 2:  # Into the batch.
+        return [size(0, 0)]
     if node.op_type == "OneHot" and place == 0:
-        return [_scalar(node.inputs[1])]
+        return [scalar(node.inputs[1])]
     if node.op_type == "EmbedLayerNormalization" and place in EMBEDDING_TABLES:
         return [size(EMBEDDING_TABLES[place], 0)]
-    if node.domain not in ("", "com.microsoft") and not trusted:
+    if node.domain not in ("", "com.microsoft", "ai.onnx.ml") and not trusted:
         return [None]  # Perhaps a function, which the canonical graph has inlined.
     return []
 
 
-def _constant(value: ir.Value | None) -> ir.TensorProtocol | None:
+def constant(value: ir.Value | None) -> ir.TensorProtocol | None:
     return None if value is None else ir.convenience.get_const_tensor(value)
 
 
-def _scalar(value: ir.Value | None) -> int | None:
-    tensor = _constant(value)
+def scalar(value: ir.Value | None) -> int | None:
+    tensor = constant(value)
     return int(tensor.numpy().item()) if tensor is not None and tensor.size == 1 else None
 
 
 def _shape(value: ir.Value | None, trusted: bool) -> ir.Shape | None:
-    if (tensor := _constant(value)) is not None:
+    if (tensor := constant(value)) is not None:
         return ir.Shape(tensor.shape.numpy())
     node = value.producer() if value else None
     if node is not None and node.op_type in ("Cast", "DequantizeLinear", "Identity"):

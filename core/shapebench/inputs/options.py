@@ -1,6 +1,9 @@
 """What the user said about inputs, held against the model's own names and types."""
 
+import contextlib
 import fnmatch
+import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -73,13 +76,20 @@ def _shapes(
 
 def _value(value: Any, spec: TensorSpec, flag: str) -> Array:
     try:
-        array = np.array(
-            parse_numbers(value) if isinstance(value, str) and spec.dtype != "str" else value
-        )
+        parse = _parse_texts if spec.dtype == "str" else parse_numbers
+        array = np.array(parse(value) if isinstance(value, str) else value)
     except (ValueError, RecursionError):
         remedy = "Write a number, true or false, or a list such as 0.6,1,0.8."
         raise Error(f"cannot read {flag} {spec.name}={value}", remedy) from None
     return convert(array, spec, flag)
+
+
+def _parse_texts(text: str) -> Any:
+    """One string, commas and all, unless it is a JSON list of strings."""
+    with contextlib.suppress(ValueError):
+        if re.match(r'\[[\s\[]*"', text):
+            return json.loads(text)
+    return text
 
 
 def _matching(pattern: str, signature: Signature, flag: str) -> list[str]:

@@ -10,14 +10,20 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from shapebench.arrays import Arrays, dtype_named
+from shapebench.arrays import Arrays, dtype_named, show_values
 from shapebench.backend import TensorSpec
 from shapebench.config.config import Config
 from shapebench.config.syntax import Span
 from shapebench.containers import is_container, own_shape, plain_inputs, plain_outputs
 from shapebench.errors import Error
 from shapebench.findings.finding import Finding
-from shapebench.findings.inputs import DefaultSizes, FixedSizeChanged
+from shapebench.findings.inputs import (
+    DefaultLength,
+    DefaultSizes,
+    FixedSizeChanged,
+    FoundByRetrying,
+    GuessedFromName,
+)
 from shapebench.graph import interface
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import Report, canonicalize
@@ -25,20 +31,24 @@ from shapebench.graph.load import load
 from shapebench.graph.shapes.state import RunNode
 from shapebench.inputs import roles
 from shapebench.inputs.computed_sizes import check_computed_sizes
+from shapebench.inputs.constraints import read_constraints, turns_to_cover
 from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
 from shapebench.inputs.dynamic_dims import DynamicDims, true_terms
 from shapebench.inputs.generate import VARIANTS, Generator
+from shapebench.inputs.guesses import Guess
 from shapebench.inputs.index_ranges import Indices, index_ranges
+from shapebench.inputs.lengths import default_lengths
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.options import resolve_options
 from shapebench.inputs.samples import read_samples
-from shapebench.inputs.signature import InputShapes, Signature, by_x, example_size
+from shapebench.inputs.signature import InputShapes, Signature, axis_symbol, by_x, example_size
 from shapebench.inputs.twins import fixed_by, in_own_names
 from shapebench.inputs.variations import Variations
 from shapebench.inputs.workload import WorkloadData, make_workload
 from shapebench.limits import show_bytes
 
 MOST_NEARBY = 8
+MOST_CATEGORY_SETS = 256
 
 
 class InputPlan:
@@ -64,17 +74,28 @@ class InputPlan:
         command = self.command(self._subject, *config.command)
         self.signature = Signature([s for s in specs if s.name in needed | named], command)
         fallback = self._example_sizes() | fixed_by(twins, specs) | {**self._subject.source.sizes}
+        constraints = read_constraints([model.ir for model in models])
+        self._lengths = default_lengths(self._subject.ir, constraints)
+        fallback = self._lengths | fallback
+        self.typed = {*given.values, *(samples.read[0].inputs if samples else ())}
+        """The inputs whose values the user gave."""
         self.traffic = DistributionMaker(self.signature, inputs, given, fallback).all(samples)
         self._points = [p for each in self.traffic for p in [*each.points, *each.extremes]]
         for traffic in self.traffic:
             self._check_sizes(traffic.extremes[1])
-        self._generator = Generator(self.signature, given.values, inputs.seed)
+        self._generator = Generator(self.signature, given.values, inputs.seed, {}, constraints)
         self._indices: dict[object, dict[str, Indices]] = {}
 
     def within(self, domains: Mapping[str, tuple[float, float]]) -> "InputPlan":
         """The same plan, but that it draws these inputs from these intervals."""
         plan = copy.copy(self)
         plan._generator = replace(self._generator, domains=domains)
+        return plan
+
+    def guessing(self, guesses: Mapping[str, Guess]) -> "InputPlan":
+        """The same plan, but that it makes up these inputs in these ways."""
+        plan = copy.copy(self)
+        plan._generator = replace(self._generator, guesses=guesses)
         return plan
 
     def command(self, model: LoadedModel, name: str, *flags: str) -> str:
@@ -117,6 +138,20 @@ class InputPlan:
                     yield FixedSizeChanged(name, axis, term, tuple(sorted(sizes)))
         masks = filter(None, (roles.mask_warning(self.signature, p) for p in self._points))
         yield from itertools.islice(masks, 1)
+        yield from self._about_values()
+
+    def _about_values(self) -> Iterator[Finding]:
+        point, generator = self.traffic[0].fixed or self.traffic[0].extremes[1], self._generator
+        said = {*self.typed, *self.given.shapes}
+        for name in point.shapes:
+            if (symbol := axis_symbol(name, 0)) in self._lengths.keys() - self._inputs.dims.keys():
+                yield from [DefaultLength(name, point.sizes[symbol])] * (name not in said)
+        made = [name for name in point.shapes if name not in self.typed and self._config.verify]
+        named = [name for name in made if generator.guessed_from_name(name, point)]
+        for kind, names in ((GuessedFromName, named), (FoundByRetrying, list(generator.guesses))):
+            if names:
+                feeds = self._feeds(self.traffic[0].extremes[0], point, {}, 0)
+                yield kind({name: show_values(feeds[name]) for name in names})
 
     def kept(self, everything: bool = False) -> DynamicDims | None:
         """The dimensions of --keep and those that vary; without --keep, `everything` or none."""
@@ -195,7 +230,15 @@ class InputPlan:
         return self._generator.widened(self._feeds(point, point, {}, VARIANTS))
 
     def variations(self, smallest: InputShapes) -> Variations:
-        return Variations(self.given.values.keys(), self._ranges(smallest), self._inputs.seed)
+        fixed, constraints = self.given.values.keys(), self._generator.constraints
+        return Variations(fixed, self._ranges(smallest), self._inputs.seed, constraints)
+
+    def categories(self, model: LoadedModel, point: InputShapes) -> list[Arrays]:
+        """Sets that go through the categories and words that this one model knows."""
+        constraints = read_constraints([model.ir])
+        generator, indices = replace(self._generator, constraints=constraints), self._ranges(point)
+        count = min(turns_to_cover(constraints, point.shapes), MOST_CATEGORY_SETS)
+        return [generator.feeds(point, indices, {}, number) for number in range(count)]
 
     def _feeds(
         self, smallest: InputShapes, point: InputShapes, given: Arrays, number: int

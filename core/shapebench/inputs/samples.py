@@ -1,5 +1,6 @@
 """The user's own requests, from `--inputs`."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 
 from shapebench.arrays import Arrays
 from shapebench.backend import TensorSpec
-from shapebench.containers import PRESENT
+from shapebench.containers import KEYS, PRESENT
 from shapebench.errors import Error, suggest
 from shapebench.inputs.data import UNNAMED, convert, read_sets, sample_files
 from shapebench.inputs.external_formats import BY_PLACE, is_test_folder
@@ -87,6 +88,9 @@ def _sort_out(
             name = placed[3] if placed[3] in among else by_place
         if name in (UNNAMED, "arr_0") and name not in takes and len(arrays) == 1:
             name = next(iter(takes)) if len(takes) == 1 else Path(where).stem
+        if name.endswith(KEYS) and name in takes and takes[name].dtype != "str":
+            with contextlib.suppress(ValueError, OverflowError):  # In JSON, all keys are text.
+                array = array.astype(np.int64) if array.dtype.kind == "U" else array
         if name in takes:
             sample.inputs[name] = convert(array, takes[name], where)
         elif name in gives:

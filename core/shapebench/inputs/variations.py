@@ -2,17 +2,19 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from shapebench.arrays import Array, Arrays
 from shapebench.inputs import roles
+from shapebench.inputs.constraints import Constraint, Length, conformed
 from shapebench.inputs.generate import FEW
 from shapebench.inputs.index_ranges import Indices
 
 SCALES = (-1, 4, 1 / 16, 16, 0, 64, 256)
 SHIFTS = (1, 4, 32)
+REDRAWS = 64
 LARGEST_INTEGER = 2**16
 """An integer may be a size, and so decide how much memory a run takes."""
 
@@ -23,11 +25,13 @@ class Variations:
     """The inputs whose values the user set."""
     indices: Mapping[str, Indices]
     seed: int
+    constraints: Mapping[str, Constraint] = field(default_factory=dict)
 
     def free(self, feeds: Arrays, names: Collection[str]) -> list[str]:
         """Those of the inputs that can be given other values."""
         fed = (name for name in dict.fromkeys(names) if name in feeds and name not in self.fixed)
-        return [name for name in fed if feeds[name].size and feeds[name].dtype.kind in "biuf"]
+        filled = (name for name in fed if feeds[name].size)
+        return [n for n in filled if feeds[n].dtype.kind in "biuf" or n in self.constraints]
 
     def of(self, feeds: Arrays, names: Collection[str], hints: Sequence[float]) -> Iterator[Arrays]:
         """One of these inputs at a time, by turns with several at once. It may never end.
@@ -37,7 +41,7 @@ class Variations:
         free, random = self.free(feeds, names), np.random.default_rng(self.seed)
 
         def changes(name: str) -> Iterator[Arrays]:
-            return ({name: array} for array in self._values(name, feeds[name], hints, random))
+            return ({name: array} for array in self._allowed(name, feeds[name], hints, random))
 
         def several() -> Arrays:
             picks = (itertools.islice(changes(name), random.geometric(0.3) - 1) for name in free)
@@ -50,6 +54,21 @@ class Variations:
                     yield feeds | several()
         while len(free) > 1:
             yield feeds | several()
+
+    def _allowed(
+        self, name: str, array: Array, hints: Sequence[float], random: np.random.Generator
+    ) -> Iterator[Array]:
+        """Where the graph knows what suits an input, fresh draws of that take turns with others."""
+        varied = () if array.dtype.kind == "U" else self._values(name, array, hints, random)
+        rules = self.constraints.get(name, {})
+        if all(isinstance(rule, Length) for rule in rules.values()):
+            yield from varied
+            return
+        scales = name not in self.indices
+        for _, other in itertools.zip_longest(range(REDRAWS), varied):
+            yield conformed(array, rules, [int(random.integers(2**32))], scales=scales)
+            if other is not None:
+                yield conformed(other, rules, [int(random.integers(2**32))])
 
     def _values(
         self, name: str, array: Array, hints: Sequence[float], random: np.random.Generator

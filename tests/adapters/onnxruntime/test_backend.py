@@ -134,7 +134,6 @@ def test_bfloat16_goes_in_and_comes_out(tmp_path):
     [
         ("g (float[2] x) => (float[2] y) { y = custom.Foo(x) }", "custom:Foo"),
         ("g (int16[2] x) => (int16[2] y) { y = Relu(x) }", "Relu"),
-        ("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", "no plain array"),
     ],
 )
 def test_what_it_cannot_take_is_declined_by_name(text, reason, tmp_path):

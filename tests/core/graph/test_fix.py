@@ -155,9 +155,9 @@ def test_the_original_is_never_overwritten(tmp_path):
     [
         (parse("g (float[2] x) => (float[2] y) { y = local.Mystery(x) }"), "Mystery"),
         (parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", ir=99), "IR version"),
-        (parse("g (seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }"), "is a sequence"),
+        (parse("g (seq(seq(float)) x) => (int64 y) { y = SequenceLength(x) }"), "cannot be fed"),
     ],
-    ids=["custom operator", "too new", "sequence input"],
+    ids=["custom operator", "too new", "nested sequences"],
 )
 def test_what_cannot_be_verified_gets_a_cause_and_a_remedy(fix, model, message):
     with pytest.raises(shapebench.Error, match=message) as caught:
