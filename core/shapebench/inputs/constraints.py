@@ -22,6 +22,8 @@ _SIZES = {("Resize", 3): (16, 65)} | dict.fromkeys(
     [("ConstantOfShape", 0), ("Expand", 1), ("Tile", 1), ("TopK", 1), ("Range", 1)], (2, 9)
 )
 _LENGTHS = {("LSTM", 4), ("GRU", 4), ("RNN", 4), ("ReverseSequence", 1)}
+_MOST_WORDS = (None, 3, 1)
+"""By turns. In a long text, the common class outweighs a rare one."""
 _HALF_BOX = 4
 _PHRASES, _PHRASE_WORDS = 4, 3
 
@@ -133,7 +135,8 @@ def _drawn(rule: Rule, count: int, seed: Sequence[int], turn: int, scales: bool)
             order = np.random.default_rng(seed).permutation(np.array(values))
             return order[(turn * stride + np.arange(count)) % len(values)]
         case Words(pool):
-            return np.array([" ".join(_phrases(pool, random)) for _ in range(count)], str)
+            most = _MOST_WORDS[turn % len(_MOST_WORDS)]
+            return np.array([" ".join([*_phrases(pool, random)][:most]) for _ in range(count)], str)
         case Whole(low, high):
             return random.integers(low, high, count)
         case Normal(mean, deviation) if scales:

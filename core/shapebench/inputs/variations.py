@@ -65,8 +65,8 @@ class Variations:
             yield from varied
             return
         scales = name not in self.indices
-        for _, other in itertools.zip_longest(range(REDRAWS), varied):
-            yield conformed(array, rules, [int(random.integers(2**32))], scales=scales)
+        for turn, other in itertools.zip_longest(range(REDRAWS), varied):
+            yield conformed(array, rules, [int(random.integers(2**32))], turn, scales)
             if other is not None:
                 yield conformed(other, rules, [int(random.integers(2**32))])
 

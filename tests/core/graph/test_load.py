@@ -147,9 +147,10 @@ def test_a_missing_file_and_a_folder(tmp_path):
     assert "is a folder" in refusal(tmp_path)
 
 
-def test_a_classifier_that_returns_maps_is_told_how_to_export(tmp_path):
+def test_a_map_keeps_its_type_from_load_to_save(tmp_path):
     text = "g (float[n, 2] x) => (seq(map(int64, float)) y) { y = local.ZipMap(x) }"
-    assert "zipmap" in refusal(saved(parse(text), tmp_path))
+    save(load(saved(parse(text), tmp_path)), tmp_path / "again.onnx")
+    assert onnx.load(tmp_path / "again.onnx").graph.output == parse(text).graph.output
 
 
 def test_weights_that_are_missing_or_cut_off(tmp_path):
