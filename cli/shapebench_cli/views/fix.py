@@ -114,5 +114,5 @@ def _name(group: Sequence[TensorSpec]) -> str:
 
 def _shape(spec: TensorSpec) -> str:
     if spec.shape is None:
-        return "unknown rank"
+        return "" if "(" in spec.dtype else "unknown rank"
     return "[" + ", ".join("?" if size is None else str(size) for size in spec.shape) + "]"

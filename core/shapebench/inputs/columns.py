@@ -12,6 +12,7 @@ from shapebench.inputs.index_ranges import PASSED_ON, constant
 
 MOST_COLUMNS = 4096
 _IN_PLACE = {"Cast", "CastLike", "Identity", "ai.onnx.ml.Imputer"}
+_SCALING = {"ai.onnx.ml.Scaler", "ai.onnx.ml.Normalizer", "ai.onnx.ml.Binarizer"}
 _TOKENIZING = {"com.microsoft.Tokenizer", "StringSplit"}
 
 Column = tuple[str, int | None]
@@ -63,6 +64,8 @@ def _after(node: ir.Node, held: dict[int, Columns]) -> list[Columns]:
         return [first]
     if first and name in _TOKENIZING | {"StringNormalizer"}:
         return [replace(first, rank=None, tokenized=first.tokenized or name in _TOKENIZING)]
+    if first and first.rank and name in _SCALING:  # Its columns still count towards a Concat.
+        return [replace(first, origins=(None,) * len(first.origins))]
     if name == "Concat" and (joined := _joined(node, held)):
         return [joined]
     if first and (selected := _selected(node, first)):

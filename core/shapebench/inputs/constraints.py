@@ -173,6 +173,8 @@ def _rule(
     # A single number is a mark for what is missing, among values of any kind.
     if len(values := _known_values(node, place, is_text)) > (0 if is_text else 1):
         return OneOf(values if len(values) > 1 else (*values, "other"))
+    if name == "Cast" and is_text and attribute(node, "to") != ir.DataType.STRING:
+        return OneOf(tuple("0123456789"))
     if (name, place) in _LENGTHS:
         steps = attribute(node, "time_axis", attribute(node, "layout", 0))
         data = operand(node, 0)

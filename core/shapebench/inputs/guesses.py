@@ -32,9 +32,10 @@ def guesses(reason: str, shapes: Shapes, hints: Sequence[float], floats: bool) -
     largest = sorted(shapes, key=lambda name: -np.prod(shapes[name], dtype=float))
     yield functools.partial(_last_sizes, largest[0])
     axes = {size: (name, axis) for name in largest[::-1] for axis, size in enumerate(shapes[name])}
-    for size in sorted(axes, reverse=True)[:_MOST_AXES]:
-        yield functools.partial(_size, *axes[size])
+    longest = [axes[size] for size in sorted(axes, reverse=True)[:_MOST_AXES]]
+    yield from (functools.partial(_size, *axis) for axis in longest)
     yield from (functools.partial(_constant, hint) for hint in hints)
+    yield from (functools.partial(_shares, *axis) for axis in longest)
     if floats:
         yield lambda places, shapes, random: random.uniform(0.05, 0.95, places.shape)
         yield _rising
@@ -56,6 +57,11 @@ def _last_sizes(name: str, places: Array, shapes: Shapes, _: object) -> Array:
 
 def _size(name: str, axis: int, places: Array, shapes: Shapes, _: object) -> int:
     return shapes[name][axis]
+
+
+def _shares(name: str, axis: int, places: Array, shapes: Shapes, _: object) -> Array:
+    """They add up to the size, as the lengths of packed sequences do."""
+    return np.asarray((shapes[name][axis] + places) // max(1, places.size))
 
 
 def _constant(value: float, *_: object) -> float:

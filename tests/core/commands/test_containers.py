@@ -67,6 +67,20 @@ def test_a_fixed_model_keeps_its_maps(tmp_path, opset):
     assert got == want
 
 
+def test_an_output_keeps_its_type_behind_an_unknown_operator(tmp_path):
+    text = """g (float[2] x) => (seq(map(int64, float)) y) {
+        maps = com.microsoft.Mystery(x)  y = Identity(maps) }"""
+    fixed = shapebench.fix(save(tmp_path / "m.onnx", text), tmp_path / "out.onnx", verify=False)
+    assert fixed.outputs[0].dtype == "sequence(map(int64, float32))"
+
+
+def test_a_model_that_takes_a_map_can_be_static(tmp_path):
+    text = """g (map(int64, float) x) => (float[] y) {
+        row = ai.onnx.ml.DictVectorizer <int64_vocabulary = [5, 9, 2]> (x)  y = Neg(row) }"""
+    fixed = shapebench.fix(save(tmp_path / "m.onnx", text), tmp_path / "out.onnx")
+    assert (fixed.status, fixed.outputs[0].shape) == ("static", (1, 3))
+
+
 def test_the_items_of_a_sequence_may_differ_in_a_kept_size(tmp_path):
     text = """g (seq(float[n]) x) => (int64[1] y) <int64 i = {0}, int64 j = {1}> {
         a = SequenceAt(x, i)  b = SequenceAt(x, j)  s = Shape(a)  t = Shape(b)  y = Sub(s, t) }"""

@@ -52,6 +52,22 @@ def test_inputs_that_are_joined_and_picked_again_keep_their_categories(tmp_path)
     assert (set(sets[0]["p"].flat), set(sets[0]["q"].flat)) == ({500, 600}, {-7, 900})
 
 
+def test_a_column_is_found_beside_scaled_ones(tmp_path):
+    text = f"""g (float[n, 2] p, float[n, 2] q) => (float[] y) <int64[1] last = {{3}}> {{
+        scaled = ai.onnx.ml.Scaler <offset = [0.0], scale = [1.0]> (p)
+        row = Concat <axis = 1> (scaled, q)
+        column = Gather <axis = 1> (row, last)
+        y = {ENCODE.format("int64s = [40, 50]")} (column) }}"""
+    sets, _ = made(tmp_path, text, dim="n=4")
+    assert set(sets[0]["q"][:, 1]) == {40, 50}
+    assert (abs(sets[0]["q"][:, 0]) < 9).all()
+
+
+def test_text_that_is_cast_holds_numbers(tmp_path):
+    _, outputs = made(tmp_path, "g (string[5] x) => (float[5] y) { y = Cast <to = 1> (x) }")
+    assert len(set(outputs[0][0])) == 5
+
+
 def test_a_minmax_scaler_gets_the_range_that_it_was_fitted_on(tmp_path):
     text = """g (float[n, 2] x) => (float[n, 2] y)
         <float[2] s = {0.001, 10}, float[2] b = {-3, 0}> {
@@ -70,6 +86,7 @@ def test_text_is_made_of_the_words_that_the_model_counts(tmp_path):
             pool_strings = ["café", "tea", "milk"]> (tokens) }"""
     model, golden = save(tmp_path / "m.onnx", text), tmp_path / "y.npz"
     assert [row.status for row in tiny.run(model, dim="n=2").rows] == ["ok"]
+    assert shapebench.inspect(model, dim="n=2").fixed.outputs[0].shape[-1] == 3
     # With or without the locale that StringNormalizer asks for.
     tiny.run(model, dim="n=2", value='text=["CAFÉ, Tea", "milk milk"]', save_outputs=golden)
     assert np.load(golden)["y"].tolist() == [[1, 1, 0], [0, 0, 2]]
@@ -136,6 +153,7 @@ RETRIED = {
         shape = Concat <axis = 0> (q, one)  y = Reshape(x, shape) }""",
     "rate": """g (float[1, 4] x, int64 q) => (float[] y) <int64 rate = {22050}> {
         off = Sub(q, rate)  far = Mul(off, off)  y = Gather(x, far) }""",
+    "parts": "g (float[100] x, int64[3] q) => (float[] y) { a, b, y = Split(x, q) }",
     "boxes": f"""g (float[1, 1, 8, 8] x, float[20, 4] q, int64[20] which) => (float[] y)
         <float stride = {{2}}> {{ boxes = Mul(q, stride)  {ROI} }}""",
     "two at different nodes": """g (float[1, 37] x, int64[1] p, int64[9] q) => (float[] y)

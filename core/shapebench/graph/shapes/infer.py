@@ -115,7 +115,8 @@ def _by_rules(node: ir.Node, state: InferenceState) -> list[Typed]:
 def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
     if name in _COMPARING:
         return ir.TensorType(ir.DataType.BOOL)
-    return operands(node)[0].type if name in SAME_AS_INPUT or name == "Compress" else None
+    keeps_type = name in SAME_AS_INPUT or name in ("Compress", "com.microsoft.Tokenizer")
+    return operands(node)[0].type if keeps_type else None
 
 
 def _infer_values(node: ir.Node, state: InferenceState) -> None:

@@ -212,6 +212,7 @@ RULES: dict[str, Rule] = {
     "Tile": _tile,
     "TopK": _top_k,
     "Unsqueeze": _unsqueeze,
+    "com.microsoft.Tokenizer": lambda node, dims, state: (*dims, None),
 }
 
 
@@ -222,6 +223,11 @@ def own_dims(node: ir.Node, name: str, state: InferenceState) -> list[Dims] | No
         return slices.split(node, dims, state)
     if name == "SequenceInsert" and operand(node, 0) in state.empty:
         found = state.shape(operand(node, 1))
+    elif name == "ai.onnx.ml.DictVectorizer":
+        found = (
+            1,
+            len(attribute(node, "string_vocabulary") or attribute(node, "int64_vocabulary", ())),
+        )
     elif name == "Reshape":  # Its target alone says much.
         found = _reshape(node, dims, state)
     else:

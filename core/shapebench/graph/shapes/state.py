@@ -115,7 +115,7 @@ class InferenceState:
     def copy(self, source: ir.Value, target: ir.Value) -> None:
         """Note that `target` is `source` under another name."""
         self.forget(target)
-        target.type, self.shapes[target] = source.type, self.shape(source)
+        target.type, self.shapes[target] = source.type or target.type, self.shape(source)
         if (array := self.small(source)) is not None:
             self.arrays[target] = array
         elif source in self.symbolic:
