@@ -64,7 +64,8 @@ def test_a_column_is_found_beside_scaled_ones(tmp_path):
 
 
 def test_text_that_is_cast_holds_numbers(tmp_path):
-    _, outputs = made(tmp_path, "g (string[5] x) => (float[5] y) { y = Cast <to = 1> (x) }")
+    text = "g (string[n] x) => (float[n] y) { y = Cast <to = 1> (x) }"
+    _, outputs = made(tmp_path, text, dim="n=5")
     assert len(set(outputs[0][0])) == 5
 
 
