@@ -1,11 +1,12 @@
 """All that is passed to `InferenceSession`, as data: opened here, or written out as an example."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from shapebench.backend import Resources
+from shapebench_onnxruntime import locales
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.runtime import explained, import_runtime
 
@@ -46,6 +47,8 @@ class Settings:
     attributes: dict[str, object]
     config: dict[str, str]
     libraries: Sequence[Path]
+    remarks: list[str] = field(default_factory=list)
+    """What `open` had to do."""
 
     @classmethod
     def of(
@@ -83,6 +86,16 @@ class Settings:
         return cls(place, level, disabled, attributes, config, libraries)
 
     def open(self, model: Path | bytes) -> Any:
+        try:
+            return self._open(model)
+        except RuntimeError as error:
+            if not locales.can_mend(error):
+                raise
+        self.remarks.append(locales.REMARK)
+        with locales.standing_in():
+            return self._open(model)
+
+    def _open(self, model: Path | bytes) -> Any:
         ort = import_runtime()
         options = ort.SessionOptions()
         options.log_severity_level = 4  # Every error is raised too.

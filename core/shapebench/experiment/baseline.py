@@ -10,7 +10,7 @@ import numpy as np
 
 from shapebench.check.checker import CheckResult, OutputChecker, dead_reason
 from shapebench.check.equivalence import is_float
-from shapebench.check.reference import Reference
+from shapebench.check.reference import Reference, extended
 from shapebench.check.search import Search
 from shapebench.check.unreached import Unreached
 from shapebench.errors import Error, listing
@@ -73,11 +73,17 @@ class _Comparison:
         new, old, runner = self._new, self._old, self._context.reference
         if gone := [n for n in old.reference.outputs[0] if n not in new.reference.outputs[0]]:
             return CheckResult("mismatch", math.inf, f"they lack {listing(gone, 3)}"), []
+        types = {spec.name: spec.dtype for spec in new.model.outputs}
+        for spec in old.model.outputs:
+            if (now := types.get(spec.name, spec.dtype)) != spec.dtype and "(" in now + spec.dtype:
+                reason = f"'{spec.name}' is {now}, not {spec.dtype}"
+                return CheckResult("mismatch", math.inf, reason), []
         flows = self._flow(new), self._flow(old)
         variations = self._plan.variations(self._point)
         searches = [Search(flow, old.rule(), variations, runner) for flow in flows]
         inputs = GateInputs(self._context, self._point, self._open, flows, searches)
-        want = inputs.answers(old.reference)
+        categories = self._plan.categories(old.model, self._point)
+        want = inputs.answers(extended(old.reference, categories, runner))
         return self._judge(self._checker(want), inputs), inputs.unmoved(want.inputs)
 
     def _judge(self, checker: OutputChecker, inputs: GateInputs) -> CheckResult:
@@ -126,7 +132,8 @@ class _Comparison:
                 if (found := checker([got])).status != "mismatch":
                     continue
                 sources = set(nan_sources(flow.model))
-                clean = {n for n in want if not flow.follows(flow.outputs[n], sources.__contains__)}
+                outputs = ((name, value) for name, value in flow.outputs.items() if name in want)
+                clean = {n for n, value in outputs if not flow.follows(value, sources.__contains__)}
                 if checker([want | {name: got[name] for name in clean}]).status == "mismatch":
                     return found
                 reason = f"on inputs that make NaN inside the old graph, {found.reason}"
@@ -144,7 +151,7 @@ class _Comparison:
         if branches := unreached.differing_branches(*untaken):
             remedy = "give inputs that do with --inputs, or --freeze what decides it"
             return f"no input took {branches[0]}, and the graphs differ there; {remedy}"
-        if random := unreached.differing_outputs(sorted(want.random)):
+        if random := unreached.differing_outputs(sorted(want.random & new.outputs.keys())):
             return f"{listing(random, 3)} is random; set the noise to 0 with --value"
         return dead_reason(unreached.differing_outputs(checker.dead_outputs()), want.outputs)
 
