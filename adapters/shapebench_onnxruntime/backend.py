@@ -42,6 +42,7 @@ class Contents:
 class OnnxRuntime(Backend[Options]):
     api_version = 1
     features = frozenset(Feature)
+    fused_operators = frozenset({"*"})
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

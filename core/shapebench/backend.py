@@ -190,6 +190,9 @@ class Backend(ABC, Generic[Options]):
     """The core unrolls loops for a backend without them, and declines what it cannot remove."""
     opsets: range = range(1, 1000)
     """The core converts a graph to the nearest of these."""
+    fused_operators: frozenset[str] = frozenset()
+    """Those of ONNX Runtime's own that it takes as they are, as "com.microsoft.MatMulNBits", or
+    "*" for all. The core writes the others in standard operators, where it can."""
     precision: str = "fp32"
     """The arithmetic for float32 tensors. Anything else ("bf16", "tf32") makes the row lossy."""
     ahead_of_time: bool = True

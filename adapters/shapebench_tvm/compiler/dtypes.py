@@ -19,3 +19,8 @@ def stored(code: int | None) -> str:
 def computed(code: int | None) -> str:
     """The type in between. Few CPUs have float16 arithmetic, and long sums in it are poor."""
     return "float32" if (name := stored(code)) == "float16" else name
+
+
+def of_constant(code: int) -> str:
+    """Weights of 4 bits are only ever widened, so bytes can hold them."""
+    return "int8" if code in (ir.DataType.INT4, ir.DataType.UINT4) else computed(code)

@@ -79,7 +79,7 @@ class Importer:
     def _tensor(self, value: ir.Value) -> Tensor:
         if value not in self._values:
             assert value.const_value is not None
-            dtype = dtypes.computed(value.const_value.dtype)
+            dtype = dtypes.of_constant(value.const_value.dtype)
             self._values[value] = constant(value.const_value.numpy(), dtype)
         return self._values[value]
 

@@ -27,6 +27,9 @@ def fix(
     unroll: Annotated[
         bool, Option("--unroll", help="Unroll each loop whose trip count is certain.")
     ] = False,
+    portable: Annotated[
+        bool, Option("--portable", help="Write ONNX Runtime's fused operators in standard ones.")
+    ] = False,
     opset: Annotated[
         int | None, Option("--opset", metavar="N", help="Convert to this opset.")
     ] = None,

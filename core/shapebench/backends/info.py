@@ -19,3 +19,4 @@ class BackendInfo:
     """For each option, its `value`, what it `takes`, and its `help`."""
     source: str = ""
     """A hash of the code that makes its artifacts."""
+    fused_operators: frozenset[str] = frozenset()

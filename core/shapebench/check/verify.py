@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shapebench.arrays import Arrays
 from shapebench.backend import Feature, TensorSpec
-from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, worst
+from shapebench.check.equivalence import FP32, Difference, Tolerance, compare, rule_for, worst
 from shapebench.check.reference import Reference
 from shapebench.check.runner import ModelRunner
 from shapebench.errors import Error
@@ -18,6 +18,7 @@ from shapebench.graph import interface, probes, properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Report, canonicalize
 from shapebench.graph.load import load
+from shapebench.graph.passes.lower_fused import fused_operators
 from shapebench.graph.save import data_file, save
 from shapebench.graph.shapes.state import RunNode
 from shapebench.inputs.model import ModelFile
@@ -58,6 +59,7 @@ class Fixed:
     precision: str
     findings: tuple[Finding, ...]
     verification: Verification | None = None
+    fused_operators: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,10 @@ def write_fixed(
                 fixed, _ = _write(source, binding, exact, draft, run_node)
                 fixed = _noting(fixed, RoundingDropped(doubt))
             if fixed.verification is None:
-                # Both runs are on one runtime, so coarse arithmetic excuses nothing.
-                fixed = checker.verify(fixed, FP32)
+                # Both runs are on the same kernels, so coarse arithmetic excuses nothing, unless
+                # lowering has replaced some.
+                rule = rule_for(fixed.precision) if fixed.report.lowered else FP32
+                fixed = checker.verify(fixed, rule)
             fixed = _noting(fixed, *unchecked)
         elif fixed.report.changed_rounding:
             fixed = _noting(fixed, RoundingUnchecked())
@@ -114,6 +118,7 @@ def _write(
         properties.opset(model),
         properties.precision(model),
         report.warnings,
+        fused_operators=fused_operators(model),
     )
     return fixed, properties.random_outputs(model)
 

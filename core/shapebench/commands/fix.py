@@ -27,6 +27,7 @@ from shapebench.findings.graph import NotCovered
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Status, describe
 from shapebench.graph.load import weight_files
+from shapebench.graph.passes import lower_fused
 from shapebench.graph.save import data_file
 from shapebench.inputs.model import LoadedModel
 from shapebench.limits import parse_bytes
@@ -63,6 +64,7 @@ def fix(
     verify: bool = True,
     strict: bool = False,
     unroll: bool = False,
+    portable: bool = False,
     opset: int | None = None,
     fold_limit: int | str = MB,
     timeout: float = DEFAULT_TIMEOUT_S,
@@ -84,7 +86,9 @@ def fix(
         guess_kept_sizes=True,
         keep_defaults=True,
     )
-    settings = FixSettings(parse_bytes(fold_limit, "--fold-limit"), unroll, opset, strict=strict)
+    limit = parse_bytes(fold_limit, "--fold-limit")
+    lower = lower_fused.OPERATORS if portable else frozenset()
+    settings = FixSettings(limit, unroll, opset, strict=strict, lower=lower)
     check_writable(path := Path(out).expanduser())
     # The context ends first, which wakes the thread if it is still waiting for a worker.
     with ThreadPoolExecutor(1) as thread, open_context(config, progress) as context:

@@ -77,7 +77,8 @@ class Builder:
         """The graph as this backend gets it. Raises `Unsupported` if it cannot take it."""
         if spec.kept and Feature.DYNAMIC_SHAPES not in backend.features:
             raise Unsupported("it takes no dynamic shapes")
-        graph = adapt_graph(functools.partial(self.graph, spec), backend.features, backend.opsets)
+        fix = functools.partial(self.graph, spec)
+        graph = adapt_graph(fix, backend.features, backend.opsets, backend.fused_operators)
         if lacking := graph.features - backend.features:
             blockers = graph.report.blockers
             where = f" ({listing(blockers, 2)})" if Feature.VALUE_DEPENDENT_SIZES in lacking else ""

@@ -38,22 +38,31 @@ class Needs(Protocol):
     @property
     def features(self) -> frozenset[Feature]: ...
 
+    @property
+    def fused_operators(self) -> frozenset[str]: ...
+
 
 Graph = TypeVar("Graph", bound=Needs)
 
 
 def adapt_graph(
-    fix: Callable[[FixSettings], Graph], features: frozenset[Feature], opsets: range
+    fix: Callable[[FixSettings], Graph],
+    features: frozenset[Feature],
+    opsets: range,
+    fused_operators: frozenset[str],
 ) -> Graph:
-    """The graph with its loops unrolled and its opset converted, if a backend needs that."""
+    """The graph unrolled, lowered and converted to another opset, as far as a backend needs."""
     plain = fix(FixSettings())
     nearest = min(max(plain.opset, opsets.start), opsets.stop - 1)
     unroll = Feature.LOOPS in plain.features - features
-    settings = FixSettings(unroll_loops=unroll, opset=None if nearest == plain.opset else nearest)
+    lower = frozenset() if "*" in fused_operators else plain.fused_operators - fused_operators
+    opset = None if nearest == plain.opset else nearest
+    settings = FixSettings(unroll_loops=unroll, opset=opset, lower=lower)
     try:
         return plain if settings == FixSettings() else fix(settings)
     except NotEquivalent:  # Our fault, and no lack of the backend's.
         raise
     except Error as error:
-        need = f"opset {nearest}, not {plain.opset}" if settings.opset else "loops unrolled"
+        rewritten = "loops unrolled" if unroll else "fused operators lowered"
+        need = f"opset {nearest}, not {plain.opset}" if settings.opset else rewritten
         raise Unsupported(f"it needs {need}, and {error.cause}") from error

@@ -42,6 +42,15 @@ class LoopsKept(Caveat):
 
 
 @dataclass(frozen=True)
+class NotLowered(Caveat):
+    nodes: tuple[str, ...]
+    reason: str
+
+    def seen(self) -> str:
+        return f"{listing(self.nodes, 2)} was not lowered to standard operators: {self.reason}."
+
+
+@dataclass(frozen=True)
 class RoundingDropped(Note):
     reason: str
 

@@ -22,6 +22,7 @@ from shapebench.graph.passes import (
     decide_ifs,
     drop_no_ops,
     fuse_into_conv,
+    lower_fused,
     lower_sequences,
     merge_chains,
     settle_pools,
@@ -60,6 +61,8 @@ class FixSettings:
     """Allow rewrites that change rounding."""
     strict: bool = False
     """Raise `NotStatic` rather than leave sizes that depend on values."""
+    lower: frozenset[str] = frozenset()
+    """The fused operators to write in standard ones."""
 
 
 class NotStatic(Error):
@@ -82,6 +85,10 @@ class Report:
     def changed_rounding(self) -> bool:
         return fuse_into_conv.fuse_into_conv.__name__ in self.passes
 
+    @property
+    def lowered(self) -> bool:
+        return "lower_fused" in self.passes
+
 
 def canonicalize(
     model: ir.Model, binding: Binding, run_node: RunNode, settings: FixSettings = FixSettings()
@@ -90,6 +97,8 @@ def canonicalize(
     before, counts = properties.count_nodes(model), Counter[str]()
     with collector_paused():
         nodes, warnings = _simplify(model, binding, run_node, settings, counts)
+        if settings.lower:
+            warnings += lower_fused.left_fused(model, settings.lower)
         if settings.opset is not None and settings.opset != properties.opset(model):
             convert_opset(model, settings.opset)
             counts["convert_opset"] += 1
@@ -120,6 +129,7 @@ def _passes(settings: FixSettings) -> list[Pass]:
         Pass(decide_ifs.decide_ifs, ["If"], early=True),
         Pass(decide_ifs.drop_doomed_branches, ["If"]),
         Pass(unroll_loops.unroll_sequence_loops, ["Loop"], early=True),
+        Pass(lower_fused.lowering(settings.opset), settings.lower, early=True),
         Pass(fold_constants),
         Pass(drop_no_ops.drop_no_ops, drop_no_ops.OPERATORS),
         Pass(lower_sequences.lower_sequences, lower_sequences.OPERATORS),

@@ -28,6 +28,7 @@ from shapebench.graph import properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, canonicalize
 from shapebench.graph.interface import input_specs, output_specs
+from shapebench.graph.passes.lower_fused import fused_operators
 from shapebench.graph.save import save
 from shapebench.hosts.local import LocalHost
 from shapebench.workers.client import Worker, WorkerError
@@ -59,6 +60,7 @@ class _Graph:
     model: ir.Model
     opset: int
     features: frozenset[Feature]
+    fused_operators: frozenset[str]
 
 
 def suited(
@@ -66,15 +68,18 @@ def suited(
     frozen: Mapping[str, Array],
     opsets: range,
     features: frozenset[Feature] = frozenset(),
+    fused: frozenset[str] = frozenset(),
 ) -> ir.Model:
     """The graph as the core would hand it to a backend."""
 
     def fix(settings: FixSettings) -> _Graph:
         graph = ir.from_proto(copy.deepcopy(model))  # Renaming a tensor writes through.
         canonicalize(graph, Binding({}, frozen), _node_runner(), settings)
-        return _Graph(graph, properties.opset(graph), properties.features(graph))
+        return _Graph(
+            graph, properties.opset(graph), properties.features(graph), fused_operators(graph)
+        )
 
-    return adapt_graph(fix, features, opsets).model
+    return adapt_graph(fix, features, opsets, fused).model
 
 
 @cache
@@ -107,7 +112,10 @@ class Harness:
         self, model: str | onnx.ModelProto, frozen: Mapping[str, Array] | None = None, **job: Any
     ) -> Path:
         proto = parse(model) if isinstance(model, str) else model
-        graph = suited(proto, frozen or {}, self.runtime.opsets, self.runtime.features)
+        runtime = self.runtime
+        graph = suited(
+            proto, frozen or {}, runtime.opsets, runtime.features, runtime.fused_operators
+        )
         return self.build_suited(graph, **job)
 
     def build_suited(self, graph: ir.Model, **job: Any) -> Path:

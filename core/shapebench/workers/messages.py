@@ -53,6 +53,7 @@ class Describe(Request[BackendInfo]):
             ahead_of_time=backend.ahead_of_time,
             options=registry.describe_options(backend),
             source=_source_digest(type(backend)),
+            fused_operators=frozenset(backend.fused_operators),
         )
 
 

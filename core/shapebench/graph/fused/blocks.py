@@ -1,0 +1,128 @@
+"""Weights of a few bits, with a scale for each block. They stay packed in the graph."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from shapebench.graph.fused.expansion import Declined, Expansion
+from shapebench.graph.nodes import Array
+
+_FLOAT, _BYTE = ir.DataType.FLOAT, ir.DataType.UINT8
+
+
+def matmul_n_bits(node: Expansion) -> ir.Value:
+    depth, columns, block = (node.attribute(name) for name in ("K", "N", "block_size"))
+    bits, blocks = _bits(node), math.ceil(depth / block)
+    node.given("accuracy_level")  # It allows coarser arithmetic, and demands none.
+    node.allow(weight_prepacked=0)
+    packed = _shaped(node.weights(node.input(1)), columns, blocks, block * bits // 8)
+    scales = _shaped(node.weights(node.input(2)), columns, blocks)
+    zeros = np.array(2 ** (bits - 1), np.uint8)
+    if given := node.optional(3):
+        zeros = _shaped(node.weights(given), columns, -1)
+        zeros = _unpack(zeros, bits)[:, :blocks] if zeros.dtype == np.uint8 else zeros
+        zeros = _shaped(zeros, columns, blocks)
+    dtype = node.dtype(node.input(0))
+    if node.opset >= 21 and bits > 2 and zeros.dtype == np.uint8:
+        levels = _unpack(packed, bits).reshape(columns, -1)[:, :depth]
+        zeros = np.broadcast_to(zeros, scales.shape)
+        matrix = _dequantize_linear(node, levels.T, scales.T, zeros.T, bits, block)
+    else:
+        levels = _digits(node, node.constant(packed, _BYTE), bits, rank=3)
+        centres = node.constant(zeros[..., None], _BYTE if zeros.dtype == np.uint8 else dtype)
+        steps = node.constant(scales[..., None], dtype)
+        rows = node.reshape(_scaled(node, levels, centres, steps, dtype), columns, blocks * block)
+        matrix = node.add("Transpose", node.add("Slice", rows, [0], [depth], [1]), perm=[1, 0])
+    return node.plus(node.add("MatMul", node.input(0), matrix), node.optional(5))
+
+
+def gather_block_quantized(node: Expansion) -> ir.Value:
+    """Rows are gathered as bytes, so that only those in use are ever widened."""
+    table, indices, scales = node.input(0), node.input(1), node.input(2)
+    count, blocks = node.shape(scales, 2)
+    if node.attribute("gather_axis", 0) % 2 or not node.attribute("quantize_axis", 1) % 2:
+        raise Declined("other axes than those of an embedding")
+    bits, block, kind = _bits(node), node.attribute("block_size", 128), node.dtype(table)
+    if kind not in (_BYTE, ir.DataType.INT4, ir.DataType.UINT4) or (kind != _BYTE and bits != 4):
+        raise Declined(f"a table of {kind.name.lower()}")
+
+    def unsigned(value: ir.Value) -> Array:
+        stored = _shaped(node.weights(value), count, -1)
+        if kind == _BYTE:
+            return _unpack(stored, bits)
+        return (stored.astype(np.int8) + 8 * (kind == ir.DataType.INT4)).astype(np.uint8)
+
+    def gathered(value: ir.Value) -> ir.Value:
+        return node.add("Gather", value, indices)
+
+    levels, rank = unsigned(table), len(node.shape(indices))
+    if (width := levels.shape[1]) > blocks * block:
+        raise Declined("too few scales")
+    padded = np.pad(levels, [(0, 0), (0, blocks * block - width)]).reshape(count, blocks, block)
+    rows = _digits(node, gathered(node.constant(_pack(padded, bits), _BYTE)), bits, rank + 2)
+    centres = node.constant(0 if kind == ir.DataType.UINT4 else 2 ** (bits - 1), _BYTE)
+    if zeros := node.optional(3):
+        centres = gathered(node.constant(unsigned(zeros)[:, :blocks, None], _BYTE))
+    values = _scaled(node, rows, centres, node.unsqueeze(gathered(scales), -1), node.dtype(scales))
+    return node.add("Slice", node.reshape(values, *[0] * rank, blocks * block), [0], [width], [-1])
+
+
+def _bits(node: Expansion) -> int:
+    if (bits := int(node.attribute("bits", 4))) not in (2, 4, 8):
+        raise Declined(f"weights of {bits} bits")
+    return bits
+
+
+def _shaped(array: Array, *sizes: int) -> Array:
+    try:
+        return array.reshape(sizes)
+    except ValueError:
+        raise Declined("weights of other sizes than its attributes give") from None
+
+
+def _unpack(packed: Array, bits: int) -> Array:
+    """Along the last axis. The first number is in the lowest bits."""
+    digits = (packed[..., None] >> np.arange(0, 8, bits, np.uint8)) & (2**bits - 1)
+    return np.reshape(digits, (*packed.shape[:-1], -1))
+
+
+def _pack(levels: Array, bits: int) -> Array:
+    groups = levels.reshape(*levels.shape[:-1], -1, 8 // bits)
+    return np.asarray((groups << np.arange(0, 8, bits, np.uint8)).sum(-1, np.uint8))
+
+
+def _dequantize_linear(
+    node: Expansion, levels: Array, scales: Array, zeros: Array, bits: int, block: int
+) -> ir.Value:
+    """The form that runtimes have kernels for. Signed, it seldom needs a zero point."""
+    kind, middle = ir.DataType.INT4 if bits == 4 else ir.DataType.INT8, 2 ** (bits - 1)
+
+    def signed(array: Array) -> ir.Value:
+        return node.constant(array.astype(np.int16) - middle, kind)
+
+    steps = node.constant(scales, node.dtype(node.input(2)))
+    centres = [signed(zeros)] if (zeros != middle).any() else []
+    return node.add("DequantizeLinear", signed(levels), steps, *centres, axis=0, block_size=block)
+
+
+def _digits(node: Expansion, packed: ir.Value, bits: int, rank: int) -> ir.Value:
+    """`_unpack` in the graph. Floats hold a byte exactly, and every backend can divide them."""
+    values = node.cast(packed, _FLOAT)
+    if bits == 8:
+        return values
+
+    def shifted(first: int) -> ir.Value:
+        factors = node.constant(0.5 ** (first + np.arange(0, 8, bits)), _FLOAT)
+        return node.add("Floor", node.add("Mul", node.unsqueeze(values, -1), factors))
+
+    higher = node.add("Mul", shifted(bits), node.constant(2**bits, _FLOAT))
+    block = node.attribute("block_size", 128)
+    return node.reshape(node.add("Sub", shifted(0), higher), *[0] * (rank - 1), block)
+
+
+def _scaled(
+    node: Expansion, levels: ir.Value, centres: ir.Value, steps: ir.Value, dtype: ir.DataType
+) -> ir.Value:
+    centred = node.add("Sub", node.cast(levels, dtype), node.cast(centres, dtype))
+    return node.add("Mul", centred, steps)
