@@ -55,6 +55,8 @@ def load(folder: Path):
 class OpenVino(Backend[Options]):
     api_version = 1
     features = frozenset(Feature)
+    # It reads most of the others too, but ignores some of their attributes and inputs.
+    fused_operators = frozenset({"com.microsoft.MatMulNBits"})
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

@@ -25,47 +25,46 @@ def matmul_n_bits(node: Expansion) -> ir.Value:
         zeros = _shaped(zeros, columns, blocks)
     dtype = node.dtype(node.input(0))
     if node.opset >= 21 and bits > 2 and zeros.dtype == np.uint8:
-        levels = _unpack(packed, bits).reshape(columns, -1)[:, :depth]
+        levels = _unpack(packed, bits).reshape(columns, -1)
         zeros = np.broadcast_to(zeros, scales.shape)
         matrix = _dequantize_linear(node, levels.T, scales.T, zeros.T, bits, block)
     else:
-        levels = _digits(node, node.constant(packed, _BYTE), bits, rank=3)
+        digits = _digits(node, node.constant(packed, _BYTE), bits, 3, packed.shape[2])
         centres = node.constant(zeros[..., None], _BYTE if zeros.dtype == np.uint8 else dtype)
         steps = node.constant(scales[..., None], dtype)
-        rows = node.reshape(_scaled(node, levels, centres, steps, dtype), columns, blocks * block)
-        matrix = node.add("Transpose", node.add("Slice", rows, [0], [depth], [1]), perm=[1, 0])
+        rows = node.reshape(_scaled(node, digits, centres, steps, dtype), columns, blocks * block)
+        matrix = node.add("Transpose", rows, perm=[1, 0])
+    matrix = node.add("Slice", matrix, [0], [depth], [0])  # The last block may be padded.
     return node.plus(node.add("MatMul", node.input(0), matrix), node.optional(5))
 
 
 def gather_block_quantized(node: Expansion) -> ir.Value:
     """Rows are gathered as bytes, so that only those in use are ever widened."""
     table, indices, scales = node.input(0), node.input(1), node.input(2)
-    count, blocks = node.shape(scales, 2)
+    node.shape(table, 2)
     if node.attribute("gather_axis", 0) % 2 or not node.attribute("quantize_axis", 1) % 2:
         raise Declined("other axes than those of an embedding")
-    bits, block, kind = _bits(node), node.attribute("block_size", 128), node.dtype(table)
+    bits, kind, rank = _bits(node), node.dtype(table), len(node.shape(indices)) + 1
     if kind not in (_BYTE, ir.DataType.INT4, ir.DataType.UINT4) or (kind != _BYTE and bits != 4):
         raise Declined(f"a table of {kind.name.lower()}")
+    width = node.width(table) * (8 // bits if kind == _BYTE else 1)
+    blocks = np.arange(width) // node.attribute("block_size", 128)
 
-    def unsigned(value: ir.Value) -> Array:
-        stored = _shaped(node.weights(value), count, -1)
-        if kind == _BYTE:
-            return _unpack(stored, bits)
-        return (stored.astype(np.int8) + 8 * (kind == ir.DataType.INT4)).astype(np.uint8)
+    def rows(value: ir.Value) -> ir.Value:
+        size = node.width(value)
+        if kind != _BYTE:
+            value, size = node.constant(_pack(node.weights(value)), _BYTE), math.ceil(size / 2)
+        return _digits(node, node.add("Gather", value, indices), bits, rank, size)
 
-    def gathered(value: ir.Value) -> ir.Value:
-        return node.add("Gather", value, indices)
+    def spread(value: ir.Value) -> ir.Value:
+        return node.add("Gather", value, blocks.tolist(), axis=rank - 1)
 
-    levels, rank = unsigned(table), len(node.shape(indices))
-    if (width := levels.shape[1]) > blocks * block:
-        raise Declined("too few scales")
-    padded = np.pad(levels, [(0, 0), (0, blocks * block - width)]).reshape(count, blocks, block)
-    rows = _digits(node, gathered(node.constant(_pack(padded, bits), _BYTE)), bits, rank + 2)
+    levels = node.add("Slice", rows(table), [0], [width], [-1])
     centres = node.constant(0 if kind == ir.DataType.UINT4 else 2 ** (bits - 1), _BYTE)
     if zeros := node.optional(3):
-        centres = gathered(node.constant(unsigned(zeros)[:, :blocks, None], _BYTE))
-    values = _scaled(node, rows, centres, node.unsqueeze(gathered(scales), -1), node.dtype(scales))
-    return node.add("Slice", node.reshape(values, *[0] * rank, blocks * block), [0], [width], [-1])
+        centres = spread(rows(zeros))
+    steps = spread(node.add("Gather", scales, indices))
+    return _scaled(node, levels, centres, steps, node.dtype(scales))
 
 
 def _bits(node: Expansion) -> int:
@@ -83,13 +82,15 @@ def _shaped(array: Array, *sizes: int) -> Array:
 
 def _unpack(packed: Array, bits: int) -> Array:
     """Along the last axis. The first number is in the lowest bits."""
-    digits = (packed[..., None] >> np.arange(0, 8, bits, np.uint8)) & (2**bits - 1)
+    digits = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
     return np.reshape(digits, (*packed.shape[:-1], -1))
 
 
-def _pack(levels: Array, bits: int) -> Array:
-    groups = levels.reshape(*levels.shape[:-1], -1, 8 // bits)
-    return np.asarray((groups << np.arange(0, 8, bits, np.uint8)).sum(-1, np.uint8))
+def _pack(nibbles: Array) -> Array:
+    """Rows of int4 or uint4 as bytes. Signed numbers are shifted up by 8."""
+    levels = nibbles.astype(np.int16) + 8 * (nibbles.dtype.name == "int4")
+    levels = np.pad(levels, [(0, 0), (0, levels.shape[1] % 2)])
+    return levels[:, ::2] + 16 * levels[:, 1::2]
 
 
 def _dequantize_linear(
@@ -106,7 +107,7 @@ def _dequantize_linear(
     return node.add("DequantizeLinear", signed(levels), steps, *centres, axis=0, block_size=block)
 
 
-def _digits(node: Expansion, packed: ir.Value, bits: int, rank: int) -> ir.Value:
+def _digits(node: Expansion, packed: ir.Value, bits: int, rank: int, size: int) -> ir.Value:
     """`_unpack` in the graph. Floats hold a byte exactly, and every backend can divide them."""
     values = node.cast(packed, _FLOAT)
     if bits == 8:
@@ -117,8 +118,7 @@ def _digits(node: Expansion, packed: ir.Value, bits: int, rank: int) -> ir.Value
         return node.add("Floor", node.add("Mul", node.unsqueeze(values, -1), factors))
 
     higher = node.add("Mul", shifted(bits), node.constant(2**bits, _FLOAT))
-    block = node.attribute("block_size", 128)
-    return node.reshape(node.add("Sub", shifted(0), higher), *[0] * (rank - 1), block)
+    return node.reshape(node.add("Sub", shifted(0), higher), *[0] * (rank - 1), size * 8 // bits)
 
 
 def _scaled(

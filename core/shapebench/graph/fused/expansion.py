@@ -98,7 +98,10 @@ class Expansion:
 
     def add(self, op_type: str, *operands: Operand, **attributes: Any) -> ir.Value:
         """A float stands for a constant of the first input's type, and integers for int64."""
-        return self.edit.add(op_type, *map(self._value, operands), **attributes)
+        inputs = list(map(self._value, operands))
+        while inputs[-1] is None:  # Not every importer takes an empty name.
+            inputs.pop()
+        return self.edit.add(op_type, *inputs, **attributes)
 
     def constant(self, contents: Any, dtype: ir.DataType) -> ir.Value:
         return self.edit.state.constant(np.array(contents, dtype.numpy(), order="C"))

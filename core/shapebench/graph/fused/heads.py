@@ -2,7 +2,6 @@
 
 import math
 
-import ml_dtypes
 import onnx_ir as ir
 
 from shapebench.graph.fused.expansion import Declined, Expansion
@@ -32,5 +31,4 @@ def similarity(node: Expansion, queries: ir.Value, keys: ir.Value) -> ir.Value:
 
 def hiding(node: Expansion, hidden: ir.Value, dtype: ir.DataType) -> ir.Value:
     """What to add to the scores so that those at `hidden` get no weight."""
-    lowest = ml_dtypes.finfo(dtype.numpy()).min
-    return node.add("Where", hidden, node.constant(lowest, dtype), node.constant(0, dtype))
+    return node.add("Where", hidden, node.constant(dtype.min, dtype), node.constant(0, dtype))

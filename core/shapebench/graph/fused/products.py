@@ -52,6 +52,8 @@ Quantized = tuple[ir.Value, ir.Value, ir.Value | None]
 
 def integer_product(node: Expansion, left: Quantized, right: Quantized) -> ir.Value:
     (a, a_step, a_zero), (b, b_step, b_zero) = left, right
+    if b_zero and not a_zero:  # OpenVINO takes no gap among these inputs.
+        a_zero = node.constant(0, node.dtype(a))
     sums = node.cast(node.add("MatMulInteger", a, b, a_zero, b_zero), node.dtype(b_step))
     return node.add("Mul", sums, node.add("Mul", a_step, b_step))
 

@@ -38,14 +38,19 @@ def rotate(
         raise Declined("tables that are wider than a head")
     if 2 * pairs < size:
         heads, *rest = node.split(heads, [2 * pairs, size - 2 * pairs], -1)
+    # The form that exporters write. OpenVINO fuses the one on two halves wrongly.
     cos, sin = (node.unsqueeze(node.add("Gather", table, positions), 1) for table in tables)
     if interleaved:
-        heads = node.reshape(heads, 0, 0, 0, pairs, 2)
-        cos, sin = node.unsqueeze(cos, -1), node.unsqueeze(sin, -1)
-    x, y = node.split(heads, [1 if interleaved else pairs] * 2, -1)
-    new_x = node.add("Sub", node.add("Mul", x, cos), node.add("Mul", y, sin))
-    new_y = node.add("Add", node.add("Mul", x, sin), node.add("Mul", y, cos))
-    turned = node.add("Concat", new_x, new_y, axis=-1)
-    if interleaved:
-        turned = node.reshape(turned, 0, 0, 0, 2 * pairs)
+        cos, sin = (_woven(node, each, each, pairs) for each in (cos, sin))
+        x, y = (node.add("Slice", heads, [first], [2 * pairs], [3], [2]) for first in (0, 1))
+        quarter = _woven(node, node.add("Neg", y), x, pairs)
+    else:
+        cos, sin = (node.add("Concat", each, each, axis=-1) for each in (cos, sin))
+        x, y = (node.add("Slice", heads, [first], [first + pairs], [3]) for first in (0, pairs))
+        quarter = node.add("Concat", node.add("Neg", y), x, axis=-1)
+    turned = node.add("Add", node.add("Mul", heads, cos), node.add("Mul", quarter, sin))
     return node.add("Concat", turned, *rest, axis=-1) if rest else turned
+
+
+def _woven(node: Expansion, even: ir.Value, odd: ir.Value, pairs: int) -> ir.Value:
+    return node.reshape(node.edit.stack([even, odd], 4), 0, 0, 0, 2 * pairs)

@@ -115,6 +115,8 @@ def _by_rules(node: ir.Node, state: InferenceState) -> list[Typed]:
 def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
     if name in _COMPARING:
         return ir.TensorType(ir.DataType.BOOL)
+    if name == "com.microsoft.GatherBlockQuantized":
+        return operands(node)[2].type
     return operands(node)[0].type if name in SAME_AS_INPUT or name == "Compress" else None
 
 

@@ -168,6 +168,15 @@ def _gather(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     return None
 
 
+def _gather_blocks(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
+    if (indices := state.shape(operand(node, 1))) is None:
+        return None
+    if operands(node)[0].dtype == ir.DataType.UINT8:  # Each byte holds several numbers.
+        dims = (*dims[:-1], product([dims[-1], 8 // attribute(node, "bits", 4)]))
+    [axis] = axes_of([attribute(node, "gather_axis", 0)], len(dims))
+    return (*dims[:axis], *indices, *dims[axis + 1 :])
+
+
 def _compress(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     condition = state.small(operand(node, 1))
     if "axis" not in node.attributes:
@@ -212,6 +221,7 @@ RULES: dict[str, Rule] = {
     "Tile": _tile,
     "TopK": _top_k,
     "Unsqueeze": _unsqueeze,
+    "com.microsoft.GatherBlockQuantized": _gather_blocks,
 }
 
 
