@@ -10,6 +10,7 @@ from shapebench.arrays import Array, Arrays
 from shapebench.check.coverage import Coverage
 from shapebench.check.equivalence import QUANTIZED, Difference, Tolerance, compare, is_float, worst
 from shapebench.check.kinds import OutputKinds
+from shapebench.check.liveness import is_tracked
 from shapebench.check.reference import Reference
 from shapebench.check.ties import Excused, NearTies
 from shapebench.errors import listing
@@ -126,7 +127,13 @@ class OutputChecker:
         others = self._check([got | {n: want[n] for n in loose} for got, want in pairs])
         if others.status == "mismatch":
             return others
-        found = replace(self, rule=QUANTIZED)._check(outputs)
+        tracked = frozenset(
+            name
+            for name in loose
+            if is_tracked([s[name] for s in outputs], [s[name] for s in wanted], QUANTIZED)
+        )
+        coverage = replace(self.coverage, tracked=tracked)
+        found = replace(self, rule=QUANTIZED, coverage=coverage)._check(outputs)
         remark = "Judged by the quantized rule: a runtime may quantize what it multiplies"
         remarks = (*found.remarks, f"{remark} quantized weights with.")
         return (

@@ -27,13 +27,15 @@ class Coverage:
     """Those whose inputs could not be varied, and so need not move."""
     untaken: tuple[str, ...] = ()
     """The branches that values decide, and that no set takes."""
+    tracked: frozenset[str] = frozenset()
+    """Outputs that one row was seen to follow far more closely than its rule asks."""
 
     def dead(self, reference: Reference, rule: Tolerance) -> list[str]:
         """The outputs on which agreeing with the reference proves nothing."""
         return [
             name
             for name in reference.outputs[0]
-            if name not in self.constant | reference.random
+            if name not in self.constant | self.tracked | reference.random
             and not is_alive([s[name] for s in reference.outputs], rule, name not in self.pinned)
         ]
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from shapebench.backend import Resources
 from shapebench.backends.info import BackendInfo
 from shapebench.check.domains import avoiding_nan
+from shapebench.check.prompt import prompted
 from shapebench.check.runner import ModelRunner, NodeRunner
 from shapebench.config.config import Config
 from shapebench.findings.finding import Finding
@@ -43,6 +44,7 @@ class RunContext:
         if not self.config.verify:
             return plan
         plan.check_computed_sizes()
+        plan = prompted(plan, self.subject, self.reference)
         # A NaN that only a new export makes is its fault, and must not be avoided.
         judge = next((model for model in self.models if model.role == "baseline"), self.subject)
         return avoiding_nan(plan, judge, self.reference)

@@ -15,6 +15,7 @@ import numpy as np
 from shapebench.arrays import Array, Arrays, dtype_named, show_shape
 from shapebench.errors import Error
 from shapebench.inputs import roles
+from shapebench.inputs.caches import RealCache
 from shapebench.inputs.index_ranges import Indices
 from shapebench.inputs.signature import InputShapes, Signature
 
@@ -36,6 +37,7 @@ class Generator:
     """What the user set. Each is broadcast to its input's shape."""
     seed: int
     domains: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    caches: Mapping[str, RealCache] = field(default_factory=dict, kw_only=True)
 
     def feeds(
         self, point: InputShapes, indices: Mapping[str, Indices], given: Arrays, number: int = 0
@@ -46,6 +48,8 @@ class Generator:
             if name in self.values or name in given:
                 feeds[name] = _broadcast(name, {**given, **self.values}[name], shape)
                 _check_indices(name, feeds[name], indices.get(name))
+            elif name in self.caches:
+                feeds[name] = self.caches[name].stretched(shape, self.seed, number)
             else:
                 # Seeding by name keeps an input the same when others come or go.
                 random = np.random.default_rng([self.seed, number, zlib.crc32(name.encode())])
@@ -76,9 +80,10 @@ class Generator:
         if dtype == "str":
             return random.choice(WORDS, shape)
         if roles.is_mask(name) and shape:
-            visible = np.arange(shape[-1]) < (
-                math.ceil(shape[-1] / 2) if variant == 1 else math.inf
-            )
+            # A decoder that counts its tokens by the mask must still find the new ones.
+            most = roles.past_length(self.signature, point) or shape[-1]
+            hidden = min(shape[-1] // 2, most) if variant == 1 else 0
+            visible = np.arange(shape[-1]) < shape[-1] - hidden
             return ~visible if roles.marks_padding(name) else visible
         if dtype == "bool":
             if roles.named("use_cache", name):

@@ -23,6 +23,7 @@ from shapebench.graph.canonical import Report, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.shapes.state import RunNode
 from shapebench.inputs import roles
+from shapebench.inputs.caches import RealCache
 from shapebench.inputs.computed_sizes import check_computed_sizes
 from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
 from shapebench.inputs.dynamic_dims import DynamicDims, true_terms
@@ -78,6 +79,12 @@ class InputPlan:
     def command(self, model: LoadedModel, name: str, *flags: str) -> str:
         """A command line for the same inputs."""
         return shlex.join(["shapebench", name, model.source.text, *self._inputs.flags, *flags])
+
+    def remembering(self, caches: Mapping[str, RealCache]) -> "InputPlan":
+        """The same plan, but that it fills these inputs from these caches."""
+        plan = copy.copy(self)
+        plan._generator = replace(self._generator, caches=caches)
+        return plan
 
     def canonical(
         self, model: LoadedModel, point: InputShapes, kept: DynamicDims | None = None

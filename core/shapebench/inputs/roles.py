@@ -19,16 +19,26 @@ def marks_padding(name: str) -> bool:
     return named("padding_?mask", name)
 
 
-def cache_axis(signature: Signature, point: InputShapes) -> tuple[str, int] | None:
-    """The input and axis that count the tokens in a decoder's cache, if that grows."""
+def holds_tokens(name: str, shape: tuple[int, ...]) -> bool:
+    """It has something for each of a decoder's new tokens, along axis 1."""
+    return len(shape) > 1 and named("ids$|embeds$|tokens$", name) and not named("encoder", name)
+
+
+def cache_axes(signature: Signature, point: InputShapes) -> dict[str, int]:
+    """For each input of a decoder's cache, if that grows, the axis that counts its tokens."""
+    axes = {}
     for name, shape in point.shapes.items():
         if len(shape) >= 3 and named("past|cache", name) and not named("encoder|cross", name):
             terms = signature.terms.get(name, ("",) * len(shape))
             labelled = [axis for axis, term in enumerate(terms) if named("past|seq", str(term))]
             axis = labelled[-1] if labelled else len(shape) - 2
             if isinstance(terms[axis], str):
-                return name, axis
-    return None
+                axes[name] = axis
+    return axes
+
+
+def cache_axis(signature: Signature, point: InputShapes) -> tuple[str, int] | None:
+    return next(iter(cache_axes(signature, point).items()), None)
 
 
 def past_length(signature: Signature, point: InputShapes) -> int:
@@ -38,11 +48,7 @@ def past_length(signature: Signature, point: InputShapes) -> int:
 
 def mask_warning(signature: Signature, point: InputShapes) -> MaskLength | None:
     """Exporters mislabel a decoder's mask, and the model then runs with wrong logits."""
-    tokens = [
-        shape[1]
-        for name, shape in point.shapes.items()
-        if len(shape) > 1 and named("ids$|embeds$|tokens$", name) and not named("encoder", name)
-    ]
+    tokens = [shape[1] for name, shape in point.shapes.items() if holds_tokens(name, shape)]
     if not tokens or not cache_axis(signature, point):
         return None
     past, current = past_length(signature, point), tokens[0]
