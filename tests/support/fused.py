@@ -7,7 +7,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from graphs import noise, parse
+from graphs import fixed, noise, parse, run, saved
+from shapebench.backend import BuildJob, Resources
+from shapebench.graph.interface import input_specs, output_specs
+from shapebench.graph.load import load
+from shapebench.graph.passes.lower_fused import OPERATORS
 
 
 @dataclass
@@ -32,6 +36,16 @@ class Case:
             )
             model.graph.output.append(helper.make_tensor_value_info(name, kind, None))
         return model
+
+    def check_on(self, backend, folder, opset=21):
+        """Assert that the backend, on the graph that it is given, agrees with ONNX Runtime."""
+        outcome = fixed(self.model(opset), lower=OPERATORS - backend.fused_operators)
+        graph = load(path := saved(outcome.model, folder))
+        (built := folder / "built").mkdir()
+        backend.build(BuildJob(path, input_specs(graph), output_specs(graph)), built)
+        results = backend.load(built, Resources()).run(self.feeds)
+        for got, want in zip(results, run(outcome.original, self.feeds).values(), strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
 
 
 def int32(*values):
@@ -91,6 +105,14 @@ def n_bits(bits=4, depth=96, columns=10, more="", **weights):
         f"(x, w, s{more})",
         {"x": noise(2, 3, depth)},
         {"w": packed, "s": noise(columns, blocks) / 2**bits} | weights,
+    )
+
+
+def bnb4(kind):
+    return Case(
+        f"y = ms.MatMulBnb4<K = 24, N = 5, block_size = 16, quant_type = {kind}>(x, w, s)",
+        {"x": noise(2, 3, 24)},
+        {"w": draw(np.uint8, 0, 256, 60), "s": noise(8)},
     )
 
 
@@ -182,6 +204,7 @@ CASES = {
         p=noise(2, 2, 2, 2, 8),
     ),
     "heads": multi_head(more=", b, m, a", b=noise(48), m=MASK, a=noise(2, 1, 3, 3)),
+    "heads that start a cache": multi_head(", unidirectional = 1", ", b", "y, yk, yv", b=noise(48)),
     "heads, across": multi_head(more=", , m", k=noise(2, 5, 16), v=noise(2, 5, 24), m=int32(4, 2)),
     "heads, already split": multi_head(
         more=", b", k=noise(2, 2, 5, 8), v=noise(2, 2, 5, 8, seed=1), b=noise(48)
@@ -199,6 +222,12 @@ CASES = {
     "rotary, in part": rotary("<rotary_embedding_dim = 8, num_heads = 2>"),
     "rotary from an offset": rotary(at=[4]),
     "groups": group_query(),
+    "groups without a cache": Case(
+        "y, yk, yv = ms.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>"
+        "(q, , , , , last, total)",
+        {"q": noise(2, 3, 64), "last": int32(2, 1)},
+        {"total": int32(3)},
+    ),
     "groups, ragged": group_query(*ROTARY, filled=(6, 3)),
     "groups, packed": group_query(
         ", do_rotary = 1, rotary_interleaved = 1", ROTARY[1], packed=True
@@ -232,6 +261,8 @@ CASES = {
     "4 bits, real zero points": n_bits(more=", z", z=8 + noise(10, 3)),
     "8 bits": n_bits(8, more=", z", z=draw(np.uint8, 0, 256, 10, 3)),
     "2 bits": n_bits(2),
+    "fp4": bnb4(0),
+    "nf4": bnb4(1),
     "table of bytes": embedding(draw(np.uint8, 0, 256, 5, 32)),
     "table of bytes, zero points": embedding(
         draw(np.uint8, 0, 256, 5, 32), z=draw(np.uint8, 0, 256, 5, 2)

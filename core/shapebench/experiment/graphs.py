@@ -49,7 +49,7 @@ def adapt_graph(
     fix: Callable[[FixSettings], Graph],
     features: frozenset[Feature],
     opsets: range,
-    fused_operators: frozenset[str],
+    fused_operators: frozenset[str] = frozenset({"*"}),
 ) -> Graph:
     """The graph unrolled, lowered and converted to another opset, as far as a backend needs."""
     plain = fix(FixSettings())

@@ -14,7 +14,7 @@ from shapebench.graph.fused.heads import (
     split_heads,
 )
 from shapebench.graph.fused.products import integer_product
-from shapebench.graph.shapes.sizes import Size
+from shapebench.graph.shapes.sizes import Size, is_static
 
 
 def attention(node: Expansion) -> list[ir.Value]:
@@ -99,16 +99,15 @@ def _padding(
     if len(dims) > 1:
         visible = node.unsqueeze(node.add("Greater", mask, 0), *range(1, 5 - len(dims)))
     else:
-        slots, bounds = node.count(node.size(keys, 2)), node.unsqueeze(mask, 1, 2, 3)
-        if dims[0] == 2 * batch:
-            both = node.reshape(mask, 2, -1, 1, 1, 1)
-            ends, starts = (node.add("Gather", both, place) for place in (0, 1))
-            started = node.add("Not", node.add("Less", slots, starts))
-            visible = node.add("And", node.add("Less", slots, ends), started)
-        elif dims[0] == batch or not isinstance(dims[0], int):
-            visible = node.add("Less", slots, bounds)
-        else:
+        if is_static((*dims, batch)) and dims[0] not in (batch, 2 * batch):
             raise Declined(f"a mask of {dims[0]} numbers")
+        padded = node.add(
+            "Concat", mask, node.add("Sub", mask, mask), axis=0
+        )  # Starts default to 0.
+        bounds = node.reshape(padded, -1, node.size(keys, 0), 1, 1, 1)
+        slots = node.count(node.size(keys, 2))
+        inside, early = (node.add("Less", slots, node.add("Gather", bounds, row)) for row in (0, 1))
+        visible = node.add("And", inside, node.add("Not", early))
     dtype = _real_type(node)
     return node.add("Where", visible, node.constant(0, dtype), node.constant(fill, dtype))
 

@@ -9,6 +9,11 @@ from shapebench.graph.fused.expansion import Declined, Expansion
 from shapebench.graph.nodes import Array
 
 _FLOAT, _BYTE = ir.DataType.FLOAT, ir.DataType.UINT8
+_FP4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
+_NF4 = [-1, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0]
+_NF4 += [0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1]
+_CODES = {0: [*_FP4, *-_FP4], 1: _NF4}
+"""What bitsandbytes' 4-bit numbers stand for, by `quant_type`."""
 
 
 def matmul_n_bits(node: Expansion) -> ir.Value:
@@ -36,6 +41,22 @@ def matmul_n_bits(node: Expansion) -> ir.Value:
         matrix = node.add("Transpose", rows, perm=[1, 0])
     matrix = node.add("Slice", matrix, [0], [depth], [0])  # The last block may be padded.
     return node.plus(node.add("MatMul", node.input(0), matrix), node.optional(5))
+
+
+def matmul_bnb4(node: Expansion) -> ir.Value:
+    """Blocks run on from one row to the next, and the first number is in a byte's high bits."""
+    depth, columns, block = (node.attribute(name) for name in ("K", "N", "block_size"))
+    node.allow(transB=1, training_mode=0)
+    if (codes := _CODES.get(node.attribute("quant_type"))) is None:
+        raise Declined("an unknown quant_type")
+    packed = node.weights(node.input(1)).ravel()
+    packed = np.pad(packed << 4 | packed >> 4, (0, -packed.size % (block // 2)))
+    digits = _digits(node, node.constant(packed.reshape(-1, block // 2), _BYTE), 4, 2, block // 2)
+    table = node.constant(codes, node.dtype(node.input(0)))
+    values = node.add("Gather", table, node.cast(digits, ir.DataType.INT32))
+    flat = node.reshape(node.add("Mul", values, node.reshape(node.input(2), -1, 1)), -1)
+    rows = node.reshape(node.add("Slice", flat, [0], [columns * depth], [0]), columns, depth)
+    return node.add("MatMul", node.input(0), node.add("Transpose", rows, perm=[1, 0]))
 
 
 def gather_block_quantized(node: Expansion) -> ir.Value:

@@ -35,6 +35,7 @@ _CONTRIBUTED: dict[str, Rule] = {
     "GatherBlockQuantized": blocks.gather_block_quantized,
     "Gelu": activations.gelu,
     "GroupQueryAttention": group_query.group_query_attention,
+    "MatMulBnb4": blocks.matmul_bnb4,
     "MatMulIntegerToFloat": products.matmul_integer_to_float,
     "MatMulNBits": blocks.matmul_n_bits,
     "MultiHeadAttention": attention.multi_head_attention,
