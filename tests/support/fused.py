@@ -161,6 +161,14 @@ CASES = {
         IDS | {"at": int32([6, 2, 3])},
         TABLES,
     ),
+    "embed norm of bytes": Case(
+        "y, y_count = ms.QEmbedLayerNormalization(ids, m, words, places, words, g, b, m,"
+        " step, other, step, other, step, zero, zero, low, low, zero)",
+        IDS | {"m": MASK},
+        {name: draw(np.uint8, 0, 256, *each.shape) for name, each in TABLES.items()}
+        | {"other": np.array(0.01, np.float32), "low": np.array(90, np.uint8)}
+        | STEP,
+    ),
     "matmul": Case("y = ms.FusedMatMul<alpha = 0.5, transB = 1>(x, skip)", SKIP),
     "matmul, batches turned": Case(
         "y = ms.FusedMatMul<transA = 1, transBatchA = 1, transBatchB = 1>(a, b)",

@@ -32,6 +32,9 @@ SAME_AS_INPUT = _names(
 )
 """These have no shape rule at some opset. Their first output is typed like their input."""
 
+TYPED_BY = {"com.microsoft.GatherBlockQuantized": 2, "com.microsoft.QEmbedLayerNormalization": 8}
+"""The operand, a scale, whose type the first output has."""
+
 SIZED_BY: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(_names("NonZero Unique ConstantOfShape If StringSplit"), (0,)),
     **dict.fromkeys(_names("StringNormalizer ImageDecoder"), (0,)),

@@ -99,7 +99,7 @@ def _indexed(node: ir.Node, place: int, trusted: bool) -> list[int | None]:
         return [size(0, first + axis) for axis in range(size(1, -1) or 1)]
     if node.op_type == "OneHot" and place == 0:
         return [_scalar(node.inputs[1])]
-    if node.op_type == "EmbedLayerNormalization" and place in EMBEDDING_TABLES:
+    if node.op_type.endswith("EmbedLayerNormalization") and place in EMBEDDING_TABLES:
         return [size(EMBEDDING_TABLES[place], 0)]
     if node.domain not in ("", "com.microsoft") and not trusted:
         return [None]  # Perhaps a function, which the canonical graph has inlined.

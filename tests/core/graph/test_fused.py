@@ -37,14 +37,15 @@ def test_a_lowered_operator_matches_its_kernel(name, opset):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_batch_and_the_tokens_may_stay_open(name):
-    case, names = CASES[name], {2: "batch", 3: "tokens"}
-    first = next(iter(case.feeds.values())).shape[:2]
+    case = CASES[name]
+    batched = {key: array.shape for key, array in case.feeds.items() if array.shape[:1] == (2,)}
     shapes = {
-        key: (*map(names.get, first), *array.shape[2:])
-        for key, array in case.feeds.items()
-        if array.shape[:2] == first == (2, 3)
+        key: ("batch", "tokens", *dims[2:]) if dims[1:2] == (3,) else ("batch", *dims[1:])
+        for key, dims in batched.items()
     }
     agrees(lowered(case.model(), shapes), case)
+    if "ms." in case.text:  # ONNX's checker refuses the others.
+        agrees(fixed(case.model(), shapes), case)  # It is made first, for every backend.
 
 
 def test_one_decoder_graph_serves_a_prompt_and_each_step_after_it():

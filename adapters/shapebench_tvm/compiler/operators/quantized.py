@@ -44,6 +44,8 @@ def _parameters(op: Op) -> tuple[Tensor, Tensor | None]:
         given = _along(op, position, axis, x.rank)
         if given is None or not block:
             return given
+        if given.array is not None and x.array is not None:  # So that weights stay constants.
+            return constant(given.array.take(np.arange(x.shape[axis]) // block, axis))
         shape = [n * block if a == axis else n for a, n in enumerate(given.shape)]
         return reshape(given.unsqueeze(axis + 1, block), shape).slice(axis, 0, x.shape[axis])
 

@@ -1,5 +1,7 @@
 """Layer and RMS norms, alone or after a sum."""
 
+from collections.abc import Callable
+
 import onnx_ir as ir
 
 from shapebench.graph.fused.expansion import Declined, Expansion
@@ -25,13 +27,30 @@ def skip_rms_norm(node: Expansion) -> list[ir.Value | None]:
 
 
 def embed_layer_norm(node: Expansion) -> list[ir.Value]:
-    ids, words = node.input(0), node.input(2)
-    positions = node.optional(8) or node.count(node.size(ids, 1))
-    total = node.plus(node.add("Gather", words, ids), node.add("Gather", node.input(3), positions))
+    return _embedded(node, node.optional(8), lambda place, stored: stored)
+
+
+def quantized_embed_layer_norm(node: Expansion) -> list[ir.Value]:
+    def widened(place: int, stored: ir.Value) -> ir.Value:
+        return node.add("DequantizeLinear", stored, node.input(place + 6), node.input(place + 11))
+
+    return _embedded(node, None, widened)
+
+
+def _embedded(
+    node: Expansion, positions: ir.Value | None, widened: Callable[[int, ir.Value], ir.Value]
+) -> list[ir.Value]:
+    """`widened` makes floats of what was read from the input at a place."""
+
+    def rows(place: int, indices: ir.Value) -> ir.Value:
+        return widened(place, node.add("Gather", node.input(place), indices))
+
+    ids = node.input(0)
+    total = node.plus(rows(2, ids), rows(3, positions or node.count(node.size(ids, 1))))
     if segments := node.optional(1):
-        total = node.plus(total, node.add("Gather", node.input(4), segments))
-    epsilon = node.attribute("epsilon", _SKIP_EPSILON)
-    normal = _normalize(node, total, node.input(5), node.input(6), epsilon, centred=True)
+        total = node.plus(total, rows(4, segments))
+    gain, shift = (widened(place, node.input(place)) for place in (5, 6))
+    normal = _normalize(node, total, gain, shift, node.attribute("epsilon", _SKIP_EPSILON), True)
     node.given("mask_index_type")  # The kernel counts the ones, whatever this says.
     mask = node.optional(7) or node.add("Sub", ids, ids)
     ones = node.cast(node.add("Equal", mask, node.constant(1, node.dtype(ids))), ir.DataType.INT32)
@@ -63,7 +82,7 @@ def _normalize(
     axis: int = -1,
 ) -> ir.Value:
     """Over `axis`, which is negative, and those after it."""
-    dtype, source = node.dtype(gain), node.dtype(node.input(0))
+    dtype, source = gain.dtype or ir.DataType.FLOAT, node.dtype(node.input(0))
     if source.is_floating_point() and source != dtype:
         raise Declined("a scale of another type than its input")
     if centred and node.opset >= 17:

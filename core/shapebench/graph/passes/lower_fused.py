@@ -40,6 +40,7 @@ _CONTRIBUTED: dict[str, Rule] = {
     "MatMulNBits": blocks.matmul_n_bits,
     "MultiHeadAttention": attention.multi_head_attention,
     "QAttention": attention.quantized_attention,
+    "QEmbedLayerNormalization": norms.quantized_embed_layer_norm,
     "QuickGelu": activations.quick_gelu,
     "RotaryEmbedding": rotary.rotary_embedding,
     "SkipLayerNormalization": norms.skip_layer_norm,

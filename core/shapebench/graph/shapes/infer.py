@@ -12,7 +12,7 @@ from shapebench.graph.nodes import (
     operands,
     results,
 )
-from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY, UNPACKING
+from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY, TYPED_BY, UNPACKING
 from shapebench.graph.shapes import control, infer_by_running, rules, schemas, symbolic
 from shapebench.graph.shapes.evaluate import evaluate
 from shapebench.graph.shapes.schemas import Typed
@@ -107,6 +107,8 @@ def _by_rules(node: ir.Node, state: InferenceState) -> list[Typed]:
         found = [Typed(operands(node)[0].type)]  # ONNX is stricter than a real run.
     if found[0].type is None and name in rules.RULES:
         found[0] = Typed(_fallback_type(node, name), found[0].dims)
+    if name in TYPED_BY and (scale := operand(node, TYPED_BY[name])):
+        found[0] = Typed(scale.type, found[0].dims)
     for place, dims in enumerate(own):
         found[place] = Typed(found[place].type, dims)
     return found
@@ -115,8 +117,6 @@ def _by_rules(node: ir.Node, state: InferenceState) -> list[Typed]:
 def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
     if name in _COMPARING:
         return ir.TensorType(ir.DataType.BOOL)
-    if name == "com.microsoft.GatherBlockQuantized":
-        return operands(node)[2].type
     return operands(node)[0].type if name in SAME_AS_INPUT or name == "Compress" else None
 
 

@@ -15,6 +15,7 @@ from shapebench.graph.shapes import slices, windows
 from shapebench.graph.shapes.sizes import (
     CannotRun,
     Dims,
+    at_least,
     axes_of,
     exact_quotient,
     in_fixed_ratio,
@@ -195,6 +196,23 @@ def _top_k(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     return (*dims[:axis], count[0], *dims[axis + 1 :])
 
 
+def _group_query(node: ir.Node, dims: Dims, state: InferenceState) -> list[Dims] | None:
+    """A cache that is already long enough is a buffer, and does not grow."""
+    caches = [each for place in (3, 4) if (each := state.shape(operand(node, place)))]
+    length, heads = (state.sizes(node, 6) or [None])[0], attribute(node, "num_heads", 0)
+    if [len(each) for each in (dims, *caches)] != [3, 4, 4] or length is None:
+        return None
+    if attribute(node, "sliding_window_cache"):
+        return None
+    packed = 0 if operand(node, 1) else 2 * attribute(node, "kv_num_heads", 0)
+    width = exact_quotient(product([dims[2], heads]), heads + packed)
+    if not at_least(length - (past := caches[0][2]), 0):
+        longer = frozenset((length, past))
+        length = past if at_least(past - length, 0) else state.symbols.named("max", longer)
+    found = [(*dims[:2], width), *((*each[:2], length, each[3]) for each in caches)]
+    return found[: len(node.outputs)]
+
+
 def _unchanged(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
     return dims
 
@@ -230,6 +248,8 @@ def own_dims(node: ir.Node, name: str, state: InferenceState) -> list[Dims] | No
     dims = state.shape(operand(node, 0))
     if name == "Split" and dims is not None:
         return slices.split(node, dims, state)
+    if name == "com.microsoft.GroupQueryAttention" and dims is not None:
+        return _group_query(node, dims, state)
     if name == "SequenceInsert" and operand(node, 0) in state.empty:
         found = state.shape(operand(node, 1))
     elif name == "Reshape":  # Its target alone says much.
