@@ -46,6 +46,7 @@ class OnnxRuntime(Backend[Options]):
     api_version = 1
     features = frozenset(Feature)
     containers = True
+    fused_operators = frozenset({"*"})
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

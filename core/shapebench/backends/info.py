@@ -20,3 +20,4 @@ class BackendInfo:
     source: str = ""
     """A hash of the code that makes its artifacts."""
     containers: bool = False
+    fused_operators: frozenset[str] = frozenset()

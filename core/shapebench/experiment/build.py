@@ -90,7 +90,7 @@ class Builder:
         def fix(settings: FixSettings) -> CanonicalGraph:
             return self.graph(spec, replace(settings, zipmaps=zipmaps))
 
-        graph = adapt_graph(fix, backend.features, backend.opsets)
+        graph = adapt_graph(fix, backend.features, backend.opsets, backend.fused_operators)
         if lacking := graph.features - backend.features:
             blockers = graph.report.blockers
             where = f" ({listing(blockers, 2)})" if Feature.VALUE_DEPENDENT_SIZES in lacking else ""

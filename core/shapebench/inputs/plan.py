@@ -30,6 +30,7 @@ from shapebench.graph.canonical import ModelCannotRun, Report, canonicalize
 from shapebench.graph.load import load
 from shapebench.graph.shapes.state import RunNode
 from shapebench.inputs import roles
+from shapebench.inputs.caches import RealCache
 from shapebench.inputs.computed_sizes import check_computed_sizes
 from shapebench.inputs.constraints import read_constraints, turns_to_cover
 from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
@@ -103,6 +104,12 @@ class InputPlan:
         """The same plan, but that it makes up these inputs in these ways."""
         plan = copy.copy(self)
         plan._generator = replace(self._generator, guesses=guesses)
+        return plan
+
+    def remembering(self, caches: Mapping[str, RealCache]) -> "InputPlan":
+        """The same plan, but that it fills these inputs from these caches."""
+        plan = copy.copy(self)
+        plan._generator = replace(self._generator, caches=caches)
         return plan
 
     def canonical(

@@ -54,20 +54,30 @@ def image_size(name: str, point: InputShapes) -> tuple[int, ...] | None:
     return max(sizes, key=math.prod, default=None)
 
 
-def cache_axis(signature: Signature, point: InputShapes) -> tuple[str, int] | None:
-    """The input and axis that count the tokens in a decoder's cache, if that grows."""
-    return _cache_axis(signature.terms, point.shapes)
+def holds_tokens(name: str, shape: Sequence[int | str]) -> bool:
+    """It has something for each of a decoder's new tokens, along axis 1."""
+    return len(shape) > 1 and named("ids$|embeds$|tokens$", name) and not named("encoder", name)
 
 
-def _cache_axis(declared: Shapes, shapes: Shapes) -> tuple[str, int] | None:
+def cache_axes(signature: Signature, point: InputShapes) -> dict[str, int]:
+    """For each input of a decoder's cache, if that grows, the axis that counts its tokens."""
+    return _cache_axes(signature.terms, point.shapes)
+
+
+def _cache_axes(declared: Shapes, shapes: Shapes) -> dict[str, int]:
+    axes = {}
     for name, shape in shapes.items():
         if len(shape) >= 3 and named("past|cache", name) and not named("encoder|cross", name):
             terms = declared.get(name, ("",) * len(shape))
             labelled = [axis for axis, term in enumerate(terms) if named("past|seq", str(term))]
             axis = labelled[-1] if labelled else len(shape) - 2
             if isinstance(terms[axis], str):
-                return name, axis
-    return None
+                axes[name] = axis
+    return axes
+
+
+def cache_axis(signature: Signature, point: InputShapes) -> tuple[str, int] | None:
+    return next(iter(cache_axes(signature, point).items()), None)
 
 
 def past_length(signature: Signature, point: InputShapes) -> int:
@@ -88,15 +98,16 @@ def mask_warning(signature: Signature, point: InputShapes) -> MaskLength | None:
 
 def decoder_lengths(terms: Shapes) -> DecoderLengths | None:
     """As the model declares them, if it has a cache that grows."""
-    if not (tokens := _tokens(terms)) or not (cache := _cache_axis(terms, terms)):
+    if not (tokens := _tokens(terms)) or not (
+        cache := next(iter(_cache_axes(terms, terms).items()), None)
+    ):
         return None
     total = next((terms[name][-1] for name in _masks(terms)), None)
     return DecoderLengths(terms[cache[0]][cache[1]], terms[tokens][1], total)
 
 
 def _tokens(shapes: Shapes) -> str | None:
-    names = (n for n in shapes if named("ids$|embeds$|tokens$", n) and not named("encoder", n))
-    return next((name for name in names if len(shapes[name]) > 1), None)
+    return next((name for name, shape in shapes.items() if holds_tokens(name, shape)), None)
 
 
 def _masks(shapes: Shapes) -> list[str]:

@@ -53,6 +53,7 @@ class Describe(Request[BackendInfo]):
             options=registry.describe_options(backend),
             source=_source_digest(type(backend)),
             containers=backend.containers,
+            fused_operators=frozenset(backend.fused_operators),
         )
 
 
