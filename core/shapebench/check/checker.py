@@ -12,6 +12,7 @@ from shapebench.check.equivalence import QUANTIZED, Difference, Tolerance, compa
 from shapebench.check.kinds import OutputKinds
 from shapebench.check.liveness import is_tracked
 from shapebench.check.reference import Reference
+from shapebench.check.sensitivity import Sensitivity
 from shapebench.check.ties import Excused, NearTies
 from shapebench.containers import KEYS
 from shapebench.errors import listing
@@ -51,6 +52,7 @@ class OutputChecker:
     kinds: OutputKinds = field(default_factory=OutputKinds)
     coverage: Coverage = field(default_factory=Coverage)
     ties: NearTies | None = None
+    sensitivity: Sensitivity | None = None
 
     def __call__(self, outputs: Sequence[Arrays]) -> CheckResult:
         # A row that gives the tensor behind a ZipMap has no keys to be wrong about.
@@ -61,8 +63,8 @@ class OutputChecker:
             if found.status == "mismatch" and self.kinds.weight_only:
                 found = self._as_quantized(outputs) or found
         finally:
-            if self.ties:
-                self.ties.close()
+            for each in filter(None, (self.ties, self.sensitivity)):
+                each.close()
         if found.status == "mismatch" and (source := self.coverage.nan_source):
             why = f"made-up inputs cause NaN at {source}, which runtimes treat differently"
             reason = f"{found.reason}, but {why}; give real ones with --inputs"
@@ -97,6 +99,12 @@ class OutputChecker:
         for feeds, got, whole in sets:
             want = {name: a for name, a in whole.items() if name not in self.reference.random}
             found = plain = self._compare(got, want)
+            if found.error > self.rule.limit and (chaotic := self._chaotic(feeds, got, want)):
+                got = got | {name: want[name] for name in chaotic}
+                moves = f"the reference's own '{chaotic[0]}' moves as far with the last bits"
+                doubt = f"{found.explain(self.rule)}, but {moves} of its inputs"
+                errors.append(found.error)
+                found = plain = self._compare(got, want)
             if found.error > self.rule.limit and (excused := self._excuse(feeds, got, want)):
                 found, ties = self._compare(excused.outputs, want), ties + excused.ties
                 doubt = doubt or excused.doubt
@@ -107,7 +115,7 @@ class OutputChecker:
                 plain = plain if ties else worst(self._compare(*pair) for pair in pairs)
                 return CheckResult("mismatch", plain.error, plain.explain(self.rule))
             errors.append(found.error)
-        doubt = self.unverified_reason() or doubt
+        doubt = doubt or self.unverified_reason()
         remark = "Some values differ, but only at near ties or rounding edges of the reference."
         status: Literal["ok", "unverified"] = "unverified" if doubt else "ok"
         return CheckResult(status, max(errors), doubt, remarks=(remark,) * bool(ties))
@@ -121,6 +129,9 @@ class OutputChecker:
         levels = (n for n in self.kinds.levels & outputs.keys() & want.keys() if want[n].size)
         alike = (name for name in levels if outputs[name].dtype == want[name].dtype)
         return outputs | {n: outputs[n].astype(float) - np.median(want[n]) for n in alike}
+
+    def _chaotic(self, feeds: Arrays, got: Arrays, want: Arrays) -> list[str]:
+        return self.sensitivity.chaotic(feeds, got, want, self.rule) if self.sensitivity else []
 
     def _excuse(self, feeds: Arrays, got: Arrays, want: Arrays) -> Excused | None:
         def passes(outputs: Arrays) -> bool:

@@ -12,6 +12,7 @@ from shapebench.arrays import Arrays
 from shapebench.check.equivalence import Tolerance, compare, is_float
 from shapebench.check.liveness import is_alive
 from shapebench.check.runner import ModelRunner
+from shapebench.check.sensitivity import nudged
 from shapebench.check.tapped import TappedGraph, Trace
 from shapebench.graph.dataflow import Branch, Dataflow
 from shapebench.graph.hazards import nan_sources
@@ -22,7 +23,6 @@ FEWEST_TRIES, MOST_TRIES, SECONDS = 24, 400, 6.0
 """Between those counts, a search gives up after that time."""
 MOST_HINTS = 8
 MOST_BORDERS, HALVINGS = 8, 10
-LAST_BITS = 1e-6
 
 
 def hints(flow: Dataflow, values: Collection[ir.Value]) -> list[float]:
@@ -114,15 +114,8 @@ class Search:
         floats = {name: array for name, array in trace.outputs.items() if is_float(array)}
         if any(np.isnan(array).any() for array in floats.values()):
             return False
-        random = np.random.default_rng(0)
-        nudged = {
-            name: np.where(  # Whole numbers may be categories.
-                array % 1, array * (1 + LAST_BITS * random.normal(size=array.shape)), array
-            ).astype(array.dtype)
-            for name in self._variations.free(trace.feeds, trace.feeds)
-            if (array := trace.feeds[name]).dtype.kind == "f" and (array % 1).any()
-        }
-        again = self._run(trace.feeds | nudged) if nudged else trace
+        changes = nudged(trace.feeds, self._variations.free(trace.feeds, trace.feeds))
+        again = self._run(trace.feeds | changes) if changes else trace
         if again is None or again.taken != trace.taken:
             return False
         return compare(again.outputs, floats, self._rule).error <= self._rule.limit / 3

@@ -93,7 +93,9 @@ class _Comparison:
             return differing
         if reason := self._unreached(checker, inputs):
             return CheckResult("unverified", found.error, reason)
-        return replace(found, status="ok", reason="") if checker.unverified_reason() else found
+        # What alone leaves a row unverified, equal graphs have settled by now.
+        settled = found.reason == checker.unverified_reason()
+        return replace(found, status="ok", reason="") if settled else found
 
     def _checker(self, want: Reference) -> OutputChecker:
         checker = self._old.checker(replace(want, random=want.random & self._new.reference.random))

@@ -19,6 +19,7 @@ from shapebench.check.reference import (
     first_that_runs,
     with_expected,
 )
+from shapebench.check.sensitivity import Sensitivity
 from shapebench.check.ties import NearTies
 from shapebench.errors import Error
 from shapebench.experiment.build import Builder
@@ -62,6 +63,7 @@ class ModelWorkload:
     kinds: OutputKinds = field(default_factory=OutputKinds)
     coverage: Coverage = field(default_factory=Coverage)
     ties: NearTies | None = None
+    sensitivity: Sensitivity | None = None
 
     @property
     def id(self) -> str:
@@ -87,7 +89,8 @@ class ModelWorkload:
         kinds = (
             self.kinds if self.tolerance is None else replace(self.kinds, weight_only=frozenset())
         )
-        return OutputChecker(reference, self.rule(arithmetic), kinds, self.coverage, self.ties)
+        rule = self.rule(arithmetic)
+        return OutputChecker(reference, rule, kinds, self.coverage, self.ties, self.sensitivity)
 
 
 def subject_cases(cases: Sequence[ModelWorkload]) -> dict[str, ModelWorkload]:
@@ -161,7 +164,10 @@ def _case(
         graphs = {(graph := GraphSpec(model, point, None, reference)).kind: graph}
     signature = context.plan.signature
     items = statistics.fmean(_items(point, signature) for point in workload.traffic.points)
-    return ModelWorkload(model, workload, items, reference, context.config.tolerance, graphs)
+    tolerance, sensitivity = context.config.tolerance, Sensitivity(reference.file, context.pool)
+    return ModelWorkload(
+        model, workload, items, reference, tolerance, graphs, sensitivity=sensitivity
+    )
 
 
 def _second_shape(

@@ -48,10 +48,11 @@ class RunContext:
         if not self.config.verify:
             return plan
         plan.check_computed_sizes()
-        plan = prompted(plan, self.subject, self.reference)
         # A NaN that only a new export makes is its fault, and must not be avoided.
         judge = next((model for model in self.models if model.role == "baseline"), self.subject)
-        return avoiding_nan(runnable(plan, judge, self.reference), judge, self.reference)
+        for improved in (runnable, prompted, avoiding_nan):
+            plan = improved(plan, judge, self.reference)
+        return plan
 
     def findings(self) -> list[Finding]:
         """Of the set-up itself, so far."""

@@ -131,3 +131,14 @@ def test_a_difference_where_no_input_avoids_the_nan_is_no_mismatch(tmp_path):
         flushed = [{"y": np.nan_to_num(each["y"])} for each in case.reference.outputs]
         found = case.checker(case.reference)(flushed)
     assert (found.status, "NaN at Log" in found.reason) == ("unverified", True)
+
+
+@pytest.mark.parametrize(
+    ("gain", "factor", "status"),
+    [(1e6, -1, "unverified"), (1e6, 100, "mismatch"), (1, -1, "mismatch")],
+)
+def test_an_output_that_last_bits_decide_is_not_held_against_a_row(tmp_path, gain, factor, status):
+    path = model(tmp_path, "p = Mul(x, gain)  y = Sin(p)", constants=f"float gain = {{{gain}}}")
+    with prepared(path) as ((case,), _):
+        other = [{"y": each["y"] * factor} for each in case.reference.outputs]
+        assert case.checker(case.reference)(other).status == status
