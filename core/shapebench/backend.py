@@ -51,9 +51,11 @@ class TensorSpec:
 
     name: str
     dtype: str
-    """NumPy's or ml_dtypes' name for the type, or "str"."""
+    """NumPy's or ml_dtypes' name for the type, or "str". A container has its kind around that:
+    "sequence(float32)", "optional(int64)", "sequence(map(str, float32))"."""
     shape: tuple[int | str | None, ...] | None
-    """Each dimension is a size, a symbol, or None if nothing is known. None: unknown rank."""
+    """Each dimension is a size, a symbol, or None if nothing is known. None: unknown rank.
+    Of a container, it is the shape of the tensors inside."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class BuildJob:
     """The least and greatest value of integer inputs, where the user gave them."""
     cache: Path | None = None
     """A folder that outlives the build, for what speeds up later ones. Builds may share it."""
+    op_libraries: tuple[Path, ...] = ()
+    """The user's custom operators, as libraries for ONNX Runtime."""
 
 
 @dataclass(frozen=True)
@@ -190,6 +194,9 @@ class Backend(ABC, Generic[Options]):
     """The core unrolls loops for a backend without them, and declines what it cannot remove."""
     opsets: range = range(1, 1000)
     """The core converts a graph to the nearest of these."""
+    fused_operators: frozenset[str] = frozenset()
+    """Those of ONNX Runtime's own that it takes as they are, as "com.microsoft.MatMulNBits", or
+    "*" for all. The core writes the others in standard operators, where it can."""
     precision: str = "fp32"
     """The arithmetic for float32 tensors. Anything else ("bf16", "tf32") makes the row lossy."""
     ahead_of_time: bool = True
@@ -198,6 +205,9 @@ class Backend(ABC, Generic[Options]):
     """False if the runtime cannot work in a child that was forked after it had loaded a model.
     `shapebench.load` then refuses there. If True, the child loads again each session of several
     threads, and never closes its parent's."""
+    containers: bool = False
+    """True if its sessions take and give a sequence as a list, a map as a dict, and an optional as
+    its content or None. Otherwise the core declines such a model, or leaves out a final ZipMap."""
 
     def __init__(self, options: Options) -> None:
         self.options = options

@@ -27,6 +27,9 @@ def fix(
     unroll: Annotated[
         bool, Option("--unroll", help="Unroll each loop whose trip count is certain.")
     ] = False,
+    portable: Annotated[
+        bool, Option("--portable", help="Write ONNX Runtime's fused operators in standard ones.")
+    ] = False,
     opset: Annotated[
         int | None, Option("--opset", metavar="N", help="Convert to this opset.")
     ] = None,
@@ -38,6 +41,7 @@ def fix(
     verify: Annotated[
         bool, Option("--verify/--no-verify", help="Check outputs and shapes by a real run.")
     ] = True,
+    op_library: options.OpLibrary = None,
     limit: options.Limit = None,
     timeout: options.Timeout = 600,
     json: options.Json = None,

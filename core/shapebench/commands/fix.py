@@ -26,7 +26,8 @@ from shapebench.findings.finding import Finding, FindingRecord, records, sentenc
 from shapebench.findings.graph import NotCovered
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Status, describe
-from shapebench.graph.load import weight_files
+from shapebench.graph.load import load, weight_files
+from shapebench.graph.passes import lower_fused
 from shapebench.graph.save import data_file
 from shapebench.inputs.model import LoadedModel
 from shapebench.limits import parse_bytes
@@ -63,6 +64,7 @@ def fix(
     verify: bool = True,
     strict: bool = False,
     unroll: bool = False,
+    portable: bool = False,
     opset: int | None = None,
     fold_limit: int | str = MB,
     timeout: float = DEFAULT_TIMEOUT_S,
@@ -84,7 +86,9 @@ def fix(
         guess_kept_sizes=True,
         keep_defaults=True,
     )
-    settings = FixSettings(parse_bytes(fold_limit, "--fold-limit"), unroll, opset, strict=strict)
+    limit = parse_bytes(fold_limit, "--fold-limit")
+    lower = lower_fused.OPERATORS if portable else frozenset()
+    settings = FixSettings(limit, unroll, opset, strict=strict, lower=lower)
     check_writable(path := Path(out).expanduser())
     # The context ends first, which wakes the thread if it is still waiting for a worker.
     with ThreadPoolExecutor(1) as thread, open_context(config, progress) as context:
@@ -132,7 +136,8 @@ def _start_verifying(thread: ThreadPoolExecutor, context: RunContext) -> Verifie
     def reference(fixed: Fixed) -> tuple[Reference, list[Finding]]:
         context.progress("Checking against the original")
         variations = functools.partial(context.plan.variations, context.plan.only_shape())
-        run, coverage = cover(running.result(), fixed, FP32, variations, context.reference)
+        graph, runner = functools.partial(load, fixed.path), context.reference
+        run, coverage = cover(running.result(), graph, fixed.features, FP32, variations, runner)
         dead, untaken = tuple(coverage.dead(run, FP32)), coverage.untaken
         return run, [NotCovered(dead, untaken)] if dead or untaken else []
 
@@ -146,17 +151,16 @@ def _run_original(context: RunContext) -> ReferenceRun:
     if kept := plan.kept():
         others = [feeds for _, feeds in plan.nearby(point, kept)]
         workload = replace(workload, spare_checks=[*workload.spare_checks, *others])
-    typed = {*plan.given.values, *(name for s in plan.traffic[0].samples for name in s.inputs)}
     try:
-        return run_original(context.reference, context.subject, workload, set(point.shapes) - typed)
+        return run_original(context.reference, context.subject, workload)
     except ReferenceFailed as error:
         if error.in_running:
             cause = f"the model cannot run at {describe(Binding(point.shapes))}"
-            remedy = "Check the sizes, or give valid inputs with --value or --inputs."
-            raise Error(cause, error.reason, remedy) from error
+            raise Error(cause, error.reason, error.remedy) from error
         newest = re.search(r"is till opset (\d+)", error.reason)  # The end of a long paragraph.
         reason = f"it stops at opset {newest[1]}" if newest else error.reason
         raise Error(
             f"ONNX Runtime cannot open the original: {reason}",
-            "Without it nothing can be verified; --no-verify fixes the model unchecked.",
+            "--op-library loads custom operators. " * error.lacks_operator
+            + "--no-verify fixes the model unchecked.",
         ) from error

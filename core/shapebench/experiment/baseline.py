@@ -1,5 +1,6 @@
 """Whether a new model computes what the old one did. A bad export agrees with itself."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from shapebench.check.checker import CheckResult, OutputChecker, dead_reason
 from shapebench.check.equivalence import is_float
-from shapebench.check.reference import Reference
+from shapebench.check.reference import Reference, extended
 from shapebench.check.search import Search
 from shapebench.check.unreached import Unreached
 from shapebench.errors import Error, listing
@@ -72,11 +73,17 @@ class _Comparison:
         new, old, runner = self._new, self._old, self._context.reference
         if gone := [n for n in old.reference.outputs[0] if n not in new.reference.outputs[0]]:
             return CheckResult("mismatch", math.inf, f"they lack {listing(gone, 3)}"), []
+        types = {spec.name: spec.dtype for spec in new.model.outputs}
+        for spec in old.model.outputs:
+            if (now := types.get(spec.name, spec.dtype)) != spec.dtype and "(" in now + spec.dtype:
+                reason = f"'{spec.name}' is {now}, not {spec.dtype}"
+                return CheckResult("mismatch", math.inf, reason), []
         flows = self._flow(new), self._flow(old)
         variations = self._plan.variations(self._point)
         searches = [Search(flow, old.rule(), variations, runner) for flow in flows]
         inputs = GateInputs(self._context, self._point, self._open, flows, searches)
-        want = inputs.answers(old.reference)
+        categories = self._plan.categories(old.model, self._point)
+        want = inputs.answers(extended(old.reference, categories, runner))
         return self._judge(self._checker(want), inputs), inputs.unmoved(want.inputs)
 
     def _judge(self, checker: OutputChecker, inputs: GateInputs) -> CheckResult:
@@ -86,7 +93,9 @@ class _Comparison:
             return differing
         if reason := self._unreached(checker, inputs):
             return CheckResult("unverified", found.error, reason)
-        return replace(found, status="ok", reason="") if checker.unverified_reason() else found
+        # What alone leaves a row unverified, equal graphs have settled by now.
+        settled = found.reason == checker.unverified_reason()
+        return replace(found, status="ok", reason="") if settled else found
 
     def _checker(self, want: Reference) -> OutputChecker:
         checker = self._old.checker(replace(want, random=want.random & self._new.reference.random))
@@ -125,7 +134,8 @@ class _Comparison:
                 if (found := checker([got])).status != "mismatch":
                     continue
                 sources = set(nan_sources(flow.model))
-                clean = {n for n in want if not flow.follows(flow.outputs[n], sources.__contains__)}
+                outputs = ((name, value) for name, value in flow.outputs.items() if name in want)
+                clean = {n for n, value in outputs if not flow.follows(value, sources.__contains__)}
                 if checker([want | {name: got[name] for name in clean}]).status == "mismatch":
                     return found
                 reason = f"on inputs that make NaN inside the old graph, {found.reason}"
@@ -143,14 +153,14 @@ class _Comparison:
         if branches := unreached.differing_branches(*untaken):
             remedy = "give inputs that do with --inputs, or --freeze what decides it"
             return f"no input took {branches[0]}, and the graphs differ there; {remedy}"
-        if random := unreached.differing_outputs(sorted(want.random)):
+        if random := unreached.differing_outputs(sorted(want.random & new.outputs.keys())):
             return f"{listing(random, 3)} is random; set the noise to 0 with --value"
         return dead_reason(unreached.differing_outputs(checker.dead_outputs()), want.outputs)
 
     def _flow(self, case: ModelWorkload) -> Dataflow:
         """Of a graph that has all the branches that a size could decide."""
-        try:
-            return Dataflow(self._plan.canonical(case.model, self._point, self._open)[0])
-        except Error:
-            graph = case.main_graph
-            return Dataflow(self._plan.canonical(case.model, graph.point, graph.kept)[0])
+        graph = case.main_graph
+        for point, kept in ((self._point, self._open), (graph.point, graph.kept)):
+            with contextlib.suppress(Error):
+                return Dataflow(self._plan.canonical(case.model, point, kept)[0])
+        return Dataflow(case.model.unfixed())

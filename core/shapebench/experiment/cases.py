@@ -2,7 +2,7 @@
 
 import functools
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
@@ -19,8 +19,9 @@ from shapebench.check.reference import (
     first_that_runs,
     with_expected,
 )
+from shapebench.check.sensitivity import Sensitivity
 from shapebench.check.ties import NearTies
-from shapebench.check.verify import NotEquivalent
+from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.graphs import GraphKind, GraphSpec
@@ -62,6 +63,7 @@ class ModelWorkload:
     kinds: OutputKinds = field(default_factory=OutputKinds)
     coverage: Coverage = field(default_factory=Coverage)
     ties: NearTies | None = None
+    sensitivity: Sensitivity | None = None
 
     @property
     def id(self) -> str:
@@ -87,7 +89,8 @@ class ModelWorkload:
         kinds = (
             self.kinds if self.tolerance is None else replace(self.kinds, weight_only=frozenset())
         )
-        return OutputChecker(reference, self.rule(arithmetic), kinds, self.coverage, self.ties)
+        rule = self.rule(arithmetic)
+        return OutputChecker(reference, rule, kinds, self.coverage, self.ties, self.sensitivity)
 
 
 def subject_cases(cases: Sequence[ModelWorkload]) -> dict[str, ModelWorkload]:
@@ -161,7 +164,10 @@ def _case(
         graphs = {(graph := GraphSpec(model, point, None, reference)).kind: graph}
     signature = context.plan.signature
     items = statistics.fmean(_items(point, signature) for point in workload.traffic.points)
-    return ModelWorkload(model, workload, items, reference, context.config.tolerance, graphs)
+    tolerance, sensitivity = context.config.tolerance, Sensitivity(reference.file, context.pool)
+    return ModelWorkload(
+        model, workload, items, reference, tolerance, graphs, sensitivity=sensitivity
+    )
 
 
 def _second_shape(
@@ -181,14 +187,18 @@ def _second_shape(
 
 def _covered(case: ModelWorkload, context: RunContext, builder: Builder) -> ModelWorkload:
     """With what its graph tells about its outputs, and with sets that reach all of that graph."""
+    graph: Callable[[], ir.Model]
     try:
-        graph = builder.graph(case.main_graph)
-    except NotEquivalent:  # It costs only the rows that are built from that graph.
-        return case
+        fixed = builder.graph(case.main_graph)
+        graph, features = functools.partial(load, fixed.path), fixed.features
+        kinds = output_kinds(case.model.ir, fixed)
+    except Error:  # It costs only the rows that are built from that graph.
+        graph, features, kinds = case.model.unfixed, properties.features(case.model.ir), case.kinds
     variations = functools.partial(context.plan.variations, case.workload.traffic.extremes[0])
-    reference, coverage = cover(case.reference, graph, case.rule(), variations, context.reference)
+    reference, coverage = cover(
+        case.reference, graph, features, case.rule(), variations, context.reference
+    )
     coverage = replace(coverage, nan_source=context.plan.nan_source)
-    kinds = output_kinds(case.model.ir, graph)
     return replace(case, reference=reference, kinds=kinds, coverage=coverage)
 
 

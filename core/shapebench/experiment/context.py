@@ -9,9 +9,14 @@ from dataclasses import dataclass
 from shapebench.backend import Resources
 from shapebench.backends.info import BackendInfo
 from shapebench.check.domains import avoiding_nan
+from shapebench.check.prompt import prompted
+from shapebench.check.runnable import runnable
 from shapebench.check.runner import ModelRunner, NodeRunner
 from shapebench.config.config import Config
 from shapebench.findings.finding import Finding
+from shapebench.findings.graph import OpsetUpgraded
+from shapebench.graph import properties
+from shapebench.graph.passes.upgrade_legacy import OLDEST
 from shapebench.hosts.local import LocalHost
 from shapebench.inputs.model import LoadedModel, load_models
 from shapebench.inputs.plan import InputPlan
@@ -45,11 +50,15 @@ class RunContext:
         plan.check_computed_sizes()
         # A NaN that only a new export makes is its fault, and must not be avoided.
         judge = next((model for model in self.models if model.role == "baseline"), self.subject)
-        return avoiding_nan(plan, judge, self.reference)
+        for improved in (runnable, prompted, avoiding_nan):
+            plan = improved(plan, judge, self.reference)
+        return plan
 
     def findings(self) -> list[Finding]:
         """Of the set-up itself, so far."""
-        return [*self.plan.findings(), *self.run_node.crashes]
+        opsets = {model.label: properties.opset(model.ir) for model in self.models}
+        upgraded = [OpsetUpgraded(*each) for each in opsets.items() if each[1] < OLDEST]
+        return [*self.plan.findings(), *upgraded, *self.run_node.crashes]
 
     @functools.cached_property
     def backends(self) -> Sequence[BackendInfo]:
@@ -68,14 +77,14 @@ def open_context(config: Config, progress: Progress = silent) -> Iterator[RunCon
     host = LocalHost()
     cores = host.cores()
     threads = config.threads or max(cores, config.concurrency)
-    with WorkerPool(host, config.timeout) as pool:
+    with WorkerPool(host, config.timeout, config.inputs.op_libraries) as pool:
         reference = ModelRunner(pool, config.reference, min(threads, cores))
         if config.verify:
             reference.start()
         await_probes = start_probes(pool, config.backends)
         if config.backends:
             step("Reading the model")
-        models = load_models(config.models, config.inputs.limits)
+        models = load_models(config)
         resources = Resources(threads, config.concurrency)
         yield RunContext(
             config, step, pool, resources, reference, NodeRunner(pool), models, await_probes

@@ -42,6 +42,15 @@ class LoopsKept(Caveat):
 
 
 @dataclass(frozen=True)
+class NotLowered(Caveat):
+    nodes: tuple[str, ...]
+    reason: str
+
+    def seen(self) -> str:
+        return f"{listing(self.nodes, 2)} was not lowered to standard operators: {self.reason}."
+
+
+@dataclass(frozen=True)
 class RoundingDropped(Note):
     reason: str
 
@@ -102,3 +111,12 @@ class NodeCrashed(Caveat):
 
     def seen(self) -> str:
         return f"A {self.operator} stays as it is, as ONNX Runtime failed on it: {self.problem}."
+
+
+@dataclass(frozen=True)
+class OpsetUpgraded(Note):
+    model: str
+    opset: int
+
+    def seen(self) -> str:
+        return f"Upgraded {self.model} from opset {self.opset}, as runtimes begin at 7."

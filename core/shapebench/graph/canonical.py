@@ -22,16 +22,19 @@ from shapebench.graph.passes import (
     decide_ifs,
     drop_no_ops,
     fuse_into_conv,
+    lower_fused,
     lower_sequences,
     merge_chains,
     settle_pools,
     settle_reshapes,
     unroll_loops,
     widen_pad_axes,
+    widen_signals,
 )
 from shapebench.graph.passes.annotate import annotate, name_uniquely
 from shapebench.graph.passes.bind_inputs import bind_inputs
 from shapebench.graph.passes.convert_opset import convert_opset
+from shapebench.graph.passes.drop_zipmaps import drop_zipmaps
 from shapebench.graph.passes.editor import Editor
 from shapebench.graph.passes.fold_constants import fold_constants
 from shapebench.graph.passes.inline_functions import inline_functions
@@ -39,6 +42,7 @@ from shapebench.graph.passes.lift_constants import lift_constants, place_constan
 from shapebench.graph.passes.pin_outputs import pin_outputs, unpin_outputs
 from shapebench.graph.passes.remove_dead_code import remove_dead_code
 from shapebench.graph.passes.sort_nodes import sort_nodes
+from shapebench.graph.passes.upgrade_legacy import upgrade_legacy
 from shapebench.graph.rewriter import Pass, Rewriter
 from shapebench.graph.shapes.sizes import CannotRun
 from shapebench.graph.shapes.state import InferenceState, RunNode
@@ -60,10 +64,24 @@ class FixSettings:
     """Allow rewrites that change rounding."""
     strict: bool = False
     """Raise `NotStatic` rather than leave sizes that depend on values."""
+    zipmaps: bool = True
+    """False: give the tensor behind each ZipMap in the place of its maps."""
+    lower: frozenset[str] = frozenset()
+    """The fused operators to write in standard ones."""
 
 
 class NotStatic(Error):
     """Sizes depend on values, and the user asked for that to fail."""
+
+
+class ModelCannotRun(Error):
+    """By inference, which a real run outranks."""
+
+    def __init__(self, binding: Binding, reason: str) -> None:
+        where = f"at {describe(binding)}" if binding.shapes else "with these inputs"
+        remedy = "Choose other sizes, or export the model with these dimensions open."
+        super().__init__(f"the model cannot run {where}", reason, remedy)
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -82,6 +100,10 @@ class Report:
     def changed_rounding(self) -> bool:
         return fuse_into_conv.fuse_into_conv.__name__ in self.passes
 
+    @property
+    def lowered(self) -> bool:
+        return "lower_fused" in self.passes
+
 
 def canonicalize(
     model: ir.Model, binding: Binding, run_node: RunNode, settings: FixSettings = FixSettings()
@@ -89,7 +111,10 @@ def canonicalize(
     """Rewrite the model in place. After an `Error` it is in no state to be used."""
     before, counts = properties.count_nodes(model), Counter[str]()
     with collector_paused():
+        counts["drop_zipmaps"] += 0 if settings.zipmaps else drop_zipmaps(model)
         nodes, warnings = _simplify(model, binding, run_node, settings, counts)
+        if settings.lower:
+            warnings += lower_fused.left_fused(model, settings.lower)
         if settings.opset is not None and settings.opset != properties.opset(model):
             convert_opset(model, settings.opset)
             counts["convert_opset"] += 1
@@ -120,6 +145,7 @@ def _passes(settings: FixSettings) -> list[Pass]:
         Pass(decide_ifs.decide_ifs, ["If"], early=True),
         Pass(decide_ifs.drop_doomed_branches, ["If"]),
         Pass(unroll_loops.unroll_sequence_loops, ["Loop"], early=True),
+        Pass(lower_fused.lowering(settings.opset), settings.lower, early=True),
         Pass(fold_constants),
         Pass(drop_no_ops.drop_no_ops, drop_no_ops.OPERATORS),
         Pass(lower_sequences.lower_sequences, lower_sequences.OPERATORS),
@@ -127,6 +153,7 @@ def _passes(settings: FixSettings) -> list[Pass]:
         Pass(cancel_reshapes.cancel_reshapes, cancel_reshapes.OPERATORS),
         Pass(settle_pools.settle_pools, settle_pools.OPERATORS),
         Pass(widen_pad_axes.widen_pad_axes, ["Pad"]),
+        Pass(widen_signals.widen_signals, ["STFT"]),
         Pass(merge_chains.merge_chains, merge_chains.OPERATORS),
     ]
     if settings.unroll_loops:
@@ -150,18 +177,17 @@ def _simplify(
     counts["freeze_inputs"] += bind_inputs(graph, binding, state)
     counts["lift_constants"] += lift_constants(graph, state)
     rewriter = Rewriter(_passes(settings), Editor(graph, state), counts)
-    for _ in range(_MOST_SWEEPS):
-        counts["remove_dead_code"] += remove_dead_code(graph)
-        state.start_afresh()
-        done = counts.total()
-        try:
+    try:
+        counts["upgrade_legacy"] += upgrade_legacy(model, state)
+        for _ in range(_MOST_SWEEPS):
+            counts["remove_dead_code"] += remove_dead_code(graph)
+            state.start_afresh()
+            done = counts.total()
             rewriter.sweep(graph)
-        except CannotRun as error:
-            where = f"at {describe(binding)}" if binding.shapes else "with these inputs"
-            remedy = "Choose other sizes, or export the model with these dimensions open."
-            raise Error(f"the model cannot run {where}", str(error), remedy) from None
-        if counts.total() == done:
-            break
+            if counts.total() == done:
+                break
+    except CannotRun as error:
+        raise ModelCannotRun(binding, str(error)) from None
     annotate(graph, state)
     unpin_outputs(graph)
     homes = place_constants(graph)

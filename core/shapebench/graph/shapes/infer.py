@@ -12,8 +12,8 @@ from shapebench.graph.nodes import (
     operands,
     results,
 )
-from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY, UNPACKING
-from shapebench.graph.shapes import control, infer_by_running, rules, schemas, symbolic
+from shapebench.graph.operators import SAME_AS_INPUT, SIZED_BY, TYPED_BY, UNPACKING
+from shapebench.graph.shapes import control, declared, infer_by_running, rules, schemas, symbolic
 from shapebench.graph.shapes.evaluate import evaluate
 from shapebench.graph.shapes.schemas import Typed
 from shapebench.graph.shapes.sizes import CannotRun, is_static, show
@@ -40,6 +40,7 @@ def infer(node: ir.Node, state: InferenceState, visit: control.Visit | None = No
     try:
         if op(node) == "Identity" and node.inputs and (source := node.inputs[0]) is not None:
             state.copy(source, node.outputs[0])
+            declared.believe(node, state)
             return
         if op(node) == "Loop" and bodies(node):
             control.infer_loop(node, state, visit, lambda graph: look(graph, state))
@@ -52,6 +53,7 @@ def infer(node: ir.Node, state: InferenceState, visit: control.Visit | None = No
         raise
     except CannotRun as error:
         raise NodeCannotRun(f"{label(node)} {str(error).rstrip('.')}.") from None
+    declared.believe(node, state)
     _name_open_sizes(node, state)
 
 
@@ -86,7 +88,8 @@ def _typed_outputs(node: ir.Node, state: InferenceState) -> list[Typed]:
     try:
         found = _by_rules(node, state)
     except CannotRun:
-        if tried := infer_by_running.try_out(node, state):
+        tried = infer_by_running.try_out(node, state)
+        if tried := tried or infer_by_running.runs_at_some_size(node, state):
             return tried
         raise
     for value, (kind, dims) in zip(node.outputs, found, strict=True):
@@ -107,6 +110,8 @@ def _by_rules(node: ir.Node, state: InferenceState) -> list[Typed]:
         found = [Typed(operands(node)[0].type)]  # ONNX is stricter than a real run.
     if found[0].type is None and name in rules.RULES:
         found[0] = Typed(_fallback_type(node, name), found[0].dims)
+    if name in TYPED_BY and (scale := operand(node, TYPED_BY[name])):
+        found[0] = Typed(scale.type, found[0].dims)
     for place, dims in enumerate(own):
         found[place] = Typed(found[place].type, dims)
     return found
@@ -115,7 +120,8 @@ def _by_rules(node: ir.Node, state: InferenceState) -> list[Typed]:
 def _fallback_type(node: ir.Node, name: str) -> ir.TypeProtocol | None:
     if name in _COMPARING:
         return ir.TensorType(ir.DataType.BOOL)
-    return operands(node)[0].type if name in SAME_AS_INPUT or name == "Compress" else None
+    keeps_type = name in SAME_AS_INPUT or name in ("Compress", "com.microsoft.Tokenizer")
+    return operands(node)[0].type if keeps_type else None
 
 
 def _infer_values(node: ir.Node, state: InferenceState) -> None:
