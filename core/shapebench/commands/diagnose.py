@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -148,7 +149,8 @@ def _first_wrong(row: RowSpec, suspect: ModelRunner, file: ModelFile) -> Arrays 
     for checker in (one for each in whole if each for one in each.by_set()):
         (feeds,) = checker.reference.inputs
         try:
-            if checker(suspect.run(file, [feeds])).status == "mismatch":
+            # A model that amplifies rounding is among the causes to be named.
+            if replace(checker, sensitivity=None)(suspect.run(file, [feeds])).status == "mismatch":
                 return feeds
         except WorkerError as error:
             if error.kind == "usage":
