@@ -1,4 +1,7 @@
-"""Do static shapes pay? Single shapes and a mix, published in results/. About 8 minutes."""
+"""Do static shapes pay? Single shapes and a mix, published in results/. About 10 minutes.
+
+`python benchmarks/shapes.py NAME ...` measures only those single shapes again, and the mix.
+"""
 
 import subprocess
 import sys
@@ -56,9 +59,11 @@ def long_log() -> None:
         subprocess.run([sys.executable, "-c", READ_LOG, log], check=True)
 
 
-def main() -> None:
-    results = {name: publish(name, "run", *words, "--threads", 1) for name, words in SINGLE.items()}
-    results["minilm"] = Result.read(RESULTS / "minilm.json")  # From main_job.py.
+def main(names: list[str]) -> None:
+    for name in names:
+        publish(name, "run", *SINGLE[name], "--threads", 1)
+    # minilm is from main_job.py.
+    results = {name: Result.read(RESULTS / f"{name}.json") for name in (*SINGLE, "minilm")}
     widths = ("--shape", "x:1x3x48x120..320", "--threads", 1, "--no-original")
     mix = publish("ocr-rec-mix", "run", model("ocr-rec"), *widths)
     table(["dynamic over static", *BACKENDS], [[n, *genericity(r)] for n, r in results.items()])
@@ -76,4 +81,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or list(SINGLE))

@@ -54,6 +54,12 @@ def fix(
     gc.disable()
     atexit.register(gc.freeze)
 
+    from shapebench.hosts.local import start_spare
+    from shapebench.workers.pool import variables
+
+    for _ in range(1 + verify):  # One folds constants, and one runs the reference.
+        start_spare(variables(threads=1))
+
     import shapebench
     from shapebench.check.verify import NotEquivalent
     from shapebench.graph.canonical import NotStatic

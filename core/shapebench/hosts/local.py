@@ -1,11 +1,13 @@
 """This machine, whose workers share the parent's files."""
 
+import atexit
 import contextlib
 import importlib.util
 import json
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +16,18 @@ from shapebench.hosts import machine
 from shapebench.hosts.host import Host, HostInfo, Process
 from shapebench.hosts.page_cache import cache_in_small_pages
 from shapebench.hosts.process import LocalProcess
+
+# Without -P, a numpy.py in the user's folder would replace NumPy.
+_OWN_PYTHON = [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
+_spares: list[tuple[Mapping[str, str], LocalProcess, Path]] = []
+
+
+def start_spare(variables: Mapping[str, str]) -> None:
+    """For a short command, whose worker can then start while the parent still imports."""
+    handle, name = tempfile.mkstemp(prefix="shapebench-", suffix=".log")
+    os.close(handle)
+    atexit.register((log := Path(name)).unlink, missing_ok=True)
+    _spares.append((variables, LocalProcess(_OWN_PYTHON, {**os.environ, **variables}, log), log))
 
 
 class LocalHost(Host):
@@ -27,6 +41,11 @@ class LocalHost(Host):
         return machine.free_memory()
 
     def spawn(self, backend: BackendSpec, variables: Mapping[str, str], log: Path) -> Process:
+        if backend.python is None and _spares and _spares[-1][0] == variables:
+            with contextlib.suppress(IndexError, OSError):  # Another thread's, or a log in use.
+                _, process, early_log = _spares.pop()
+                early_log.replace(log)
+                return process
         return LocalProcess(_command(backend), {**os.environ, **variables}, log)
 
     def put(self, path: Path) -> Path:
@@ -44,8 +63,7 @@ class LocalHost(Host):
 
 def _command(backend: BackendSpec) -> list[str]:
     if backend.python is None:
-        # Without -P, a numpy.py in the user's folder would replace NumPy.
-        return [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
+        return _OWN_PYTHON
     roots = {}
     for package in ("shapebench", re.split("[.:]", backend.target)[0]):
         if (spec := importlib.util.find_spec(package)) and spec.origin:

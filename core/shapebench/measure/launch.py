@@ -1,6 +1,7 @@
 """One launch: a fresh worker for each row, taking turns while the others are suspended."""
 
 import random
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from shapebench.arrays import Arrays
 from shapebench.check.checker import CheckResult, OutputChecker, overall
 from shapebench.config.timing import TimingConfig
 from shapebench.experiment.problems import Problem
@@ -98,6 +100,7 @@ class _Turns:
         self.workers: dict[str, Worker] = {}
         self.problems: dict[str, Problem] = {}
         self._concurrency: dict[str, int] = {}
+        self._threads = 1
 
     def load(
         self, rows: Mapping[str, RowSamples], requests: Path, at_once: int
@@ -106,6 +109,7 @@ class _Turns:
         for key, row in rows.items():
             resources = row.row.require_artifact().manifest.resources
             threads, self._concurrency[key] = resources.threads, resources.concurrency
+            self._threads = max(self._threads, threads)
             self.workers[key] = self._pool.start(row.row.spec.backend.spec, threads)
             self.workers[key].send(LoadRequests(requests))
         for key, row in rows.items():
@@ -133,19 +137,26 @@ class _Turns:
         return blocks
 
     def check(self, stage: str, checkers: Mapping[str, OutputChecker]) -> dict[str, CheckResult]:
+        judging = threading.Lock()  # Rows share the workers that look into a difference.
+
         def check(key: str, worker: Worker) -> CheckResult:
-            checker, sets = checkers[key], checkers[key].reference.inputs
+            sets = checkers[key].reference.inputs
+
+            def checker(outputs: Sequence[Arrays]) -> CheckResult:
+                with judging:
+                    return checkers[key](outputs)
+
             alone = checker(self._pool.compute(worker, sets))
             if self._concurrency[key] == 1 or alone.status == "mismatch":
                 return alone
             together = checker(self._pool.compute(worker, sets, ComputeOverlapping))
             return overall([alone], {f"--concurrency {self._concurrency[key]}": together})
 
-        return self._each(stage, check, checkers)
+        # Nothing is timed here, so rows share the cores that their threads leave.
+        return self._each(stage, check, checkers, self._pool.host.cores() // self._threads)
 
     def stop(self) -> None:
-        for worker in self.workers.values():
-            self._pool.stop(worker)
+        self._pool.map(self._pool.stop, list(self.workers.values()), len(self.workers))
 
     def _each(
         self,

@@ -1,6 +1,7 @@
 """A worker's main program. It needs only the standard library and NumPy."""
 
 import faulthandler
+import importlib
 import os
 import traceback
 from typing import BinaryIO
@@ -23,6 +24,7 @@ def main() -> None:
     from shapebench.workers.protocol import Fault, decode_request, encode_reply
     from shapebench.workers.state import WorkerState
 
+    importlib.import_module("shapebench.workers.messages")  # Before the first one comes.
     state = WorkerState()
     for line in requests:
         try:

@@ -1,5 +1,6 @@
 """The requests that a worker serves for any backend, each with its reply. Paths are the host's."""
 
+import gc
 import hashlib
 import sys
 import time
@@ -72,6 +73,7 @@ class Build(Request[None]):
     def serve(self, state: WorkerState) -> None:
         probe = state.backend.probe()
         (self.out / FILES).mkdir(parents=True)
+        gc.set_threshold(50_000)  # A compiler makes many objects, and few of them garbage.
         start = time.perf_counter()
         notes = state.backend.build(self.job, self.out / FILES)
         seconds = time.perf_counter() - start

@@ -31,6 +31,10 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
+def variables(threads: int) -> dict[str, str]:
+    return NO_TELEMETRY | dict.fromkeys(NUMPY_THREADS, str(threads))
+
+
 class WorkerPool:
     """Leaving the `with` block, in any way, ends every worker and removes every scratch file."""
 
@@ -91,13 +95,12 @@ class WorkerPool:
             return self.compute(worker, sets)
 
     def start(self, backend: BackendSpec, threads: int = 1) -> Worker:
-        variables = NO_TELEMETRY | dict.fromkeys(NUMPY_THREADS, str(threads))
         with self._lock:
             if self.closed:
                 raise WorkerError(Fault("failed", "interrupted"))
             number = next(self._numbers)
             log = self._scratch / f"{number}.log"
-            process = self.host.spawn(backend, variables, log)
+            process = self.host.spawn(backend, variables(threads), log)
             worker = Worker(f"worker {number} ({backend})", process, self.timeout, log)
             self._workers.add(worker)
         worker.send(UseBackend(backend))
