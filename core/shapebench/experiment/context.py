@@ -56,8 +56,12 @@ class RunContext:
 
     def findings(self) -> list[Finding]:
         """Of the set-up itself, so far."""
-        opsets = {model.label: properties.opset(model.ir) for model in self.models}
-        upgraded = [OpsetUpgraded(*each) for each in opsets.items() if each[1] < OLDEST]
+        upgraded = [
+            OpsetUpgraded(model.label, opset)
+            for model in self.models
+            if (opset := properties.opset(model.ir)) < OLDEST
+            and any(not node.domain for node in properties.all_nodes(model.ir))
+        ]
         return [*self.plan.findings(), *upgraded, *self.run_node.crashes]
 
     @functools.cached_property
