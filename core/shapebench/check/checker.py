@@ -62,14 +62,12 @@ class OutputChecker:
             found = self._check(outputs)
             if found.status == "mismatch" and self.kinds.weight_only:
                 found = self._as_quantized(outputs) or found
+            if found.status == "mismatch" and self.coverage.nan_source:
+                found = self._apart_from_nan(outputs, found)
         finally:
             for each in (self.ties, self.sensitivity):
                 if each:
                     each.close()
-        if found.status == "mismatch" and (source := self.coverage.nan_source):
-            why = f"made-up inputs cause NaN at {source}, which runtimes treat differently"
-            reason = f"{found.reason}, but {why}; give real ones with --inputs"
-            found = replace(found, status="unverified", reason=reason)
         untaken = [f"No input took {each}, so it is unchecked." for each in self.coverage.untaken]
         return replace(found, remarks=(*found.remarks, *untaken))
 
@@ -141,6 +139,15 @@ class OutputChecker:
         quantized = bool(self.kinds.weight_only) or self.rule.name == QUANTIZED.name
         ties = self.ties
         return ties.excuse(feeds, got, want, self.rule, quantized, passes) if ties else None
+
+    def _apart_from_nan(self, outputs: Sequence[Arrays], found: CheckResult) -> CheckResult:
+        pairs, behind = zip(outputs, self.reference.outputs, strict=True), self.coverage.behind_nan
+        others = self._check([got | {n: want[n] for n in behind} for got, want in pairs])
+        if others.status == "mismatch":
+            return others
+        why = f"made-up inputs cause NaN at {self.coverage.nan_source}"
+        reason = f"{found.reason}, but {why}, which runtimes treat differently"
+        return replace(found, status="unverified", reason=f"{reason}; give real ones with --inputs")
 
     def _as_quantized(self, outputs: Sequence[Arrays]) -> CheckResult | None:
         """The outputs behind quantized weights by the quantized rule, and the others as before."""

@@ -29,6 +29,8 @@ class Coverage:
     """The branches that values decide, and that no set takes."""
     nan_source: str = ""
     """A node that makes NaN of all the inputs that could be made up."""
+    behind_nan: frozenset[str] = frozenset()
+    """The outputs that it can reach."""
     tracked: frozenset[str] = frozenset()
     """Outputs that one row was seen to follow far more closely than its rule asks."""
 

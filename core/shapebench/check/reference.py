@@ -38,6 +38,7 @@ class ReferenceFailed(Error):
         self.remedy = _remedy(inputs)
         self.reason, self.in_running = str(error), isinstance(error.request, Compute)
         self.lacks_operator = "is not a registered function/op" in self.reason
+        self.timed_out = error.kind == "timeout"
         if error.kind == "usage":
             super().__init__(self.reason)
         elif self.in_running:

@@ -52,6 +52,8 @@ def runnable(plan: InputPlan, model: LoadedModel, runner: ModelRunner) -> InputP
         with contextlib.suppress(Error):  # The values would make too large a tensor.
             if (error := failure(chosen)) is None:
                 return plan.guessing(chosen)
+            if error.timed_out:  # Each further try could take as long.
+                break
             if (place := _place(model, error)) not in passed:  # Another input may be at fault now.
                 passed.add(place)
                 others = [name for name in suspects if name not in chosen]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from shapebench.arrays import Array, Arrays
+from shapebench.arrays import Array, Arrays, dtype_name
 from shapebench.check.equivalence import Tolerance, is_float
 from shapebench.check.runner import ModelRunner
 from shapebench.check.tapped import saved
@@ -133,7 +133,7 @@ class _Tally:
     def is_shifted(self) -> bool:
         """Each difference may be rounding, but rounding has no direction."""
         got, want = self._got, self._want
-        if got.shape != want.shape or got.dtype.kind not in "biuf":
+        if got.shape != want.shape or got.dtype != want.dtype or got.dtype.kind not in "biuf":
             return False
         differs = ~self._close(got, want)
         one_way = len(np.unique((got > want)[differs])) == 1
@@ -141,8 +141,9 @@ class _Tally:
 
     def mended(self, where: Array) -> Array:
         got, want = self._got, self._want
-        if got.dtype != want.dtype or got.shape != want.shape or where.shape not in ((), got.shape):
-            return want if got.dtype == want.dtype and where.all() else got
+        alike = dtype_name(got) == dtype_name(want)
+        if not alike or got.shape != want.shape or where.shape not in ((), got.shape):
+            return want if alike and where.all() else got
         return np.where(where & ~self._close(got, want), want, got)
 
     def changed(self, mended: Array) -> int:

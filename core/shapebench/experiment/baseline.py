@@ -19,8 +19,9 @@ from shapebench.experiment.context import RunContext
 from shapebench.experiment.gate_inputs import GateInputs
 from shapebench.findings.baseline import OneSizeOnly, SameWeights, SharedWeightFile
 from shapebench.findings.finding import Finding
+from shapebench.graph import interface
 from shapebench.graph.dataflow import Dataflow
-from shapebench.graph.hazards import nan_sources
+from shapebench.graph.hazards import behind_nan
 from shapebench.graph.sameness import same_graphs
 from shapebench.inputs.model import LoadedModel
 from shapebench.workers.client import WorkerError
@@ -63,6 +64,14 @@ def _shared_weights(new: LoadedModel, old: LoadedModel) -> list[str]:
     return [str(file) for file in new.files[1:] if any(map(file.samefile, old.files[1:]))]
 
 
+def _default_flags(model: LoadedModel) -> list[str]:
+    """Such an input is not fed, so a canonical graph has lost the branch that it did not take."""
+    flow, defaults = Dataflow(model.ir), interface.defaults(model.ir)
+    deciding = flow.inputs_behind(*(value for each in flow.branches for value in each.conditions))
+    flags = (spec.name for spec in model.inputs if spec.dtype == "bool")
+    return [name for name in flags if name in defaults and name in deciding]
+
+
 class _Comparison:
     def __init__(self, new: ModelWorkload, old: ModelWorkload, context: RunContext) -> None:
         self._new, self._old, self._context, self._plan = new, old, context, context.plan
@@ -82,7 +91,7 @@ class _Comparison:
         variations = self._plan.variations(self._point)
         searches = [Search(flow, old.rule(), variations, runner) for flow in flows]
         inputs = GateInputs(self._context, self._point, self._open, flows, searches)
-        categories = self._plan.categories(old.model, self._point)
+        categories = [s for c in (old, new) for s in self._plan.categories(c.model, self._point)]
         want = inputs.answers(extended(old.reference, categories, runner))
         return self._judge(self._checker(want), inputs), inputs.unmoved(want.inputs)
 
@@ -133,9 +142,7 @@ class _Comparison:
                 checker = self._checker(Reference([feeds], [want], self._old.reference.random))
                 if (found := checker([got])).status != "mismatch":
                     continue
-                sources = set(nan_sources(flow.model))
-                outputs = ((name, value) for name, value in flow.outputs.items() if name in want)
-                clean = {n for n, value in outputs if not flow.follows(value, sources.__contains__)}
+                clean = want.keys() - behind_nan(flow)
                 if checker([want | {name: got[name] for name in clean}]).status == "mismatch":
                     return found
                 reason = f"on inputs that make NaN inside the old graph, {found.reason}"
@@ -153,6 +160,11 @@ class _Comparison:
         if branches := unreached.differing_branches(*untaken):
             remedy = "give inputs that do with --inputs, or --freeze what decides it"
             return f"no input took {branches[0]}, and the graphs differ there; {remedy}"
+        if flags := [
+            name for name in _default_flags(self._old.model) if name not in want.inputs[0]
+        ]:
+            remedy = "gate each of its values with --freeze"
+            return f"'{flags[0]}' picks a branch, and only its default was tried; {remedy}"
         if random := unreached.differing_outputs(sorted(want.random & new.outputs.keys())):
             return f"{listing(random, 3)} is random; set the noise to 0 with --value"
         return dead_reason(unreached.differing_outputs(checker.dead_outputs()), want.outputs)

@@ -28,6 +28,8 @@ from shapebench.experiment.graphs import GraphKind, GraphSpec
 from shapebench.graph import noise, properties
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, canonicalize
+from shapebench.graph.dataflow import Dataflow
+from shapebench.graph.hazards import behind_nan
 from shapebench.graph.instrument import WHERE_OPSET
 from shapebench.graph.load import load
 from shapebench.graph.nodes import op
@@ -198,7 +200,9 @@ def _covered(case: ModelWorkload, context: RunContext, builder: Builder) -> Mode
     reference, coverage = cover(
         case.reference, graph, features, case.rule(), variations, context.reference
     )
-    coverage = replace(coverage, nan_source=context.plan.nan_source)
+    if source := context.plan.nan_source:
+        reached = behind_nan(Dataflow(case.model.ir))
+        coverage = replace(coverage, nan_source=source, behind_nan=reached)
     return replace(case, reference=reference, kinds=kinds, coverage=coverage)
 
 

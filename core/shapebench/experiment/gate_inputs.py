@@ -36,8 +36,9 @@ class GateInputs:
         """The old model's, on every set that could tell the two apart and that it takes."""
         plan, runner = self.context.plan, self.context.reference
         wide = plan.widened(self.point)
-        combined = [*self._combinations(given.inputs[0]), *self._combinations(wide)[:MOST_WIDE]]
-        want = extended(given, [wide, *combined], runner)
+        want = extended(given, self._combinations(given.inputs[0]), runner)
+        louder = extended(want, [wide, *self._combinations(wide)[:MOST_WIDE]], runner)
+        want = _without_overflows(louder, want)
         count = len(want.inputs)
         for symbol in self._symbols:
             size = self.point.sizes[symbol]
@@ -56,7 +57,7 @@ class GateInputs:
             for feeds in resized:  # A size may be baked into any branch.
                 want = extended(want, search.find([feeds], (), search.untaken(want.inputs)), runner)
         borders = [feeds for search in self.searches for feeds in search.borders(want.inputs)]
-        return _without_overflows(extended(want, borders, runner), given)
+        return extended(want, borders, runner)
 
     def unmoved(self, sets: Sequence[Arrays]) -> list[str]:
         """The open dimensions that have one size in all the sets, though they could have more."""
@@ -151,7 +152,7 @@ def _compares(node: ir.Node) -> bool:
 
 
 def _without_overflows(run: ReferenceRun, given: ReferenceRun) -> ReferenceRun:
-    """Where our own inputs break the old model, a steadier rewrite is right to differ from it."""
+    """Where large noise breaks the old model, a steadier rewrite is right to differ from it."""
 
     def broken(outputs: Arrays) -> set[str]:
         return {

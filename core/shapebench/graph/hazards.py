@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from shapebench.graph.dataflow import Dataflow
 from shapebench.graph.nodes import op, operands, read, required
 from shapebench.graph.operators import COPYING
 from shapebench.graph.properties import all_nodes
@@ -26,6 +27,12 @@ def nan_sources(model: ir.Model) -> list[ir.Node]:
         or (op(node) in _NEED_POSITIVE and not (_is_power(node, 1) or _positive(required(node))))
         or (op(node) == "Div" and _may_be_zero(required(node, 1)))
     ]
+
+
+def behind_nan(flow: Dataflow) -> frozenset[str]:
+    """The outputs that such a node has a part in."""
+    is_source = set(nan_sources(flow.model)).__contains__
+    return frozenset(name for name, value in flow.outputs.items() if flow.follows(value, is_source))
 
 
 def _is_power(node: ir.Node, step: int) -> bool:

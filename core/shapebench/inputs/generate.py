@@ -71,7 +71,7 @@ class Generator:
             for name, array in feeds.items()
             if array.dtype.kind == "f" and array.size > FEW and not roles.is_mask(name)
         ]
-        kept = {*self.values, *self.domains, *self.guesses}
+        kept = {*self.values, *self.caches, *self.domains, *self.guesses}
         return feeds | {
             n: conformed(feeds[n] * WIDE, self.constraints.get(n, {}), seed_for(self.seed, n))
             for n in plain

@@ -70,9 +70,12 @@ class InputPlan:
             samples = read_samples(inputs.data, specs, outputs, inputs.requests, inputs.seed)
         # An input with a default is fed only if the user says something about it.
         named = {*given.shapes, *given.values, *(samples.read[0].inputs if samples else ())}
-        needed = {spec.name for spec in specs} - set.intersection(
-            *(set(interface.defaults(model.ir)) for model in models)
-        )
+        needed = {
+            name
+            for model in models
+            for name in {s.name for s in plain_inputs(model.inputs)}
+            - {*interface.defaults(model.ir)}
+        }
         command = config.command_line(self._subject.source.text, *config.command)
         self.signature = Signature([s for s in specs if s.name in needed | named], command)
         fallback = self._example_sizes() | fixed_by(twins, specs) | {**self._subject.source.sizes}

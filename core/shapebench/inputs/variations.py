@@ -75,7 +75,8 @@ class Variations:
                 others = (n for n in numbers if low <= n <= high and (array != n).any())
                 choices[name] = [array, *(np.full_like(array, number) for number in others)]
         counts, random = [len(each) for each in choices.values()], np.random.default_rng(self.seed)
-        picks: Iterable[Iterable[int]] = itertools.islice(np.ndindex(*counts), 1, None)
+        every = itertools.product(*map(range, counts))
+        picks: Iterable[Iterable[int]] = itertools.islice(every, 1, None)
         if math.prod(counts) > MOST_COMBINATIONS:  # Each value still has its turn.
             columns = (np.resize(range(count), MOST_COMBINATIONS) for count in counts)
             picks = zip(*map(random.permutation, columns), strict=True)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shapebench.arrays import Array, Arrays
+from shapebench.arrays import Array, Arrays, dtype_name
 from shapebench.backend import TensorSpec
 from shapebench.containers import flatten
 from shapebench.workers.timing import TimingLoop
@@ -67,7 +67,7 @@ def outputs_under_overlap(
 
 
 def _distance(got: Array, want: Array) -> float:
-    if got.shape != want.shape or got.dtype != want.dtype:
+    if got.shape != want.shape or dtype_name(got) != dtype_name(want):
         return math.inf
     if got.dtype.kind in "OSUT":
         return float(np.count_nonzero(got != want))

@@ -142,3 +142,11 @@ def test_an_output_that_last_bits_decide_is_not_held_against_a_row(tmp_path, gai
     with prepared(path) as ((case,), _):
         other = [{"y": each["y"] * factor} for each in case.reference.outputs]
         assert case.checker(case.reference)(other).status == status
+
+
+def test_a_nan_excuses_no_output_beside_it(tmp_path):
+    body = "d = Sin(x)  e = Sub(d, far)  y = Log(e)  z = Neg(x)"
+    path = model(tmp_path, body, "float[4, 8] y, float[4, 8] z", constants="float far = {1.5}")
+    with prepared(path) as ((case,), _):
+        wrong = [each | {"z": -each["z"]} for each in case.reference.outputs]
+        assert case.checker(case.reference)(wrong).status == "mismatch"

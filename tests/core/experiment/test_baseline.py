@@ -7,6 +7,7 @@ import pytest
 import shapebench
 import tiny
 from evidence import gate
+from graphs import noise, parse, saved
 from tiny import run
 
 CONSTANTS = """<int64[1] axis = {1}, int64[1] start = {0}, int64[1] end = {8}, float eight = {8},
@@ -16,11 +17,11 @@ MEAN = "y = ReduceMean <keepdims = 0> (x, axis)"
 
 @pytest.fixture
 def save(tmp_path):
-    def saved(name, body, x="batch, seq, 4", more=""):
+    def write(name, body, x="batch, seq, 4", more=""):
         text = f"g (float[{x}] x{more}) => (float[?, ?] y) {CONSTANTS} {{ {body} }}"
         return tiny.save(tmp_path / f"{name}.onnx", text)
 
-    return saved
+    return write
 
 
 @pytest.mark.parametrize(
@@ -251,3 +252,48 @@ def test_quantized_weights_excuse_no_moved_threshold(tmp_path):
         return tiny.save(tmp_path / f"{name}.onnx", text, w=weights)
 
     assert gate(model("new", 0.52), model("old", 0.5)).status == "mismatch"
+
+
+def test_an_infinity_in_one_output_hides_no_fault_in_another(tmp_path):
+    def model(name, operator):
+        text = f"""g (float[4, 8] x, int64 mode) => (float[4, 8] y, float[4, 8] z)
+            <int64 special = {{20}}> {{ c = Equal(mode, special)  y = Where(c, low, x)
+            t = {operator}(x)  z = Where(c, t, x) }}"""
+        return tiny.save(tmp_path / f"{name}.onnx", text, low=np.float32(-np.inf))
+
+    assert gate(model("new", "Neg"), model("old", "Relu")).status == "mismatch"
+
+
+def test_weights_that_only_one_model_lists_as_inputs_are_not_fed(tmp_path):
+    def model(name, more):
+        text = f"g (float[4, 8] x{more}) => (float[4, 8] y) {{ y = MatMul(x, w) }}"
+        return tiny.save(tmp_path / f"{name}.onnx", text, w=np.tri(8, dtype=np.float32))
+
+    assert gate(model("new", ""), model("old", ", float[8, 8] w")).status == "ok"
+
+
+def test_a_branch_behind_a_default_is_no_evidence_until_it_is_frozen(tmp_path):
+    def model(name, then):
+        body = branch("y", "f", then, "Abs(x)")
+        text = f"g (float[4, 8] x, bool f) => (float[?, ?] y) {{ {body} }}"
+        return tiny.save(tmp_path / f"{name}.onnx", text, f=np.array(False))
+
+    new, old = model("new", "Neg(x)"), model("old", "Relu(x)")
+    found = [gate(new, old, freeze=frozen).status for frozen in (None, "f=0", "f=1")]
+    assert found == ["unverified", "ok", "mismatch"]
+
+
+def test_labels_of_any_length_may_differ_at_a_tie_but_not_in_type(tmp_path):
+    def model(name, gain, output="string", last="ai.onnx.ml.LabelEncoder"):
+        labels = '<keys_int64s = [0, 1, 2], values_strings = ["cat", "horse", "ox"]>'
+        proto = parse(
+            f"""g (float[1, 8] x) => ({output}[1] y) {{ s = MatMul(x, w)
+            i = ArgMax <axis = 1, keepdims = 0> (s)  y = {last}{labels * ("." in last)}(i) }}""",
+            w=noise(8, 1) * np.float32([1, gain, -1]),
+        )
+        proto.opset_import.add(domain="ai.onnx.ml", version=3)
+        return saved(proto, tmp_path, f"{name}.onnx")
+
+    old = model("old", 1)
+    assert gate(model("tied", 1 + 2e-6), old).status == "ok"
+    assert gate(model("numbered", 1, "int64", "Identity"), old).status == "mismatch"
