@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import ml_dtypes
 import numpy as np
@@ -162,6 +163,7 @@ def test_every_candidate_is_a_valid_option_that_stays_in_fp32(tmp_path):
         assert error < 1e-4 and precision == "fp32", change
 
 
+@pytest.mark.skipif(version("openvino") < "2026.5", reason="older ones may drop an empty output")
 def test_a_frozen_branch_may_leave_an_output_empty(tmp_path):
     text = """g (float[2, 3] x, bool flag) => (float[2, 3] y, float[?, 3] z) { y = Neg(x)
         z = If(flag) <then_branch = t () => (float[0, 3] a) { a = Identity(nothing) },
