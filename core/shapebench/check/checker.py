@@ -140,9 +140,12 @@ class OutputChecker:
         ties = self.ties
         return ties.excuse(feeds, got, want, self.rule, quantized, passes) if ties else None
 
+    def _check_all_but(self, names: frozenset[str], outputs: Sequence[Arrays]) -> CheckResult:
+        pairs = zip(outputs, self.reference.outputs, strict=True)
+        return self._check([got | {name: want[name] for name in names} for got, want in pairs])
+
     def _apart_from_nan(self, outputs: Sequence[Arrays], found: CheckResult) -> CheckResult:
-        pairs, behind = zip(outputs, self.reference.outputs, strict=True), self.coverage.behind_nan
-        others = self._check([got | {n: want[n] for n in behind} for got, want in pairs])
+        others = self._check_all_but(self.coverage.behind_nan, outputs)
         if others.status == "mismatch":
             return others
         why = f"made-up inputs cause NaN at {self.coverage.nan_source}"
@@ -152,8 +155,7 @@ class OutputChecker:
     def _as_quantized(self, outputs: Sequence[Arrays]) -> CheckResult | None:
         """The outputs behind quantized weights by the quantized rule, and the others as before."""
         loose, wanted = self.kinds.weight_only, self.reference.outputs
-        pairs = list(zip(outputs, wanted, strict=True))
-        others = self._check([got | {n: want[n] for n in loose} for got, want in pairs])
+        others = self._check_all_but(loose, outputs)
         if others.status == "mismatch":
             return others
         tracked = frozenset(

@@ -98,21 +98,21 @@ class InputPlan:
 
         `nan_source` is a node that makes NaN of them all the same.
         """
-        plan = copy.copy(self)
+        plan = self._using(replace(self._generator, domains=domains))
         plan.nan_source = "" if self._inputs.data else nan_source
-        plan._generator = replace(self._generator, domains=domains)
         return plan
 
     def guessing(self, guesses: Mapping[str, Guess]) -> "InputPlan":
         """The same plan, but that it makes up these inputs in these ways."""
-        plan = copy.copy(self)
-        plan._generator = replace(self._generator, guesses=guesses)
-        return plan
+        return self._using(replace(self._generator, guesses=guesses))
 
     def remembering(self, caches: Mapping[str, RealCache]) -> "InputPlan":
         """The same plan, but that it fills these inputs from these caches."""
+        return self._using(replace(self._generator, caches=caches))
+
+    def _using(self, generator: Generator) -> "InputPlan":
         plan = copy.copy(self)
-        plan._generator = replace(self._generator, caches=caches)
+        plan._generator = generator
         return plan
 
     def canonical(
