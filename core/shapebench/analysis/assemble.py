@@ -14,7 +14,7 @@ from shapebench.experiment.cases import ModelWorkload, subject_cases
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.graphs import GraphSpec
 from shapebench.experiment.rows import RowSpec
-from shapebench.files import MB, sha256
+from shapebench.files import MB
 from shapebench.findings.finding import Finding, records
 from shapebench.findings.inputs import NoSecondShape
 from shapebench.findings.rows import InternalFault, ModelFailed
@@ -130,7 +130,7 @@ def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
 
 
 def _model(model: LoadedModel) -> document.Model:
-    own, *others = map(sha256, model.files)
+    own, *others = model.hashes
     return document.Model(
         id=model.label,
         source=model.source.text,

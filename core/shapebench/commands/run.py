@@ -15,7 +15,7 @@ from shapebench.analysis.tuning import Tuned, recommend_tuned
 from shapebench.backends.reference import for_original
 from shapebench.backends.registry import BackendSpec
 from shapebench.check.checker import CheckResult
-from shapebench.commands.examine import examine
+from shapebench.commands.examine import Examined, examine
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_backends, parse_reference
 from shapebench.config.gate import GateConfig
 from shapebench.config.inputs import InputConfig
@@ -40,7 +40,7 @@ from shapebench.experiment.overflow import half_overflows
 from shapebench.experiment.precision import convert_all
 from shapebench.experiment.rows import BuiltRow, build_rows, plan_rows
 from shapebench.measure.engine import measure_until_interrupted
-from shapebench.measure.samples import group_rows
+from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Interrupted, Result, Row
 from shapebench.search.tuning import tune as tune_rows
@@ -75,6 +75,7 @@ def run(
     dynamic: bool = True,
     quick: bool = False,
     launches: int | None = None,
+    time: str | float | None = None,
     requests: int | None = None,
     warm_up: float = TimingConfig.warm_up_s,
     threads: int | None = None,
@@ -114,7 +115,9 @@ def run(
         timeout=timeout,
         dynamic=dynamic,
         quick=quick,
-        timing=TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up),
+        timing=TimingConfig.parse(
+            launches, requests, inputs.seed, quick, warm_up, time, gate=baseline is not None
+        ),
         tuning=TuningConfig.parse(tune, tune_time),
         profile=profile,
         golden=GoldenSet.parse(save_inputs, save_outputs),
@@ -143,15 +146,23 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     built = build_rows(plan_rows(cases, backends), builder)
     built, tuned = tune_rows(built, config.tuning, timing, context, builder)
 
-    groups = group_rows(built, timing, config.concurrency)
-    samples, timed = measure_until_interrupted(groups, timing, context.pool, context.progress)
-    found = examine(samples, timed, cases, config.quality, config.profile, context, builder)
+    def result(samples: Sequence[GroupSamples], found: Examined) -> Result:
+        analysis = _analyse(config, context, against_old.outputs, built, found.rows, tuned)
+        unmet = quality_failures([*found.rows.values()], config.quality) if found.complete else ()
+        findings = [*prepared, *found.findings, *unmet, *analysis.findings]
+        analysis, graphs = replace(analysis, findings=findings), builder.graphs()
+        rows, complete = found.rows, found.complete
+        return assemble(context, timing, cases, graphs, samples, rows, analysis, complete)
 
-    analysis = _analyse(config, context, against_old.outputs, built, found.rows, tuned)
-    unmet = quality_failures(list(found.rows.values()), config.quality) if found.complete else ()
-    findings = [*prepared, *found.findings, *unmet, *analysis.findings]
-    analysis, graphs = replace(analysis, findings=findings), builder.graphs()
-    return assemble(context, timing, cases, graphs, samples, found.rows, analysis, found.complete)
+    def interim(samples: Sequence[GroupSamples]) -> Result:
+        return result(samples, examine(samples, False, *judged_by))
+
+    judged_by = cases, config.quality, config.profile, context, builder
+    groups = group_rows(built, timing, config.concurrency)
+    samples, timed = measure_until_interrupted(
+        groups, timing, context.pool, context.progress, interim
+    )
+    return result(samples, examine(samples, timed, *judged_by))
 
 
 def _analyse(

@@ -26,6 +26,8 @@ class TimingConfig:
         seed: int,
         quick: bool = False,
         warm_up: float = warm_up_s,
+        time: str | float | None = None,
+        gate: bool = False,
     ) -> "TimingConfig":
         at_least(1, launches=launches)
         at_least(0, warm_up=warm_up)

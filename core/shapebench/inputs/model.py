@@ -10,6 +10,7 @@ import onnx_ir
 
 from shapebench.backend import TensorSpec
 from shapebench.config.config import Config
+from shapebench.files import sha256
 from shapebench.graph import interface, properties
 from shapebench.graph.load import load, weight_locations
 from shapebench.inputs.source import Source, find
@@ -64,6 +65,10 @@ class LoadedModel:
         """The model's own, then those of its external weights."""
         path = self.source.path
         return [path, *(path.parent / location for location in sorted(weight_locations(path)))]
+
+    @functools.cached_property
+    def hashes(self) -> list[str]:
+        return [sha256(path) for path in self.files]
 
     def unfixed(self) -> onnx_ir.Model:
         """A copy to stand in for a canonical graph, where the fixer fails."""

@@ -1,6 +1,6 @@
 """The one engine that every measuring command hands its rows to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +9,8 @@ from shapebench.files import MB
 from shapebench.measure.launch import LaunchOutcome, run_launch
 from shapebench.measure.samples import ComparisonGroup, GroupSamples, RowSamples
 from shapebench.progress import Progress, silent
+from shapebench.results.document import Result
+from shapebench.results.interim import Interim
 from shapebench.workers.pool import WorkerPool
 
 WORKER_BYTES = 250 * MB
@@ -28,13 +30,20 @@ def measure(
 
 
 def measure_until_interrupted(
-    groups: Sequence[ComparisonGroup], timing: TimingConfig, pool: WorkerPool, progress: Progress
+    groups: Sequence[ComparisonGroup],
+    timing: TimingConfig,
+    pool: WorkerPool,
+    progress: Progress,
+    interim: Callable[[Sequence[GroupSamples]], Result] | None = None,
 ) -> tuple[list[GroupSamples], bool]:
     """Also returns whether it is complete. Ctrl-C keeps the whole launches, if there are any."""
     samples: list[GroupSamples] = []
     try:
-        for so_far in launches(groups, timing, pool, progress):
+        for so_far in launches(groups, timing, pool, silent if interim else progress):
             samples = so_far
+            if interim:
+                done = max(len(row.launches) for group in samples for row in group.rows.values())
+                progress(Interim("Measuring", done / timing.launches, None, interim(samples)))
     except KeyboardInterrupt:
         if not any(row.launches for group in samples for row in group.rows.values()):
             raise

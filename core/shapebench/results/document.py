@@ -23,6 +23,7 @@ NAME_A_RESULT = "Name a file that `shapebench run --json` wrote."
 Status = Literal["ok", "mismatch", "unverified", "built", "unsupported", "unavailable", "failed"]
 Build = Literal["static", "dynamic", "original", "bundle"]
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
+Stopped = Literal["early", "time"]
 Purpose = Literal["baseline", "genericity", "leaders", "tuning", "gate"]
 Aspect = Literal["latency", "memory", "size", "outputs", "status", "precision", "inconclusive"]
 
@@ -38,6 +39,9 @@ class Settings(Part):
     threads: int
     concurrency: int
     launches: int
+    """As asked for; or, with `time_s`, the most that any row had."""
+    time_s: float | None = None
+    """The budget for measuring, unless the launches were fixed."""
     blocks: int
     block_ms: float
     seed: int
@@ -107,6 +111,9 @@ class Workload(Part):
     mix: Mix | None = None
     second_shape: str | None = None
     """Where dynamic builds were also timed and checked."""
+    threads: int | None = None
+    """With `concurrency`, what it has in place of the settings', if that is swept."""
+    concurrency: int | None = None
 
 
 class Latency(Part):
@@ -267,6 +274,9 @@ class Row(Part):
     remarks: list[str] = []
     profile: Profile | None = None
     launches: list[Launch] = []
+    stopped: Stopped | None = None
+    """Why it had no more launches, unless their number was fixed: `early` if it had lost or its
+    comparisons were settled, and `time` if the budget ended."""
     samples: list[int] = []
     """At most 100 evenly spaced calls, in nanoseconds."""
 
