@@ -80,7 +80,7 @@ def open_context(config: Config, progress: Progress = silent) -> Iterator[RunCon
 
     host = LocalHost()
     cores = host.cores()
-    threads = config.threads or max(cores, config.concurrency)
+    threads = config.threads or max(host.fast_cores(), config.concurrency)
     with WorkerPool(host, config.timeout, config.inputs.op_libraries) as pool:
         reference = ModelRunner(pool, config.reference, min(threads, cores))
         if config.verify:

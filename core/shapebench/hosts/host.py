@@ -52,6 +52,14 @@ class Host(ABC):
         """The physical cores that may be used."""
 
     @abstractmethod
+    def fast_cores(self) -> int:
+        """Those of them that are of the fastest kind, and of one NUMA node."""
+
+    @abstractmethod
+    def confine(self, process: Process, threads: int) -> None:
+        """Keep a new worker on the fast cores, if its threads fit there and the system can."""
+
+    @abstractmethod
     def free_memory(self) -> int: ...
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import importlib.util
 import json
 import os
@@ -30,12 +31,26 @@ def start_spare(variables: Mapping[str, str]) -> None:
     _spares.append((variables, LocalProcess(_OWN_PYTHON, {**os.environ, **variables}, log), log))
 
 
+@functools.cache
+def _cpus_for(threads: int, *_allowed: int) -> set[int]:
+    """A large machine has hundreds of files to read."""
+    return machine.cpus_for(threads)
+
+
 class LocalHost(Host):
     def describe(self) -> HostInfo:
         return machine.describe()
 
     def cores(self) -> int:
         return machine.usable_cores()
+
+    def fast_cores(self) -> int:
+        return machine.fast_cores()
+
+    def confine(self, process: Process, threads: int) -> None:
+        if hasattr(os, "sched_setaffinity"):
+            with contextlib.suppress(OSError):  # It has died, which its first reply will tell.
+                os.sched_setaffinity(process.pid, _cpus_for(threads, *machine.allowed_cpus()))
 
     def free_memory(self) -> int:
         return machine.free_memory()

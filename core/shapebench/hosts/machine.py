@@ -15,7 +15,9 @@ from pathlib import Path
 
 from shapebench.deploy import cpu
 from shapebench.files import MB
+from shapebench.hosts import topology
 from shapebench.hosts.host import HostInfo
+from shapebench.hosts.topology import read
 
 PACKAGES = ("shapebench", "numpy", "onnx", "onnx-ir")
 SHORTEST_READING_S = 0.3
@@ -30,16 +32,27 @@ def allowed_cpus() -> set[int]:
 
 def usable_cores(root: Path = Path("/")) -> int:
     """The physical cores in the affinity mask, or fewer if a container's quota says so."""
-    siblings = {
-        _read(root / f"sys/devices/system/cpu/cpu{number}/topology/thread_siblings_list")
-        for number in allowed_cpus()
-    }
-    cores = len(siblings)
-    if "" in siblings:
+    cores = topology.physical_cores(allowed_cpus(), root)
+    if cores is None:
         import psutil
 
         cores = min(len(allowed_cpus()), psutil.cpu_count(logical=False) or 1)
     return min([cores, *(max(1, int(quota)) for quota, _ in _quotas(root))])
+
+
+def fast_cores(root: Path = Path("/")) -> int:
+    """Those of the usable cores that are of the fastest kind, and of one NUMA node."""
+    if platform.system() == "Darwin":
+        fast = topology.apple_performance_cores()
+    else:
+        fast = topology.physical_cores(topology.fast_cpus(allowed_cpus(), root), root)
+    return min(filter(None, [fast, usable_cores(root)]))
+
+
+def cpus_for(threads: int, root: Path = Path("/")) -> set[int]:
+    """Where a worker may run. Left free, it would stray to slow cores and away from its memory."""
+    fast = topology.fast_cpus(allowed_cpus(), root)
+    return fast if threads <= (topology.physical_cores(fast, root) or 0) else allowed_cpus()
 
 
 def free_memory(root: Path = Path("/")) -> int:
@@ -49,7 +62,7 @@ def free_memory(root: Path = Path("/")) -> int:
     for group in _control_groups(root, "memory"):
         # Past memory.high a process is not killed, but slowed to a crawl.
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-            if (limit := _read(group / name)).isdigit():
+            if (limit := read(group / name)).isdigit():
                 used = _memory_used(group) or psutil.Process().memory_info().rss
                 free = min(free, int(limit) - used)
     return max(0, free)
@@ -118,14 +131,14 @@ class LoadMeter:
 def _quotas(root: Path) -> Iterator[tuple[float, Path]]:
     """In CPUs, with the control group that sets each."""
     for group in _control_groups(root, "cpu"):
-        limit = _read(group / "cpu.max").split()
-        quota, period = limit or (_read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period"))
+        limit = read(group / "cpu.max").split()
+        quota, period = limit or (read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period"))
         if quota.isdigit() and period.isdigit():
             yield int(quota) / int(period), group
 
 
 def _cpu_used_s(group: Path) -> float | None:
-    if (nanoseconds := _read(group / "cpuacct.usage")).isdigit():
+    if (nanoseconds := read(group / "cpuacct.usage")).isdigit():
         return int(nanoseconds) / 1e9
     microseconds = _counters(group / "cpu.stat").get("usage_usec")
     return None if microseconds is None else microseconds / 1e6
@@ -133,7 +146,7 @@ def _cpu_used_s(group: Path) -> float | None:
 
 def _memory_used(group: Path) -> int | None:
     """Without cached files, which the system gives up on demand."""
-    used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
+    used = read(group / "memory.current") or read(group / "memory.usage_in_bytes")
     if not used.isdigit():
         return None
     counters, kinds = _counters(group / "memory.stat"), ("active_file", "inactive_file")
@@ -141,20 +154,14 @@ def _memory_used(group: Path) -> int | None:
 
 
 def _counters(path: Path) -> dict[str, int]:
-    lines = (line.partition(" ") for line in _read(path).splitlines())
+    lines = (line.partition(" ") for line in read(path).splitlines())
     return {name: int(value) for name, _, value in lines if value.isdigit()}
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
     """This process's control group and those above it, in both of Linux's layouts."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             own = Path(path.lstrip("/"))
             yield from (root / "sys/fs/cgroup" / controllers / each for each in [own, *own.parents])
-
-
-def _read(path: Path) -> str:
-    with contextlib.suppress(OSError):
-        return path.read_text().strip()
-    return ""

@@ -101,6 +101,7 @@ class WorkerPool:
             number = next(self._numbers)
             log = self._scratch / f"{number}.log"
             process = self.host.spawn(backend, variables(threads), log)
+            self.host.confine(process, threads)  # Before a runtime is loaded and starts threads.
             worker = Worker(f"worker {number} ({backend})", process, self.timeout, log)
             self._workers.add(worker)
         worker.send(UseBackend(backend))
