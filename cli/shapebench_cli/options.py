@@ -68,11 +68,12 @@ Limit = Annotated[
     ),
 ]
 Threads = Annotated[
-    int | None,
+    str | None,
     Option(
         "--threads",
         metavar="N",
-        help="Threads for each backend. [default: the physical cores that may be used]",
+        help="Threads for each backend. `run` sweeps a list, such as 1,2,4. "
+        "[default: the fast cores of one NUMA node]",
     ),
 ]
 Timeout = Annotated[

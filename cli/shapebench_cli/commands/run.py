@@ -33,7 +33,9 @@ def run(
         float, Option(metavar="SECONDS", help="The most to spend waiting for steady times.")
     ] = 2,
     threads: options.Threads = None,
-    concurrency: Annotated[int, Option(metavar="N", help="Requests to run at once.")] = 1,
+    concurrency: Annotated[
+        str, Option(metavar="N", help="Requests to run at once, or a list to sweep.")
+    ] = 1,  # type: ignore[assignment]
     tune: Annotated[
         str | None,
         Option(metavar="[latency|memory]", help="Try each backend's settings, and add the best."),

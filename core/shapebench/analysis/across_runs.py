@@ -138,7 +138,9 @@ def _differences(before: Result, after: Result, pairs: list[tuple[Row, Row]]) ->
     if hardware(before) != hardware(after) or instructions(before) != instructions(after):
         yield HardwareChanged(hardware(before), hardware(after))
     for name in ("threads", "concurrency"):
-        if (was := getattr(before.settings, name)) != (now := getattr(after.settings, name)):
+        swept = all(getattr(w, name) for result in (before, after) for w in result.workloads)
+        was, now = getattr(before.settings, name), getattr(after.settings, name)
+        if was != now and not swept:  # Rows of a sweep are matched by their own count.
             yield SettingChanged(name, was, now)
     for ours, theirs in pairs:
         for was, now in ((theirs.version, ours.version), (theirs.device, ours.device)):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.noise import noise_warnings, unreplayed_shapes
 from shapebench.analysis.summary import shapes_of
+from shapebench.analysis.threads import best_threads, other_threads
 from shapebench.backends import reference
 from shapebench.config.timing import TimingConfig
 from shapebench.experiment.build import CanonicalGraph
@@ -49,6 +50,8 @@ def assemble(
         *preparation_findings(context, cases, graphs),
         *analysis.findings,
         *noise_warnings(groups, rows.values(), resources.threads, host.cores),
+        *other_threads(cases, rows),
+        *best_threads(cases, rows, analysis.recommendations),
         *unreplayed_shapes(groups, rows),
     ]
     return Result(
@@ -84,7 +87,7 @@ def preparation_findings(
         made = (graphs[spec] for spec in case.graphs.values() if spec in graphs)
         yield from (finding for graph in made for finding in graph.findings)
         if "dynamic" in case.graphs and case.workload.traffic.fixed and not case.second:
-            yield NoSecondShape(case.model.label, case.id)
+            yield NoSecondShape(case.model.label, case.id.removesuffix(case.swept))
 
 
 def nothing_measured(label: str, problem: str, host: HostInfo, internal: bool = False) -> Result:
@@ -119,7 +122,7 @@ def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
     if row.remedy or not at_fault or row.build == "bundle":
         return row
     model, tolerance = spec.case.model, context.config.tolerance
-    flags = ["-b", str(spec.backend.spec), "--threads", str(context.resources.threads)]
+    flags = ["-b", str(spec.backend.spec), "--threads", str(spec.case.resources.threads)]
     flags += ["--dynamic"] * (spec.build == "dynamic")
     flags += ["--precision", model.variant or ""] * model.converted
     flags += ["--tolerance", str(tolerance)] * (tolerance is not None)
@@ -149,6 +152,7 @@ def _workload(
     subject = subject_cases(cases)[traffic.id]
     golden = any(sample.expected for sample in group.workload.checks)
     specs = [spec for case in cases if case.id == traffic.id for spec in case.graphs.values()]
+    every = [case.resources for case in cases]
     return document.Workload(
         id=traffic.id,
         model=subject.model.label,
@@ -170,6 +174,10 @@ def _workload(
         ],
         mix=_mix(group, signature),
         second_shape=subject.second.label if subject.second else None,
+        threads=subject.resources.threads if len({r.threads for r in every}) > 1 else None,
+        concurrency=(
+            subject.resources.concurrency if len({r.concurrency for r in every}) > 1 else None
+        ),
     )
 
 

@@ -18,6 +18,7 @@ from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, refuse_unknown
 from shapebench.config.models import ModelsConfig
 from shapebench.config.quality import QualityThresholds
+from shapebench.config.threads import Counts, one_count
 from shapebench.containers import plain_inputs
 from shapebench.deploy.manifest import FILES, MANIFEST
 from shapebench.deploy.self_check import EXPECTED
@@ -72,7 +73,7 @@ def build(
     backend: str,
     out: File,
     precision: str | None = None,
-    threads: int | None = None,
+    threads: Counts = None,
     reference: str | None = None,
     tolerance: float | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
@@ -89,7 +90,7 @@ def build(
         models=ModelsConfig.parse(model, precision),
         inputs=InputConfig.parse(options),
         backends=(registry.choose(backend),),
-        threads=threads,
+        threads=one_count(threads, "build"),
         reference=parse_reference(reference),
         tolerance=tolerance,
         timeout=timeout,

@@ -15,6 +15,7 @@ from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_reference
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, refuse_unknown
 from shapebench.config.models import ModelsConfig
+from shapebench.config.threads import Counts, one_count
 from shapebench.errors import Error, listing
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import prepare_cases
@@ -49,7 +50,7 @@ def diagnose(
     out: File | None = None,
     dynamic: bool = False,
     precision: str | None = None,
-    threads: int | None = None,
+    threads: Counts = None,
     reference: str | None = None,
     tolerance: float | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
@@ -63,7 +64,7 @@ def diagnose(
         models=ModelsConfig.parse(model, precision),
         inputs=InputConfig.parse(options),
         backends=(registry.choose(backend),),
-        threads=threads,
+        threads=one_count(threads, "diagnose"),
         reference=parse_reference(reference),
         tolerance=tolerance,
         timeout=timeout,

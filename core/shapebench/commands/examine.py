@@ -36,8 +36,9 @@ def examine(
     builder: Builder,
 ) -> Examined:
     """After Ctrl-C, whether in the timing or here, nothing more is run and nothing is lost."""
-    threads, originals = context.resources.threads, subject_cases(cases)
-    rows = {key: row for group in samples for key, row in summarize(group, threads).items()}
+    originals, rows = subject_cases(cases), dict[str, Row]()
+    for group in samples:
+        rows |= summarize(group, originals[group.workload.traffic.id].resources.threads)
     findings: list[Finding] = []
 
     def further(group: GroupSamples) -> Iterator[Row | Finding]:

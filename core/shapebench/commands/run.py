@@ -29,11 +29,12 @@ from shapebench.config.keywords import (
 )
 from shapebench.config.models import ModelsConfig, Variants
 from shapebench.config.quality import QualityThresholds
+from shapebench.config.threads import Counts, ThreadSweep
 from shapebench.config.timing import Goal, TimingConfig, TuningConfig
 from shapebench.errors import Error
 from shapebench.experiment.baseline import compare_outputs
 from shapebench.experiment.build import Builder
-from shapebench.experiment.cases import prepare_cases
+from shapebench.experiment.cases import prepare_cases, sweep_threads
 from shapebench.experiment.context import RunContext, open_context
 from shapebench.experiment.golden import GoldenSet
 from shapebench.experiment.overflow import half_overflows
@@ -54,6 +55,7 @@ class RunKeywords(InputKeywords, GateKeywords, QualityKeywords, total=False):
 class RunConfig(Config):
     named: tuple[BackendSpec, ...]
     """The backends that the user asked for, each of which must give a usable row."""
+    sweep: ThreadSweep
     dynamic: bool
     quick: bool
     timing: TimingConfig
@@ -78,8 +80,8 @@ def run(
     time: str | float | None = None,
     requests: int | None = None,
     warm_up: float = TimingConfig.warm_up_s,
-    threads: int | None = None,
-    concurrency: int = 1,
+    threads: Counts = None,
+    concurrency: Counts = 1,
     tune: Goal | None = None,
     tune_time: float = 60,
     profile: bool = False,
@@ -102,14 +104,16 @@ def run(
         raise Error("--tune and --baseline do not go together", "Tune first; gate with that -b.")
     inputs, backends = InputConfig.parse(options, requests), parse_backends(backend)
     untouched = filter(None, [for_original(backends) if original else None])
+    sweep = ThreadSweep.parse(threads, concurrency)
     config = RunConfig(
         command=("profile" if profile else "run",),
         models=ModelsConfig.parse(model, precision, variant, baseline, label),
         inputs=inputs,
         backends=tuple({str(spec): spec for spec in (*untouched, *backends)}.values()),
         named=backends if backend else (),
-        threads=threads,
-        concurrency=concurrency,
+        threads=max(sweep.threads, default=None),
+        concurrency=max(sweep.concurrency),
+        sweep=sweep,
         reference=parse_reference(reference),
         tolerance=tolerance,
         timeout=timeout,
@@ -143,6 +147,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     converted, of_converting = convert_all(cases, context, builder)
     cases = [*cases, *converted]
     prepared = [*against_old.findings, *of_converting, *half_overflows(cases, context, builder)]
+    cases = sweep_threads(cases, config.sweep.combinations(context.pool.host.fast_cores()))
     built = build_rows(plan_rows(cases, backends), builder)
     built, tuned = tune_rows(built, config.tuning, timing, context, builder)
 
@@ -158,7 +163,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
         return result(samples, examine(samples, False, *judged_by))
 
     judged_by = cases, config.quality, config.profile, context, builder
-    groups = group_rows(built, timing, config.concurrency)
+    groups = group_rows(built, timing)
     samples, timed = measure_until_interrupted(
         groups, timing, context.pool, context.progress, interim
     )

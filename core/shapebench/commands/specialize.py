@@ -20,6 +20,7 @@ from shapebench.config.gate import GateConfig
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import File, InputKeywords, Typed, at_least, refuse_unknown
 from shapebench.config.models import ModelsConfig
+from shapebench.config.threads import Counts, one_count
 from shapebench.config.timing import TimingConfig
 from shapebench.containers import is_container
 from shapebench.deploy.bundle import BUNDLE, FALLBACK, clone_folder
@@ -71,7 +72,7 @@ def specialize(
     accept_drift: bool = False,
     launches: int | None = None,
     requests: int | None = None,
-    threads: int | None = None,
+    threads: Counts = None,
     reference: str | None = None,
     tolerance: float | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
@@ -92,7 +93,7 @@ def specialize(
         models=ModelsConfig.parse(model),
         inputs=inputs,
         backends=tuple(filter(None, (clones_on, fallback_on))) or parse_backends(None),
-        threads=threads,
+        threads=one_count(threads, "specialize"),
         reference=parse_reference(reference),
         tolerance=tolerance,
         timeout=timeout,

@@ -8,7 +8,6 @@ from shapebench.backends.registry import BackendSpec
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import Texts, at_least, texts, words
 from shapebench.config.models import ModelsConfig
-from shapebench.errors import Error
 
 DEFAULT_TIMEOUT_S = 600.0
 
@@ -21,7 +20,7 @@ class Config:
     inputs: InputConfig
     backends: tuple[BackendSpec, ...] = ()
     threads: int | None = None
-    """None: as many as the host has cores."""
+    """None: as many as the host has fast cores. With `concurrency`, the most of a sweep."""
     concurrency: int = 1
     reference: BackendSpec | None = None
     """What gives the right outputs. None: ONNX Runtime, unoptimized."""
@@ -37,9 +36,6 @@ class Config:
         at_least(1, threads=self.threads, concurrency=self.concurrency)
         at_least(0, tolerance=self.tolerance)
         at_least(0.1, timeout=self.timeout)
-        if self.threads is not None and (count := self.concurrency) > self.threads:
-            cause = f"{count} requests at once need more than --threads {self.threads}"
-            raise Error(cause, f"Each takes a thread of its own: give --threads {count}.")
 
     def command_line(self, model: str, name: str, *flags: str) -> str:
         """A command with the same inputs, ready to paste."""

@@ -8,7 +8,7 @@ from typing import Self
 
 from shapebench.artifacts.builder import Artifact, build_artifact
 from shapebench.artifacts.cache import Cache
-from shapebench.backend import BuildJob, Feature, Unsupported
+from shapebench.backend import BuildJob, Feature, Resources, Unsupported
 from shapebench.backends import reference
 from shapebench.backends.info import BackendInfo
 from shapebench.check.verify import Fixed, NotEquivalent, Verifier, write_fixed
@@ -39,7 +39,7 @@ class CanonicalGraph(Fixed):
 class BuildRequest:
     backend: BackendInfo
     graph: GraphSpec
-    bundled: bool = False
+    resources: Resources
 
 
 class Builder:
@@ -48,6 +48,7 @@ class Builder:
     def __init__(self, context: RunContext) -> None:
         self._context, self._cache = context, Cache()
         self._graphs: dict[tuple[GraphSpec, FixSettings], CanonicalGraph | Error] = {}
+        self.resources = context.resources
         self._built: dict[object, Artifact | Problem] = {}
 
     def __enter__(self) -> Self:
@@ -103,7 +104,7 @@ class Builder:
 
     def build_all(self, requests: Sequence[BuildRequest]) -> list[Artifact | Problem]:
         """Several at a time."""
-        keys = [(str(each.backend.spec), each.graph, each.bundled) for each in requests]
+        keys = [(str(each.backend.spec), each.graph, each.resources) for each in requests]
         jobs = {}
         for key, request in zip(keys, requests, strict=True):
             if key not in self._built:
@@ -129,7 +130,9 @@ class Builder:
         host = self._context.pool.host
         ours = (job for backend, job in jobs if not reference.opens_original(backend))
         largest = max((size_of(job.model.parent) for job in ours), default=0)
-        return min(host.cores(), host.free_memory() // (BUILD_BYTES + COPIES_OF_WEIGHTS * largest))
+        return min(
+            host.fast_cores(), host.free_memory() // (BUILD_BYTES + COPIES_OF_WEIGHTS * largest)
+        )
 
     def _write(self, spec: GraphSpec, settings: FixSettings) -> CanonicalGraph:
         context, model = self._context, spec.model
@@ -146,8 +149,7 @@ class Builder:
         return CanonicalGraph(**vars(fixed), sha256=hashlib.sha256(hashes.encode()).hexdigest())
 
     def _job(self, request: BuildRequest) -> tuple[BuildJob, str]:
-        context, model = self._context, request.graph.model
-        resources = replace(context.resources, bundled=request.bundled)
+        context, model, resources = self._context, request.graph.model, request.resources
         if reference.opens_original(request.backend):
             path = model.source.path.absolute()
             return BuildJob(path, context.plan.fed(model), model.outputs, resources), ""

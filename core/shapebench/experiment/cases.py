@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
+from shapebench.backend import Resources
 from shapebench.check.checker import OutputChecker
 from shapebench.check.coverage import Coverage, cover
 from shapebench.check.equivalence import Tolerance, rule_for
@@ -61,11 +62,14 @@ class ModelWorkload:
     reference: ReferenceRun
     tolerance: float | None
     graphs: Mapping[GraphKind, GraphSpec]
+    resources: Resources
     second: SecondShape | None = None
     kinds: OutputKinds = field(default_factory=OutputKinds)
     coverage: Coverage = field(default_factory=Coverage)
     ties: NearTies | None = None
     sensitivity: Sensitivity | None = None
+    swept: str = ""
+    """What a sweep of threads or of concurrency has added to its id."""
 
     @property
     def id(self) -> str:
@@ -126,6 +130,19 @@ def beside(
     return _prepare(model, workloads, static, kept, like, context, builder)
 
 
+def sweep_threads(
+    cases: Sequence[ModelWorkload], combinations: Mapping[str, Resources]
+) -> list[ModelWorkload]:
+    """Each combination is a workload of its own, which shares its graphs and its reference."""
+
+    def swept(case: ModelWorkload, suffix: str) -> ModelWorkload:
+        traffic = replace(case.workload.traffic, id=case.id + suffix)
+        workload = replace(case.workload, traffic=traffic)
+        return replace(case, workload=workload, resources=combinations[suffix], swept=suffix)
+
+    return [swept(case, suffix) for case in cases for suffix in combinations]
+
+
 def at_shape(mix: ModelWorkload, point: InputShapes, context: RunContext) -> ModelWorkload:
     """The model at one shape of a mix, on the user's own samples if there are any."""
     pairs = zip(mix.workload.traffic.points, mix.workload.traffic.samples, strict=False)
@@ -168,7 +185,14 @@ def _case(
     items = statistics.fmean(_items(point, signature) for point in workload.traffic.points)
     tolerance, sensitivity = context.config.tolerance, Sensitivity(reference.file, context.pool)
     return ModelWorkload(
-        model, workload, items, reference, tolerance, graphs, sensitivity=sensitivity
+        model,
+        workload,
+        items,
+        reference,
+        tolerance,
+        graphs,
+        context.resources,
+        sensitivity=sensitivity,
     )
 
 

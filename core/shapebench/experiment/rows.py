@@ -102,8 +102,8 @@ def plan_rows(cases: Sequence[ModelWorkload], backends: Sequence[BackendInfo]) -
 
 def build_rows(rows: Sequence[RowSpec], builder: Builder) -> list[BuiltRow]:
     buildable = [row for row in rows if row.backend.probe.can_build]
-    outcomes = builder.build_all([BuildRequest(row.backend, row.graph) for row in buildable])
-    built = dict(zip(buildable, outcomes, strict=True))
+    requests = [BuildRequest(row.backend, row.graph, row.case.resources) for row in buildable]
+    built = dict(zip(buildable, builder.build_all(requests), strict=True))
 
     def with_outcome(row: RowSpec) -> BuiltRow:
         outcome, probe = built.get(row), row.backend.probe

@@ -101,7 +101,7 @@ class SweepWinners(Note):
     def seen(self) -> str:
         if len(self.winners) == 1:
             (winner,) = self.winners.values()
-            return f"The winner does not change: nothing beats {winner} at any of the shapes."
+            return f"The winner does not change: nothing beats {winner} anywhere in the sweep."
         steps = [f"{winner} from {workload}" for workload, winner in self.winners.items()]
         return f"The winner changes: {', then '.join(steps)}."
 

@@ -38,7 +38,7 @@ def lossy_outputs(
     for row in lossy:
         backend, folder = row.spec.backend.spec, row.require_artifact().folder
         try:
-            got = context.pool.run_artifact(backend, folder, context.resources.threads, sets)
+            got = context.pool.run_artifact(backend, folder, original.resources.threads, sets)
         except WorkerError as error:
             yield LossyOutputs(row.id, sets, want, error)
         else:

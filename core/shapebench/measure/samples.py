@@ -73,16 +73,14 @@ def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int =
     return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay)
 
 
-def group_rows(
-    rows: Sequence[BuiltRow], timing: TimingConfig, concurrency: int = 1
-) -> list[ComparisonGroup]:
+def group_rows(rows: Sequence[BuiltRow], timing: TimingConfig) -> list[ComparisonGroup]:
     """A group for each workload."""
-    workloads = {row.spec.case.id: row.spec.case.workload for row in rows}
+    cases = {row.spec.case.id: row.spec.case for row in rows}
     return [
         ComparisonGroup(
-            workload,
-            closed_loop(workload, timing, concurrency),
+            case.workload,
+            closed_loop(case.workload, timing, case.resources.concurrency),
             [row for row in rows if row.spec.case.id == name],
         )
-        for name, workload in workloads.items()
+        for name, case in cases.items()
     ]

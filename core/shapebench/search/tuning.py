@@ -108,8 +108,8 @@ class _Tuner:
 
     def _try(self, default: BuiltRow, changes: Sequence[Options]) -> Iterator[Trial]:
         """Those that help, and whose outputs are right."""
-        candidates, resources = self._rows(default.spec, changes), self.context.resources
-        groups = group_rows([default, *candidates], self.timing, resources.concurrency)
+        candidates, resources = self._rows(default.spec, changes), default.spec.case.resources
+        groups = group_rows([default, *candidates], self.timing)
         (samples,) = measure(groups, self.timing, self.context.pool)
         rows = summarize(samples, resources.threads)
         base, pairing = rows[default.id], Pairing.among(rows.values())

@@ -225,7 +225,8 @@ class BundleEvaluator:
 
 
 def _build_part(backend: BackendInfo, graph: GraphSpec, builder: Builder) -> Artifact:
-    (outcome,) = builder.build_all([BuildRequest(backend, graph, bundled=True)])
+    resources = replace(builder.resources, bundled=True)
+    (outcome,) = builder.build_all([BuildRequest(backend, graph, resources)])
     if isinstance(outcome, Problem):
         raise NotBuilt(str(backend.spec), outcome)
     return outcome
