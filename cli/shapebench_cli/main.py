@@ -26,6 +26,7 @@ from shapebench_cli.commands import (
     suite,
 )
 from shapebench_cli.foreign_flags import refuse_foreign_flags
+from shapebench_cli.help import GroupedHelp
 
 EXIT_INTERRUPTED = 130
 EVERYWHERE = (
@@ -46,7 +47,6 @@ class InternalError(Error):
 app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    add_completion=False,
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -64,7 +64,7 @@ for command in (
     backends.backends,
     cache.cache,
 ):
-    app.command(epilog=EVERYWHERE)(command)
+    app.command(cls=GroupedHelp, epilog=EVERYWHERE)(command)
 
 
 def show_version(asked: bool) -> None:

@@ -5,6 +5,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+
+def backend_names() -> list[str]:
+    """For the shell to complete."""
+    from shapebench.backends.registry import installed
+
+    return list(installed())
+
+
 Model = Annotated[
     str,
     Argument(
@@ -100,9 +108,16 @@ Precision = Annotated[
 OnePrecision = Annotated[
     str | None, Option("--precision", metavar="fp16|int8", help="Convert the model first.")
 ]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="Show more.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Show every detail and remark.")]
 Backend = Annotated[
-    str, Option("--backend", "-b", metavar="NAME[:KEY=VALUE,...]", help="A backend, with options.")
+    str,
+    Option(
+        "--backend",
+        "-b",
+        metavar="NAME[:KEY=VALUE,...]",
+        help="A backend, with options.",
+        autocompletion=backend_names,
+    ),
 ]
 Backends = Annotated[
     list[str] | None,
@@ -111,6 +126,7 @@ Backends = Annotated[
         "-b",
         metavar="NAME[:KEY=VALUE,...]",
         help="A backend, with options; may be repeated. [default: every one installed]",
+        autocompletion=backend_names,
     ),
 ]
 Workload = Annotated[
@@ -139,6 +155,7 @@ Reference = Annotated[
         "--reference",
         metavar="BACKEND",
         help="What gives the right outputs. [default: ONNX Runtime, unoptimized]",
+        autocompletion=backend_names,
     ),
 ]
 Tolerance = Annotated[

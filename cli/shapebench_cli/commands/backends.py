@@ -9,7 +9,12 @@ from shapebench_cli import options
 
 def backends(
     names: Annotated[
-        list[str] | None, Argument(metavar="[NAME]...", help="Show these, with their options.")
+        list[str] | None,
+        Argument(
+            metavar="[NAME]...",
+            help="Show these, with their options.",
+            autocompletion=options.backend_names,
+        ),
     ] = None,
     verbose: options.Verbose = False,
 ) -> None:

@@ -27,11 +27,16 @@ def specialize(
             "-b",
             metavar="NAME[:KEY=VALUE,...]",
             help="The clones' backend. [default: the fastest on this traffic]",
+            autocompletion=options.backend_names,
         ),
     ] = None,
     fallback: Annotated[
         str | None,
-        Option(metavar="NAME[:KEY=VALUE,...]", help="Another backend for all other shapes."),
+        Option(
+            metavar="NAME[:KEY=VALUE,...]",
+            help="Another backend for all other shapes.",
+            autocompletion=options.backend_names,
+        ),
     ] = None,
     max_clones: Annotated[int, Option(metavar="N", help="The most static builds to take.")] = 4,
     max_size: Annotated[
