@@ -21,5 +21,13 @@ class Advance(str):
         return made
 
 
+def within(stage: str, step: str) -> str:
+    """The step as part of a larger stage, with all that it carries."""
+    made = str.__new__(type(step), f"{stage}: {step}")
+    if isinstance(step, Advance):
+        vars(made).update(vars(step))
+    return made
+
+
 def silent(_step: str) -> None:
     pass

@@ -22,8 +22,12 @@ def test_the_table_fits_80_columns_and_keeps_names_as_they_are(tmp_path):
     assert done.stdout.startswith("[bold]m[x]   batch=1 seq=4   1 thread\n")
     assert "planted [/error]" in done.stdout
     assert "[1] -b onnxruntime:arena=false,spinning=false" in done.stdout
-    (too_long,) = (line for line in done.stdout.splitlines() if len(line) > 80)
-    assert too_long.startswith("  shapebench diagnose ")  # Whole, so that it can be pasted.
+    too_long = [line.split()[:2] for line in done.stdout.splitlines() if len(line) > 80]
+    # Whole, so that they can be pasted.
+    assert too_long in (
+        [["shapebench", "diagnose"]],
+        [["shapebench", "diagnose"], ["shapebench", "build"]],
+    )
     assert "\x1b" not in done.stdout + done.stderr
     assert "Measuring" in done.stderr
     assert cli("report", tmp_path / "r.json").stdout == done.stdout

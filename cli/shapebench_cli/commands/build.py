@@ -34,8 +34,9 @@ def build(
     from shapebench.commands.build import EXAMPLE
     from shapebench.files import MB, size_of
     from shapebench_cli.views import console
+    from shapebench_cli.views.progress import steps
 
-    with console.steps() as progress:
+    with steps() as progress:
         built = shapebench.build(**options.keywords(context), progress=progress)
     error_text = "" if built.error is None else f", at an error of {built.error:.1g}"
     console.say(f"Wrote {out} ({size_of(out) / MB:.1f} MB): {built.status}{error_text}.", "bold")

@@ -39,9 +39,10 @@ def diagnose(
     import shapebench
     from shapebench_cli.views import console
     from shapebench_cli.views.diagnosis import show_diagnosis
+    from shapebench_cli.views.progress import steps
 
     console.check_destination(json, model, *inputs or (), workload)
-    with console.steps() as progress:
+    with steps() as progress:
         found = shapebench.diagnose(**options.keywords(context, "json"), progress=progress)
     if json != "-":
         show_diagnosis(found)

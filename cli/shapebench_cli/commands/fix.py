@@ -65,10 +65,11 @@ def fix(
     from shapebench.graph.canonical import NotStatic
     from shapebench_cli.views import console
     from shapebench_cli.views.fix import as_json, show_fix
+    from shapebench_cli.views.progress import steps
 
     console.check_destination(json, model, out)
     try:
-        with console.steps() as progress:
+        with steps() as progress:
             result = shapebench.fix(**options.keywords(context, "json"), progress=progress)
     except (NotEquivalent, NotStatic) as error:
         console.show_error(error)

@@ -34,9 +34,12 @@ def inspect(
     from shapebench_cli.views import console
     from shapebench_cli.views.fix import as_json
     from shapebench_cli.views.inspect import show_inspection, show_misfit
+    from shapebench_cli.views.progress import steps
 
     console.check_destination(json, model)
-    result = shapebench.inspect(**options.keywords(context, "json", "verbose"))
+    with steps() as progress:
+        keywords = options.keywords(context, "json", "verbose")
+        result = shapebench.inspect(**keywords, progress=progress)
     if json != "-":
         show_inspection(result, verbose)
     if json:

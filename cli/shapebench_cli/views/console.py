@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import re
 import sys
 import textwrap
@@ -9,6 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.measure import Measurement
 from rich.table import Table
@@ -16,9 +18,11 @@ from rich.text import Text
 
 from shapebench.errors import Error
 from shapebench.files import check_unread, check_writable, printable, write_text
-from shapebench.progress import Progress
 
-TO_PASTE = re.compile(r"-b \S+|--launches \d+|pip install .*|\d (ms|MB|s)\b|(?<=: )shapebench .*")
+TO_PASTE = re.compile(
+    r"-b \S+|--(launches|time) \d\w*|pip install .*|\d (ms|MB|s)\b|(?<=: )shapebench .*"
+)
+SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
 GLUE = "\ue000"
 """Stands for a space at which no line may break."""
 WIDEST = 10_000
@@ -47,25 +51,46 @@ def show_error(error: Error) -> None:
     console(stderr=True).print(text("error: ", "bold red") + text(str(error)), soft_wrap=True)
 
 
-@contextmanager
-def steps() -> Iterator[Progress]:
-    """Show the current step on stderr: as a spinner on a terminal, else as a line each."""
-    errors = console(stderr=True)
-    if not errors.is_terminal:
-        yield lambda step: errors.print(text(f"{step} ..."), soft_wrap=True)
-        return
-    with errors.status("") as status:
-        yield lambda step: status.update(text(step))
+def show_command(command: str) -> None:
+    """Broken before a flag, where a shell can join it again. Never cut inside a word."""
+    out = console()
+    name, *rest = SHELL_WORD.findall(command)
+    pieces = [f"  {name}"]
+    for word in rest:
+        if word.startswith("-") and os.name == "posix":
+            pieces.append(word)
+        else:
+            pieces[-1] += f" {word}"
+    lines = pieces[:1]
+    for piece in pieces[1:]:
+        if cell_len(f"{lines[-1]} {piece} \\") <= out.width:
+            lines[-1] += f" {piece}"
+        else:
+            lines.append(f"    {piece}")
+    out.print(text(" \\\n".join(lines), "cyan"), soft_wrap=True)
 
 
 def grid(
+    titles: Sequence[str], lines: Sequence[Sequence[str]], numeric: Collection[int] = ()
+) -> None:
+    show_lines(grid_lines(titles, lines, numeric))
+
+
+def show_lines(lines: Sequence[Text]) -> None:
+    out = console()
+    for line in lines:
+        out.print(line, soft_wrap=True)
+
+
+def grid_lines(
     titles: Sequence[str],
     lines: Sequence[Sequence[str]],
     numeric: Collection[int] = (),
     styles: Sequence[str] = (),
-) -> None:
+    stderr: bool = False,
+) -> list[Text]:
     """A table without rules. Short of room it narrows its gaps, and never cuts a cell."""
-    out = console()
+    out = console(stderr)
     for gap in (2, 1):
         table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, header_style="dim")
         for place, title in enumerate(titles):
@@ -75,10 +100,11 @@ def grid(
         width = Measurement.get(out, out.options.update_width(WIDEST), table).maximum
         if width <= out.width:
             break
+    made = []
     for segments in out.render_lines(table, out.options.update_width(width), pad=False):
-        line_text = Text.assemble(*((piece.text, piece.style or "") for piece in segments))
-        line_text.rstrip()
-        out.print(line_text, soft_wrap=True)
+        made.append(Text.assemble(*((piece.text, piece.style or "") for piece in segments)))
+        made[-1].rstrip()
+    return made
 
 
 def check_destination(destination: str | None, *sources: str | Path | None) -> None:

@@ -11,15 +11,24 @@ from typer import Exit
 from shapebench.errors import EXIT_INTERNAL, Error
 from shapebench.findings.rows import InternalFault
 from shapebench.results.closing import conclusion, condensed
-from shapebench.results.document import Changes, Document, Interrupted, Result, Row, is_unsettled
+from shapebench.results.document import Changes, Document, Interrupted, Result, is_unsettled
 from shapebench.results.formats.html.page import html
 from shapebench.results.suite import parts_of, summary
-from shapebench.results.table import Section, sections, why_absent
+from shapebench.results.table import Section, keeps, sections, why_absent
 from shapebench.results.wording import Listing, aspect_of
-from shapebench_cli.views.console import check_destination, emit, grid, say, steps
+from shapebench_cli.views.console import (
+    check_destination,
+    emit,
+    grid,
+    say,
+    show_command,
+    show_lines,
+)
+from shapebench_cli.views.progress import steps
+from shapebench_cli.views.table import STYLES, table_lines
 
 INDENT = "  "
-STYLES = {"mismatch": "red", "unverified": "yellow", "failed": "red"}
+MOST_COMMANDS = 3
 OUTCOMES = {"passed": "bold green", "could_not_tell": "bold yellow", "failed": "bold red"}
 READ = ("model", "baseline", "workload", "file")
 
@@ -50,15 +59,16 @@ def show(result: Result, verbose: bool = False, tables: bool = True) -> None:
         for number, section in enumerate(sections(part, verbose)):
             if number:
                 print()
-            _show_section(section, verbose)
-        _show_closing(part)
+            _show_section(section, verbose, explain=verbose or bool(part.failures))
+        _show_closing(part, verbose, apart=verbose or len(part.workloads) > 1)
+        _show_commands(part, verbose)
         if result.jobs:
             print()
     if result.jobs:
         _show_listing(summary(result))
         warnings = [] if tables else result.warnings
         _show_closing(
-            Document(failures=result.failures, warnings=warnings, findings=result.findings)
+            Document(failures=result.failures, warnings=warnings, findings=result.findings), verbose
         )
     _show_conclusion(result)
 
@@ -89,38 +99,42 @@ def _save(result: Result, json: str) -> None:
 
 def show_changes(changes: Changes) -> None:
     say(f"{changes.old} → {changes.new}", "bold")
-    _show_closing(changes)
+    _show_closing(changes, verbose=True)
     _show_conclusion(changes)
 
 
-def _show_section(section: Section, verbose: bool) -> None:
-    def style(row: Row) -> str:
-        return STYLES.get(row.status, "bold" if row.id in section.chosen else "")
+def _show_section(section: Section, verbose: bool, explain: bool) -> None:
+    """Without `explain`, backends that are not installed are only named."""
+    shown = list if verbose else section.essential
+    missing = [row for row in section.absent if row.status == "unavailable" and not explain]
 
     say("   ".join(section.title), "bold")
-    for line in section.about:
+    for line in shown(section.about):
         say(line)
-    print()
-    if section.rows:
-        grid(
-            [column.title for column in section.columns],
-            [[column.cell(row) for column in section.columns] for row in section.rows],
-            {place for place, column in enumerate(section.columns) if column.numeric},
-            [style(row) for row in section.rows],
-        )
-    for row in section.absent:
+    if verbose:
+        print()
+    show_lines(table_lines(section, verbose))
+    hints = [section.legend]
+    if missing:
+        hints.append(f"unavailable: {', '.join(dict.fromkeys(row.backend for row in missing))}")
+    if not verbose and (missing or section.minor):
+        hints.append("-v says more")
+    for line in filter(None, ["   ".join(filter(None, hints)), *section.keys]):
+        say(line, "dim", INDENT)
+    for row in (row for row in section.absent if row not in missing):
         say(why_absent(row), STYLES.get(row.status, ""), INDENT)
         for line in (row.log or "").splitlines() if verbose else ():
             say(INDENT + line, "dim", INDENT)
     for listing in section.listings:
         print()
         _show_listing(listing)
-    footnotes = [*section.keys, *section.footnotes]
-    for lines, style_of_first in ((section.advice, "bold"), (footnotes, "dim")):
-        if lines:
-            print()
-        for number, line in enumerate(lines):
-            say(line, "" if number and lines is section.advice else style_of_first, INDENT)
+    advice, footnotes = shown(section.advice), shown(section.footnotes)
+    if advice or footnotes:
+        print()
+    for number, line in enumerate(advice):
+        say(line, "" if number else "bold", INDENT)
+    for line in footnotes:
+        say(line, "dim" if line in section.minor else "", INDENT)
 
 
 def _show_listing(listing: Listing) -> None:
@@ -130,8 +144,10 @@ def _show_listing(listing: Listing) -> None:
         say(note, "dim", INDENT)
 
 
-def _show_closing(document: Document) -> None:
-    if document.changes or document.notes or document.warnings or document.failures:
+def _show_closing(document: Document, verbose: bool, apart: bool = True) -> None:
+    minor = None if verbose else False
+    notes, warnings = condensed(document, "note", minor), condensed(document, "warning", minor)
+    if document.changes or document.failures or (apart and (notes or warnings)):
         print()
     for subject, changes in groupby(document.changes, lambda change: change.subject):
         say(subject, indent=INDENT)
@@ -141,12 +157,24 @@ def _show_closing(document: Document) -> None:
             say(line, "red" if change.fails else "", " " * 12)
     if document.changes:
         print()
-    for note in document.notes:
+    for note in notes:
         say(note, indent=INDENT)
-    for warning in condensed(document, "warning"):
+    for warning in warnings:
         say(f"warning: {warning}", "yellow", INDENT)
     for failure in condensed(document, "failure"):
         say(f"failed: {failure}", "bold red", INDENT)
+
+
+def _show_commands(result: Result, verbose: bool) -> None:
+    commands = keeps(result)
+    shown = commands if verbose else commands[:MOST_COMMANDS]
+    if commands and (verbose or len(result.workloads) > 1):
+        print()
+    if hidden := len(commands) - len(shown):
+        say(f"-v has {hidden} more of these commands.", "dim")
+    for words, command in shown:
+        say(words, indent=INDENT)
+        show_command(command)
 
 
 def _show_conclusion(document: Document) -> None:

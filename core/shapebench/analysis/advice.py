@@ -40,14 +40,14 @@ class _Advice:
         ranking, (use, text) = self._ranking, self._choice()
         if ranking.barred:
             text = f"Within your limits, {text[0].lower()}{text[1:]}"
+        lean, builds = [*leanest(self._tied(use))], [*self._by_build(use), *self._genericity()]
         details = [
             *([f"Over your limits: {_names(ranking.barred)}."] if ranking.barred else []),
             *self._doubts(use),
-            *leanest(self._tied(use)),
+            *lean,
             *first_sights(use, ranking.ranked),
             *growth(use, ranking.ranked),
-            *self._by_build(use),
-            *self._genericity(),
+            *builds,
             *self._trades(),
         ]
         return Recommendation(
@@ -59,6 +59,7 @@ class _Advice:
             best_dynamic=next((row.id for row in ranking.ranked if row.build == "dynamic"), None),
             text=text,
             details=details,
+            background=[*lean, *builds],
         )
 
     def _verdict(self, row: Row, other: Row) -> str:
@@ -115,7 +116,12 @@ class _Advice:
         pairs = [(row, self._ranking.ranked[0]) for row in self._ranking.ranked[1:]]
         pairs += [(row, self._ranking.baseline) for row in use]
         found = [self._decided.get((row.id, other.id)) for row, other in pairs]
-        if needs := [c.launches_needed for c in found if c and c.verdict == "inconclusive"]:
+        if not (needs := [c.launches_needed for c in found if c and c.verdict == "inconclusive"]):
+            return
+        stopped = {row.stopped for row in self._ranking.ranked}
+        if "time" in stopped:
+            yield "The time ran out before this was settled. A longer --time may settle it."
+        elif "early" not in stopped:  # Or the run itself saw nothing left that is worth settling.
             known = list(filter(None, needs))
             yield f"About --launches {max(known)} would settle it." if known else "Add --launches."
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.noise import noise_warnings, unreplayed_shapes
+from shapebench.analysis.remarks import check_remarks
 from shapebench.analysis.summary import shapes_of
 from shapebench.analysis.threads import best_threads, other_threads
 from shapebench.backends import reference
@@ -53,6 +54,7 @@ def assemble(
         *other_threads(cases, rows),
         *best_threads(cases, rows, analysis.recommendations),
         *unreplayed_shapes(groups, rows),
+        *check_remarks(groups, rows),
     ]
     return Result(
         created=_now(),

@@ -17,6 +17,7 @@ from shapebench.graph.canonical import Status
 from shapebench.graph.memory import MemoryPlan, plan_memory
 from shapebench.inputs.signature import Signature
 from shapebench.limits import parse_bytes
+from shapebench.progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def inspect(
     *,
     max_arena: int | str | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
+    progress: Progress = silent,
     **options: Unpack[InputKeywords],
 ) -> Inspection:
     """Describe a model. Given shapes, or if it needs none, also describe it at those shapes.
@@ -77,7 +79,7 @@ def inspect(
         guess_kept_sizes=True,
     )
     limit = None if max_arena is None else parse_bytes(max_arena, "--max-arena")
-    with open_context(config) as context:
+    with open_context(config, progress) as context:
         return _inspect(limit, context)
 
 

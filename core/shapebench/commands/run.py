@@ -7,6 +7,7 @@ from typing import Unpack
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.assemble import assemble
 from shapebench.analysis.baseline import against_baseline
+from shapebench.analysis.build_command import with_build_commands
 from shapebench.analysis.evidence import unverified
 from shapebench.analysis.failures import row_findings
 from shapebench.analysis.limits import over_limits
@@ -157,7 +158,8 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
         findings = [*prepared, *found.findings, *unmet, *analysis.findings]
         analysis, graphs = replace(analysis, findings=findings), builder.graphs()
         rows, complete = found.rows, found.complete
-        return assemble(context, timing, cases, graphs, samples, rows, analysis, complete)
+        made = assemble(context, timing, cases, graphs, samples, rows, analysis, complete)
+        return with_build_commands(made, built, context)
 
     def interim(samples: Sequence[GroupSamples]) -> Result:
         return result(samples, examine(samples, False, *judged_by))

@@ -88,7 +88,7 @@ def open_context(config: Config, progress: Progress = silent) -> Iterator[RunCon
         await_probes = start_probes(pool, config.backends)
         if config.backends:
             step("Reading the model")
-        models = load_models(config)
+        models = load_models(config, progress)
         resources = Resources(threads, config.concurrency)
         yield RunContext(
             config, step, pool, resources, reference, NodeRunner(pool), models, await_probes

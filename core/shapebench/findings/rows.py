@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shapebench.errors import listing
 from shapebench.findings.finding import Failure, Note
 
 
@@ -56,6 +57,15 @@ class NotWritten(Failure):
 
     def seen(self) -> str:
         return self.problem
+
+
+@dataclass(frozen=True)
+class CheckRemark(Note):
+    rows: tuple[str, ...]
+    remark: str
+
+    def seen(self) -> str:
+        return f"{listing(self.rows, 3)}: {self.remark}"
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class OtherLoad(Caveat):
         return f"Other programs kept {busy} busy during the timing."
 
     def remedy(self) -> str:
-        return "Stop them, or add --launches."
+        return "Stop them."
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class UnreplayedShapes(Caveat):
 
 class OneLaunch(Note):
     def seen(self) -> str:
-        return "One launch can detect no slowdown: add --launches."
+        return "One launch can detect no slowdown."
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Models on Hugging Face."""
 
+import inspect
 import os
 import re
 import shutil
@@ -7,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 from shapebench.errors import Error
-from shapebench.files import cache_root, replacing
+from shapebench.files import MB, cache_root, replacing
+from shapebench.progress import Advance, Progress, silent
 
 # The client's own parser came after its version 1.0, and Optimum needs one from before.
 _ADDRESS = re.compile(
@@ -53,11 +56,11 @@ def files_at(address: Address) -> list[str]:
     return [str(f.relative_to(address.path)) for f in files if f.is_relative_to(address.path)]
 
 
-def download_model(address: Address) -> Path:
+def download_model(address: Address, progress: Progress = silent) -> Path:
     """The file, with any external weights beside it."""
     from shapebench.graph.load import weight_locations
 
-    cached = _download(address)
+    cached = _download(address, progress)
     if not (locations := weight_locations(cached)):
         return cached
     # Some readers refuse weights that are links, as the hub's cache has them.
@@ -66,15 +69,45 @@ def download_model(address: Address) -> Path:
     for location in locations:
         if ".." in Path(location).parts or Path(location).is_absolute():
             raise Error(f"{address.path} keeps weights outside its folder, in {location}")
-        _copy(_download(weights := parent / location), folder / weights.path)
+        _copy(_download(weights := parent / location, progress), folder / weights.path)
     return _copy(cached, folder / address.path)
 
 
-def _download(address: Address) -> Path:
+def _download(address: Address, progress: Progress) -> Path:
     with _explained(f"download {address.path} from {address.repo}"):
         from huggingface_hub import hf_hub_download
 
-        return Path(hf_hub_download(address.repo, address.path, revision=address.revision))
+        options: dict[str, Any] = {"revision": address.revision}
+        # Before its version 1.1, the client can only draw a bar of its own.
+        if "tqdm_class" in inspect.signature(hf_hub_download).parameters:
+            options["tqdm_class"] = _bar(PurePosixPath(address.path).name, progress)
+        return Path(hf_hub_download(address.repo, address.path, **options))
+
+
+def _bar(name: str, progress: Progress) -> Any:
+    """A class of progress bar that draws nothing, and tells `progress`."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
+            self._received = 0
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            if self.total:
+                done = min(max(self.n, self._received) / self.total, 1)
+                progress(Advance(f"Downloading {name}, {self.total / MB:,.1f} MB", done))
+
+        def update_transfer(self, n: int = 1) -> None:
+            """Xet receives long before it writes. Given this method, it makes no second bar."""
+            self._received += n
+            self.update(0)
+
+        def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
+            pass
+
+    return Bar
 
 
 def _copy(source: Path, copy: Path) -> Path:

@@ -14,6 +14,7 @@ from shapebench.files import sha256
 from shapebench.graph import interface, properties
 from shapebench.graph.load import load, weight_locations
 from shapebench.inputs.source import Source, find
+from shapebench.progress import Progress, silent
 
 Role = Literal["subject", "baseline", "variant"]
 
@@ -81,17 +82,17 @@ class LoadedModel:
         return sum(path.stat().st_size for path in self.files)
 
 
-def load_models(config: Config) -> list[LoadedModel]:
+def load_models(config: Config, progress: Progress = silent) -> list[LoadedModel]:
     def read(source: Source, label: str | None, role: Role, name: str | None = None) -> LoadedModel:
         source = replace(source, label=label or source.label)
         return LoadedModel(source, load(source.path, config.inputs.limits), role, name)
 
-    named = config.models
-    source = find(named.model, lambda model: config.command_line(model, *config.command))
+    named, fetch = config.models, functools.partial(find, progress=progress)
+    source = fetch(named.model, lambda model: config.command_line(model, *config.command))
     models = [subject := read(source, named.label, "subject")]
     if named.baseline is not None:
         # Under its own name it could be another entry's model in a suite.
-        models.append(read(find(named.baseline), f"{subject.label}-old", "baseline"))
+        models.append(read(fetch(named.baseline), f"{subject.label}-old", "baseline"))
     for name, text in named.variants.items():
-        models.append(read(find(text), f"{subject.label}+{name}", "variant", name))
+        models.append(read(fetch(text), f"{subject.label}+{name}", "variant", name))
     return models

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from shapebench.errors import Error, suggest
 from shapebench.files import cache_root, replacing
 from shapebench.inputs import hub
+from shapebench.progress import Progress, silent
 
 SUFFIX = ".onnx"
 MOST_LISTED = 40
@@ -28,13 +29,15 @@ class Source:
     """A sample's default size for each symbol."""
 
 
-def find(model: str | os.PathLike[str], command: Command = shlex.quote) -> Source:
+def find(
+    model: str | os.PathLike[str], command: Command = shlex.quote, progress: Progress = silent
+) -> Source:
     """The model as a local file, downloaded or built if need be."""
     text = os.fspath(model)
     if text.startswith("sample:"):
         return _sample(text)
     if text.startswith("hf://"):
-        return _from_hub(text, command)
+        return _from_hub(text, command, progress)
     if re.match("https?://", text):
         remedy = "Download the file first, or write hf://owner/repository/path/model.onnx."
         raise Error(f"cannot open a web address: {text}", remedy)
@@ -78,12 +81,12 @@ def _in_folder(folder: Path, text: str, command: Command) -> Path:
     return folder / _only_model(text, (file.as_posix() for file in files), command)
 
 
-def _from_hub(text: str, command: Command) -> Source:
+def _from_hub(text: str, command: Command, progress: Progress) -> Source:
     address = hub.Address.parse(text)
     # A file may have any name, and is then all that there is at its path.
     if not address.path.lower().endswith(SUFFIX) and (files := hub.files_at(address)) != ["."]:
         address = address / _only_model(text, files, command)
-    return Source(text, hub.download_model(address), label_of(text))
+    return Source(text, hub.download_model(address, progress), label_of(text))
 
 
 def _only_model(place: str, files: Iterable[str], command: Command) -> str:

@@ -2,7 +2,11 @@
 
 from shapebench.findings.finding import Level
 from shapebench.findings.gate import CouldNotTell
+from shapebench.findings.graph import NodeCrashed, OpsetUpgraded, RoundingDropped
+from shapebench.findings.inputs import DefaultSizes
 from shapebench.findings.outcome import Outcome
+from shapebench.findings.precision import SevenBitWeights
+from shapebench.findings.timing import MachineDrift, Sensitivity
 from shapebench.results.document import SENTENCES, Changes, Document, Result
 
 WORDS: dict[Outcome, str] = {
@@ -11,13 +15,33 @@ WORDS: dict[Outcome, str] = {
     "failed": "fails",
 }
 
+MINOR = {
+    each.kind()
+    for each in (
+        DefaultSizes,  # The heading has them.
+        MachineDrift,  # The ratios allow for it.
+        NodeCrashed,
+        OpsetUpgraded,
+        RoundingDropped,
+        Sensitivity,  # Each row has its interval.
+        SevenBitWeights,
+    )
+}
+"""The kinds that cannot change the answer. Any other, a new one too, is part of it."""
 
-def condensed(document: Document, level: Level) -> list[str]:
-    """Its sentences, where what could not be told of several rows alike is said once."""
+
+def condensed(document: Document, level: Level, minor: bool | None = None) -> list[str]:
+    """Its sentences, where what could not be told of several rows alike is said once.
+
+    `minor` chooses only those that cannot change the answer, or only the others.
+    """
+    of_minor = {each.text for each in document.findings if each.kind in MINOR}
     kind = CouldNotTell.kind()
     subjects = {each.text: each.subject for each in document.findings if each.kind == kind}
     alike: dict[str, list[str]] = {}
     for text in getattr(document, SENTENCES[level]):
+        if minor not in (None, text in of_minor):
+            continue
         subject = subjects.get(text)
         alike.setdefault(text.removeprefix(f"{subject}: ") if subject else text, []).append(text)
     return [

@@ -325,6 +325,10 @@ class Recommendation(Part):
     best_dynamic: str | None = None
     text: str
     details: list[str] = []
+    background: list[str] = []
+    """Those of `details` that the table shows too, or that cannot change the choice."""
+    command: str | None = None
+    """The `shapebench build` that keeps the first of `use`. None if that needs no build."""
 
 
 class Coverage(Part):

@@ -1,12 +1,13 @@
 """A result as people read it: cells and sentences, which each format lays out in its own way."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from shapebench.errors import listing
+from shapebench.findings.rows import CheckRemark
 from shapebench.results.document import Mix, Result, Row, Workload, times_first_sights
 from shapebench.results.listings import listings
-from shapebench.results.wording import Listing, counted, figure, outputs, speed
+from shapebench.results.wording import MARKS, Listing, counted, figure, outputs, speed
 
 LONGEST_BACKEND = 12
 """A longer `-b` string goes below the table, and leaves a number in its cell."""
@@ -23,6 +24,8 @@ class Column:
     title: str
     cell: Callable[[Row], str]
     numeric: bool = True
+    minor: bool = False
+    """A short answer leaves it out."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Section:
     """The first is the recommendation."""
     chosen: Sequence[str] = ()
     listings: Sequence[Listing] = ()
+    minor: Collection[str] = ()
+    """The sentences of `about`, `footnotes` and `advice` that a short answer leaves out."""
+    legend: str = ""
+
+    def essential(self, sentences: Sequence[str]) -> list[str]:
+        return [each for each in sentences if each not in self.minor]
 
 
 def sections(result: Result, verbose: bool = False) -> list[Section]:
@@ -62,6 +71,33 @@ def sections(result: Result, verbose: bool = False) -> list[Section]:
     return made
 
 
+def interim_section(result: Result, workload: Workload) -> Section:
+    """While it is measured. Rows that wait for their first launch have a line too."""
+    section = _Layout(result, workload, verbose=False, waiting=True).section()
+    return replace(section, chosen=())
+
+
+def is_waiting(row: Row) -> bool:
+    """A row that has really failed says at which stage."""
+    return row.status == "failed" and not (row.stage or row.launches)
+
+
+def keeps(result: Result) -> list[tuple[str, str]]:
+    """Each different command that keeps a winner, after the words that lead to it."""
+    rows, found = {row.id: row for row in result.rows}, {}
+    workloads = {each.id: each for each in result.workloads}
+    for advice in result.recommendations:
+        if advice.command and advice.command not in found:
+            row = rows[advice.use[0]]
+            shared = sum(each.command == advice.command for each in result.recommendations) > 1
+            where = f" at {advice.workload}" * (len(workloads) > 1 and not shared)
+            where = where or ", for this shape only" * (row.build == "static")
+            if (workloads[advice.workload].concurrency or result.settings.concurrency) > 1:
+                where += ", with the threads of one caller"
+            found[advice.command] = f"To keep {row.name}{where}:"
+    return [(words, command) for command, words in found.items()]
+
+
 def why_absent(row: Row) -> str:
     name = row.backend_text if row.status == "unavailable" else row.name
     status = f"{row.status} ({row.stage})" if row.status == "failed" and row.stage else row.status
@@ -72,17 +108,26 @@ def why_absent(row: Row) -> str:
 
 
 class _Layout:
-    def __init__(self, result: Result, workload: Workload, verbose: bool) -> None:
+    def __init__(
+        self, result: Result, workload: Workload, verbose: bool, waiting: bool = False
+    ) -> None:
         self._result, self._workload, self._verbose = result, workload, verbose
         self._old = {model.id for model in result.models if model.role == "baseline"}
         rows = [row for row in result.rows if row.workload == workload.id]
-        self._absent = [row for row in rows if not row.latency_ms]
-        self._rows = [row for row in rows if row.latency_ms]
+        shown = {row.id for row in rows if row.latency_ms or (waiting and is_waiting(row))}
+        self._absent = [row for row in rows if row.id not in shown]
+        self._rows = [row for row in rows if row.id in shown]
+        self._concurrency = workload.concurrency or result.settings.concurrency
+        self._genericity = {
+            each.row: each
+            for each in result.comparisons
+            if each.purpose == "genericity" and each.row in shown
+        }
         self._settled = not any(map(times_first_sights, rows))
         self._against = {
             each.row: each
             for each in result.comparisons
-            if each.purpose in ("baseline", "gate") and any(each.row == row.id for row in rows)
+            if each.purpose in ("baseline", "gate") and each.row in shown
         }
         if not self._old:
             self._rows.sort(key=self._rank)
@@ -91,32 +136,37 @@ class _Layout:
         self._advice = next((r for r in result.recommendations if r.workload == workload.id), None)
 
     def section(self) -> Section:
-        advice = self._advice
+        advice, about, footnotes = self._advice, dict(self._about()), dict(self._footnotes())
+        verdicts = {each.verdict for each in (*self._against.values(), *self._genericity.values())}
+        minor = {text for text, is_minor in (about | footnotes).items() if is_minor}
         return Section(
             self._title(),
-            list(self._about()),
+            list(about),
             list(self._columns()),
             self._rows,
             self._absent,
             [f"[{number}] -b {text}" for number, text in enumerate(self._long, 1)],
-            list(dict.fromkeys(self._footnotes())),
+            list(footnotes),
             [advice.text, *advice.details] if advice else [],
             advice.use if advice else (),
             list(listings(self._result, self._workload, self._verbose)),
+            minor.union(advice.background if advice else ()),
+            "   ".join(words for verdict, words in LEGEND.items() if verdict in verdicts),
         )
 
-    def _rank(self, row: Row) -> tuple[bool, float]:
+    def _rank(self, row: Row) -> tuple[bool, bool, float]:
         against = self._against.get(row.id)
-        return row.status == "mismatch", against.ratio if against else 1
+        return is_waiting(row), row.status == "mismatch", against.ratio if against else 1
 
     def _title(self) -> list[str]:
-        settings = self._result.settings
-        parts = [self._result.models[0].id, self._workload.id, counted(settings.threads, "thread")]
-        if settings.concurrency > 1:
-            parts.append(f"{settings.concurrency} requests at once")
+        threads = self._workload.threads or self._result.settings.threads
+        parts = [self._result.models[0].id, self._workload.id, counted(threads, "thread")]
+        if self._concurrency > 1:
+            parts.append(f"{self._concurrency} requests at once")
         return parts
 
-    def _about(self) -> Iterator[str]:
+    def _about(self) -> Iterator[tuple[str, bool]]:
+        """Each sentence, and whether it is minor."""
         model, workload = self._result.models[0], self._workload
         told = []
         if graph := next((graph for graph in workload.graphs if graph.model == model.id), None):
@@ -127,21 +177,22 @@ class _Layout:
         # A row that alone needs another rule has a remark.
         rules = {row.rule for row in self._rows if row.precision != "fp32" and not row.lossy}
         by = f", by the coarse rule for {listing(sorted(map(str, rules)))} models" if rules else ""
-        yield " ".join([*told, f"{DATA[workload.data]}{by}."])
+        as_expected = not (by or (graph and graph.blockers)) and workload.data != "golden"
+        yield " ".join([*told, f"{DATA[workload.data]}{by}."]), as_expected
         if mix := workload.mix:
             source = f", drawn from {mix.source_requests:,}" if mix.source_requests else ""
             replay = f"{counted(mix.requests, 'request')} of {counted(mix.shapes, 'shape')}"
-            yield f"{replay}{source}{_first_sights(mix, self._settled)}."
+            yield f"{replay}{source}{_first_sights(mix, self._settled)}.", False
 
     def _columns(self) -> Iterator[Column]:
         def latency(name: str) -> Callable[[Row], str]:
-            return lambda row: figure(getattr(row.latency_ms, name))
+            return lambda row: figure(getattr(row.latency_ms, name, None))
 
         def sight(name: str) -> Callable[[Row], str]:
             return lambda row: figure(getattr(row.sights, name, None))
 
         is_mix = self._workload.mix is not None
-        counts_items = self._result.settings.concurrency > 1 or len(self._result.workloads) > 1
+        counts_items = self._concurrency > 1 or len(self._result.workloads) > 1
         yield Column("backend", self._backend, numeric=False)
         yield Column("build", lambda row: row.build, numeric=False)
         if self._old:
@@ -164,10 +215,16 @@ class _Layout:
             yield Column("items\n/s", lambda row: figure(row.items_per_s))
         if self._against:
             yield Column(f"speed\nvs {self._baseline_word()}", self._speed, numeric=False)
+        if self._genericity:
+            yield Column("time vs\nstatic", self._over_static, numeric=False)
         yield Column("MB\nfirst→peak" if is_mix else "MB", self._memory)
         if not (is_mix or counts_items or self._old):
-            yield Column("built\nin s", lambda row: f"{row.build_s:.1f}" if row.build_s else "-")
-        yield Column("outputs", outputs, numeric=False)
+            yield Column(
+                "built\nin s", lambda row: f"{row.build_s:.1f}" if row.build_s else "-", minor=True
+            )
+        yield Column(
+            "outputs", lambda row: "waiting" if is_waiting(row) else outputs(row), numeric=False
+        )
 
     def _backend(self, row: Row) -> str:
         text = row.backend_text
@@ -188,35 +245,42 @@ class _Layout:
         is_baseline = any(each.baseline == row.id for each in self._against.values())
         return self._baseline_word() if is_baseline else "-"
 
+    def _over_static(self, row: Row) -> str:
+        """The cost of genericity."""
+        if (found := self._genericity.get(row.id)) is None:
+            return ""
+        return f"{round(100 * (found.ratio - 1)):+}%{MARKS.get(found.verdict, '')}"
+
     def _memory(self, row: Row) -> str:
         if row.memory_mb is None:
             return "-"
         first = f"{row.memory_mb.first:.0f}→" if self._workload.mix else ""
         return f"{first}{row.memory_mb.peak:.0f}"
 
-    def _footnotes(self) -> Iterator[str]:
-        verdicts = {comparison.verdict for comparison in self._against.values()}
-        if legend := [words for verdict, words in LEGEND.items() if verdict in verdicts]:
-            yield "   ".join(legend)
-        for row in self._rows:
+    def _footnotes(self) -> Iterator[tuple[str, bool]]:
+        """Each sentence, and whether it is minor."""
+        of_checks = [
+            f.data["remark"] for f in self._result.findings if f.kind == CheckRemark.kind()
+        ]
+        for row in (row for row in self._rows if row.latency_ms):
             name = f"{self._model(row)} {row.name}" if self._old else row.name
-            yield from (f"{name}: {said}" for said in self._troubles(row))
+            yield from ((f"{name}: {said}", False) for said in self._troubles(row))
             peers = [each for each in self._rows if each.backend == row.backend and each.launches]
-            for remark in row.remarks:
+            for remark in (each for each in row.remarks if each not in of_checks):
                 of_all = all(remark in each.remarks for each in peers)
-                yield f"{row.backend if of_all else name}: {remark}"
+                # On an accelerator, a remark may say that the row is not what it seems.
+                yield f"{row.backend if of_all else name}: {remark}", row.device == "CPU"
         if seconds := [(row, row.second_shape) for row in self._rows if row.second_shape]:
             times = [
                 f"{self._backend(row)} {figure(second.median_ms)} ms" for row, second in seconds
             ]
             where = self._workload.second_shape
-            yield (
-                f"The dynamic builds at {where}: {listing(times)}."
-                if not self._old
-                else (f"The dynamic builds were also checked at {where}.")
-            )
+            if self._old:
+                yield f"The dynamic builds were also checked at {where}.", True
+            else:
+                yield f"The dynamic builds at {where}: {listing(times)}.", True
         if self._verbose:
-            yield from map(_details, self._rows)
+            yield from ((_details(row), True) for row in self._rows)
 
     def _troubles(self, row: Row) -> Iterator[str]:
         if row.problem:
@@ -256,6 +320,9 @@ def _details(row: Row) -> str:
         "mapped": (memory and memory.mapped, "MB"),
     }
     parts = [f"{name} {figure(value)} {unit}" for name, (value, unit) in figures.items() if value]
+    stopped = {"early": " (no more were needed)", "time": " (the time ran out)", None: ""}
+    launches = f"{len(row.launches)} launch{'es' * (len(row.launches) != 1)}"
+    parts.insert(0, launches + stopped[row.stopped])
     parts += [f"{key} {value}" for key, value in row.facts.items()]
     return f"{row.name} ({row.version}, {row.device}): {', '.join(parts)}."
 

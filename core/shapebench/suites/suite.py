@@ -7,7 +7,7 @@ from pathlib import Path
 from shapebench.config.keywords import File
 from shapebench.errors import Error
 from shapebench.files import check_writable
-from shapebench.progress import Progress, silent
+from shapebench.progress import Progress, silent, within
 from shapebench.results.document import Interrupted, Result
 from shapebench.results.suite import parts_of
 from shapebench.suites.checkpoint import Checkpoint
@@ -55,7 +55,7 @@ def suite(
 
 
 def _step(progress: Callable[[str], None], label: str, step: str) -> None:
-    progress(f"{label}: {step}")
+    progress(within(label, step))
 
 
 def _on_cluster(

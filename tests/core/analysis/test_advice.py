@@ -146,3 +146,10 @@ def test_a_leader_picked_from_equal_rows_is_seldom_told_apart(count):
 def test_every_pair_that_might_have_been_compared_counts():
     found = result(*(row(f"b{n} static", 10, noise=0.05) for n in range(7))).comparisons
     assert [c.confidence for c in found] == pytest.approx([1 - 0.05 / 21] * len(found))
+
+
+@pytest.mark.parametrize(("stopped", "longer"), [("time", True), ("early", False)])
+def test_launches_are_advised_only_to_a_user_who_chose_them(stopped, longer):
+    yours = row("onnxruntime original", 20, stopped=stopped)
+    said = " ".join(advice(yours, row("a static", 19, noise=0.2, stopped=stopped)).details)
+    assert ("--launches" in said, "--time" in said) == (False, longer)

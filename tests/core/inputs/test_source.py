@@ -1,13 +1,16 @@
 """Naming a model by a folder or a repository. The hub is a server of the test's own."""
 
 import hashlib
+import inspect
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import onnx
 import pytest
+from huggingface_hub import hf_hub_download
 
 import shapebench
 import tiny
@@ -75,6 +78,14 @@ def hub(tmp_path):
 )
 def test_a_repository_with_one_model_needs_no_file_name(hub, name):
     assert (done := hub(f"hf://{name}")).returncode == 0, done.stderr
+
+
+def test_a_download_reports_its_progress_once(hub):
+    if "tqdm_class" not in inspect.signature(hf_hub_download).parameters:
+        pytest.skip("this client draws a bar of its own")
+    first, again = (hub("hf://o/one", FORCE_COLOR="1", TERM="xterm").stderr for _ in "12")
+    assert re.search(r"Downloading model.onnx_data, 0.0 MB .*━.* 100%", first)
+    assert "Downloading" not in again
 
 
 def test_several_models_are_listed(hub):

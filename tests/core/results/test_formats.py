@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from documents import result, row
 from shapebench import Error, Result
+from shapebench.files import printable
 from shapebench.findings.finding import FindingRecord
 from shapebench.results.formats.csv import comma_separated
 from shapebench.results.formats.github_benchmark import github_benchmark
@@ -40,9 +41,26 @@ def test_names_stay_text_in_markdown(name):
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} <= {"text", "strong_open", "strong_close"}
     assert sum(token.type == "heading_open" for token in tokens) == 1
-    title = "".join(child.content for child in tokens[1].children)
+    heading = next(n for n, token in enumerate(tokens) if token.type == "heading_open")
+    title = "".join(child.content for child in tokens[heading + 1].children)
     assert title.replace(JOINER, "").startswith(" ".join(name.split("\x00")[0].split()))
     assert "@everyone" not in title
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_a_command_stays_code_in_markdown(name):
+    (made := result(row("a static", 10))).recommendations[0].command = f"build ``` {name}"
+    tokens = MarkdownIt().parse(markdown([made]))
+    (code,) = (token.content for token in tokens if token.type == "code_block")
+    assert code == f"build ``` {printable(name)}\n"
+
+
+def test_markdown_has_the_verdict_first_and_the_details_folded():
+    text = markdown([result(row("onnxruntime original", 20), row("a static", 10))])
+    in_view, folded = text.split("<details>")
+    assert in_view.index("**Use a static") < in_view.index("| backend")
+    assert ("smallest slowdown" in in_view, "smallest slowdown" in folded) == (False, True)
+    assert markdown([named("m")]).index("**Failed:**") < text.index("**Use")
 
 
 @pytest.mark.parametrize("name", HOSTILE)

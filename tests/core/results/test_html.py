@@ -76,3 +76,16 @@ def test_the_page_has_its_plots_and_needs_nothing_else():
 def test_the_memory_plan_comes_from_inspect(tmp_path):
     tiny.cli("inspect", "sample:convnet", "--json", tmp_path / "plan.json")
     assert html_of_files([tmp_path / "plan.json"]).count('class="box ') > 10
+
+
+def test_a_backend_has_one_colour_in_every_plot():
+    def sweep(*names):
+        return result(*(row(name, 10, workload=at) for at in ("s=1", "s=2") for name in names))
+
+    text = html([sweep("a static", "b static", "b dynamic"), sweep("b static", "c static")])
+    keys = re.findall(r'<li class="(c\d) (d\d)">.*?</svg>(\w) (\w+)</li>', text)
+    lanes = re.findall(r'<g class="(c\d)"><title>(\w) ', text)
+    assert (len(keys), len(lanes) >= 10) == (5, True)
+    colours = {(backend, colour) for colour, _, backend, _ in keys} | {(b, c) for c, b in lanes}
+    assert sorted(colours) == [("a", "c0"), ("b", "c1"), ("c", "c2")]
+    assert len({dashes for _, dashes, backend, _ in keys if backend == "b"}) == 2

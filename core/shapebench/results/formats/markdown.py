@@ -1,13 +1,13 @@
-"""For a comment on a pull request."""
+"""For a comment on a pull request: the verdict first, and the details folded."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from shapebench.files import printable
 from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Document, Result
 from shapebench.results.suite import parts_of, summary
-from shapebench.results.table import Section, sections, why_absent
+from shapebench.results.table import Section, keeps, sections, why_absent
 from shapebench.results.wording import Listing, changes_listing
 
 # Not only markup: GitHub also makes links of `@name`, `#12`, `www.` and `://`, and emoji of `:x:`.
@@ -17,20 +17,12 @@ JOINER = "\u2060"
 
 
 def markdown(results: Sequence[Result]) -> str:
-    blocks: list[str] = []
-    for result in results:
-        blocks += _listing(summary(result)) if result.jobs else ()
-        blocks += [_conclusion(result)] if result.jobs else ()
-        for part in parts_of(result):
-            for section in sections(part):
-                blocks += _section(section)
-            blocks += _closing(part)
-        blocks += () if result.jobs else [_conclusion(result)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return _joined(block for result in results for block in _result(result)) + "\n"
 
 
 def changes_markdown(changes: Document) -> str:
-    return "\n\n".join(filter(None, [*_closing(changes), _conclusion(changes)])) + "\n"
+    details = _folded("Details", _details(changes))
+    return _joined([_conclusion(changes), *_alerts(changes), details]) + "\n"
 
 
 def plain(text: str) -> str:
@@ -52,17 +44,63 @@ def _bullets(lines: Sequence[str], lead: str = "") -> str:
     return "\n".join(f"- {lead}{plain(line)}" for line in lines)
 
 
-def _section(section: Section) -> Iterator[str]:
-    columns = section.columns
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks))
+
+
+def _folded(title: str, blocks: Iterable[str]) -> str:
+    """The title is HTML, and so never holds a user's text."""
+    body = _joined(blocks)
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if body else ""
+
+
+def _result(result: Result) -> Iterator[str]:
+    yield _conclusion(result)
+    if result.jobs:
+        yield from _alerts(result)[:2]  # Its notes would bury the summary.
+        yield from _listing(summary(result))
+        yield _folded("Each model", (b for part in parts_of(result) for b in _model(part)))
+    else:
+        yield from _model(result)
+
+
+def _model(result: Result) -> Iterator[str]:
+    found = sections(result)
+    failures, *doubts = _alerts(result)
+    yield failures
+    for section in found:
+        yield from _answer(section)
+    yield from doubts
+    for words, command in keeps(result):
+        yield plain(words)
+        yield f"    {printable(command)}"  # Nothing in it can end an indented block.
+    details = [block for section in found for block in _background(section, len(found) > 1)]
+    yield _folded("Details", [*details, *_details(result)])
+
+
+def _answer(section: Section) -> Iterator[str]:
+    columns = [column for column in section.columns if not column.minor]
     yield f"### {plain(' · '.join(section.title))}"
-    yield plain(" ".join(section.about))
+    if advice := section.essential(section.advice):
+        yield f"**{plain(advice[0])}** {plain(' '.join(advice[1:]))}".strip()
     cells = [[column.cell(row) for column in columns] for row in section.rows]
     yield _table([[c.title for c in columns], *cells], [c.numeric for c in columns])
-    if section.advice:
-        yield f"**{plain(section.advice[0])}** {plain(' '.join(section.advice[1:]))}".strip()
-    yield _bullets([*map(why_absent, section.absent), *section.keys, *section.footnotes])
+    yield plain(section.legend.replace("   ", " · "))
+    absent = [why_absent(row) for row in section.absent if row.status != "unavailable"]
+    yield _bullets(
+        [*absent, *section.keys, *section.essential([*section.about, *section.footnotes])]
+    )
     for listing in section.listings:
         yield from _listing(listing)
+
+
+def _background(section: Section, titled: bool) -> Iterator[str]:
+    sentences = [*section.about, *section.advice, *section.footnotes]
+    lines = [each for each in sentences if each in section.minor]
+    lines += [why_absent(row) for row in section.absent if row.status == "unavailable"]
+    if lines and titled:
+        yield f"#### {plain(' · '.join(section.title[1:]))}"
+    yield _bullets(lines)
 
 
 def _listing(listing: Listing) -> Iterator[str]:
@@ -72,12 +110,20 @@ def _listing(listing: Listing) -> Iterator[str]:
     yield _bullets(listing.notes)
 
 
-def _closing(document: Document) -> Iterator[str]:
+def _alerts(document: Document) -> list[str]:
+    """Its failures, then the warnings and the notes that could change the verdict."""
+    return [
+        _bullets(condensed(document, "failure"), "**Failed:** "),
+        _bullets(condensed(document, "warning", minor=False), "**Warning:** "),
+        _bullets(condensed(document, "note", minor=False)),
+    ]
+
+
+def _details(document: Document) -> Iterator[str]:
     changes = changes_listing(document.changes)
     yield _table([changes.headers, *changes.lines], [False] * len(changes.headers))
-    yield _bullets(document.notes)
-    yield _bullets(condensed(document, "warning"), "**Warning:** ")
-    yield _bullets(condensed(document, "failure"), "**Failed:** ")
+    yield _bullets(condensed(document, "warning", minor=True), "**Warning:** ")
+    yield _bullets(condensed(document, "note", minor=True))
 
 
 def _conclusion(document: Document) -> str:

@@ -9,15 +9,24 @@ from shapebench.files import MB
 from shapebench.results.document import Result, Row
 from shapebench.results.formats.html import plots
 from shapebench.results.formats.html.markup import tag
-from shapebench.results.formats.html.plots import Spread
+from shapebench.results.formats.html.plots import Pen, Spread
 from shapebench.results.profile import operator_of, times
 
+DASHES = ("static", "dynamic", "original", "bundle")
 
-def workload_figures(result: Result, rows: Sequence[Row]) -> Iterator[Element]:
+Colours = Mapping[str, int]
+
+
+def backend_colours(results: Sequence[Result]) -> Colours:
+    """For a whole page, so that a backend looks the same in every plot."""
+    names = sorted({row.backend for result in results for row in result.rows if row.latency_ms})
+    return {name: number for number, name in enumerate(names)}
+
+
+def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> Iterator[Element]:
     """`rows` are one workload's timed ones."""
     old = {model.id for model in result.models if model.role == "baseline"}
     named = {row.name + " (old)" * (row.model in old): row for row in rows}
-    colours = {name: n for n, name in enumerate(sorted({row.backend for row in result.rows}))}
     lanes = [
         Spread(
             name, at.median, at.low, at.high, [ns / 1e6 for ns in row.samples], colours[row.backend]
@@ -42,7 +51,8 @@ def workload_figures(result: Result, rows: Sequence[Row]) -> Iterator[Element]:
         yield _figure("Static against dynamic", caption, plot)
     if curves := {name: _memory_curve(row) for name, row in named.items() if row.sights}:
         caption = "The peak so far, in one launch. The largest shape came first."
-        yield _figure("Memory over the mix", caption, plots.lines(curves, "requests", "MB"))
+        plot = plots.lines(curves, "requests", "MB", pens=_pens(named, colours))
+        yield _figure("Memory over the mix", caption, plot)
     if profiles := {name: times(row, operator_of) for name, row in named.items() if row.profile}:
         caption = "One request under each runtime's profiler."
         yield _figure("Time by operator", caption, plots.stacks(_dearest(profiles), "ms"))
@@ -55,7 +65,7 @@ def workload_figures(result: Result, rows: Sequence[Row]) -> Iterator[Element]:
         yield _figure("Coverage", caption, plots.lines(series, "shapes", "percent"))
 
 
-def sweep_figure(result: Result) -> Element | None:
+def sweep_figure(result: Result, colours: Colours) -> Element | None:
     places = {workload.id: place for place, workload in enumerate(result.workloads)}
     old = {model.id for model in result.models if model.role == "baseline"}
     series: dict[str, list[tuple[float, float]]] = {}
@@ -64,7 +74,8 @@ def sweep_figure(result: Result) -> Element | None:
             series.setdefault(row.name, []).append((places[row.workload], row.time_ms))
     if len(places) < 2 or not series:
         return None
-    plot = plots.lines(series, "", "ms", list(places))
+    pens = _pens({row.name: row for row in result.rows if row.name in series}, colours)
+    plot = plots.lines(series, "", "ms", list(places), pens)
     return _figure("Latency across the sweep", "Rows with wrong outputs are left out.", plot)
 
 
@@ -81,6 +92,17 @@ def memory_plan_figure(plan: Mapping[str, Any]) -> Element:
         f"{plan['peak_node']}."
     )
     return _figure("Memory plan", caption, plots.boxes(items, "step", f"offset in {unit}"))
+
+
+def _pens(rows: Mapping[str, Row], colours: Colours) -> dict[str, Pen]:
+    """The rows of one backend differ by their dashes, and a build has the same on each backend."""
+    pens: dict[str, Pen] = {}
+    for name, row in rows.items():
+        pen = Pen(colours[row.backend], DASHES.index(row.build))
+        while pen in pens.values():
+            pen = Pen(pen.colour, pen.dashes + 1)
+        pens[name] = pen
+    return pens
 
 
 def _memory_curve(row: Row) -> list[tuple[float, float]]:

@@ -14,7 +14,7 @@ from shapebench.results.document import Result, read_json
 from shapebench.results.formats.html import figures
 from shapebench.results.formats.html.markup import document, tag
 from shapebench.results.suite import parts_of, summary
-from shapebench.results.table import Section, sections, why_absent
+from shapebench.results.table import Section, keeps, sections, why_absent
 from shapebench.results.wording import Listing, changes_listing
 
 ASSETS = ("style.css", "sort.js")
@@ -34,6 +34,7 @@ def html_of_files(paths: Sequence[Path]) -> str:
 def html(results: Sequence[Result], inspections: Sequence[Mapping[str, Any]] = ()) -> str:
     parts = [part for result in results for part in parts_of(result)]
     names = [part.rows[0].model for part in parts] + [str(each["model"]) for each in inspections]
+    colours = figures.backend_colours(parts)
     style, script = (resources.files(__package__).joinpath(n).read_text("utf-8") for n in ASSETS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
@@ -48,7 +49,7 @@ def html(results: Sequence[Result], inspections: Sequence[Mapping[str, Any]] = (
     body = tag(
         "body",
         (tag("article", _suite(result)) for result in results if result.jobs),
-        (tag("article", _result(part)) for part in parts),
+        (tag("article", _result(part, colours)) for part in parts),
         (tag("article", _inspection(each)) for each in inspections),
         tag("script", script),
     )
@@ -65,23 +66,27 @@ def _conclusion(result: Result) -> Element | None:
     return tag("p", tag("strong", said), class_=result.outcome) if said else None
 
 
-def _result(result: Result) -> Iterator[Element | None]:
+def _result(result: Result, colours: figures.Colours) -> Iterator[Element | None]:
     yield tag("h1", result.models[0].id if result.models else result.rows[0].model)
     machines = "; ".join(f"{host.cpu}, {host.cores} cores" for host in result.hosts)
     versions = dict.fromkeys(f"{row.backend} {row.version}" for row in result.rows if row.version)
     yield tag("p", " · ".join([machines, *versions, result.created[:10]]), class_="quiet")
     yield None if result.jobs else _conclusion(result)
     yield _list(condensed(result, "failure"), "failure")
-    yield figures.sweep_figure(result)
+    yield figures.sweep_figure(result, colours)
     for section in sections(result):
-        yield tag("section", _section(result, section))
+        yield tag("section", _section(result, section, colours))
     if result.changes:
         yield from _listing(changes_listing(result.changes))
     yield _list(condensed(result, "warning"), "warning")
     yield _list(result.notes, "quiet")
+    for words, command in keeps(result):
+        yield from (tag("p", words), tag("pre", command))
 
 
-def _section(result: Result, section: Section) -> Iterator[Element | None]:
+def _section(
+    result: Result, section: Section, colours: figures.Colours
+) -> Iterator[Element | None]:
     yield tag("h2", " · ".join(section.title[1:]))
     if section.advice:
         text, *details = section.advice
@@ -95,8 +100,16 @@ def _section(result: Result, section: Section) -> Iterator[Element | None]:
             [place for place, column in enumerate(columns) if column.numeric],
             [row.status + " chosen" * (row.id in section.chosen) for row in section.rows],
         )
-    yield _list([*map(why_absent, section.absent), *section.keys, *section.footnotes], "quiet")
-    yield from figures.workload_figures(result, section.rows)
+    yield _list(
+        [
+            *map(why_absent, section.absent),
+            *section.keys,
+            *filter(None, [section.legend]),
+            *section.footnotes,
+        ],
+        "quiet",
+    )
+    yield from figures.workload_figures(result, section.rows, colours)
     for each in section.listings:
         yield from _listing(each)
 

@@ -9,7 +9,7 @@ from shapebench.results.formats.html.markup import tag
 from shapebench.results.wording import shortened
 
 WIDTH, HEIGHT, LANE, MARGIN, LABELS = 860, 260, 26, 44, 230
-COLOURS = 10
+COLOURS, DASHES = 10, 6
 LONGEST_LABEL = 32
 
 
@@ -57,6 +57,16 @@ class Spread:
     colour: int = 0
 
 
+@dataclass(frozen=True)
+class Pen:
+    colour: int
+    dashes: int = 0
+
+    @property
+    def classes(self) -> str:
+        return f"{_colour(self.colour)} d{self.dashes % DASHES}"
+
+
 def spreads(lanes: Sequence[Spread], unit: str, mark: float | None = None) -> Element:
     """For each lane its dots, its interval as a band, and its centre. Outliers stop at the edge."""
     ends = [(s.centre, end or s.centre) for s in lanes for end in (s.low, s.high, mark)]
@@ -92,13 +102,15 @@ def lines(
     x_unit: str,
     y_unit: str,
     x_names: Sequence[str] = (),
+    pens: Mapping[str, Pen] | None = None,
 ) -> Element:
-    """With `x_names`, each x is a place among them."""
+    """With `x_names`, each x is a place among them. Without `pens`, all lines are grey."""
+    pen = pens or {name: Pen(COLOURS - 1, number) for number, name in enumerate(series)}
     xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
     ends = (-0.5, len(x_names) - 0.5) if x_names else (min(0, *xs), max(xs) * 1.02 or 1)
     x, y = Scale(ends[0], ends[1], MARGIN + 12, WIDTH - 12), Scale.over(ys, HEIGHT, 22)
 
-    def curve(colour: int, name: str) -> Element:
+    def curve(name: str) -> Element:
         path = " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in series[name])
         dots = [
             tag("circle", tag("title", f"{name}: {b:.3g}"), cx=x(a), cy=y(b), r=3.2, class_="point")
@@ -108,16 +120,20 @@ def lines(
             "g",
             tag("polyline", points=path),
             dots[: 40 * (len(dots) <= 40)],
-            class_=_colour(colour),
+            class_=pen[name].classes,
         )
+
+    def key(name: str) -> Element:
+        sample = tag("svg", tag("polyline", points="0,5 36,5"), viewBox="0 0 36 10")
+        return tag("li", sample, name, class_=pen[name].classes)
 
     plot = _svg(
         HEIGHT,
         _y_axis(y, y_unit),
         _x_axis(x, HEIGHT, x_unit, x_names),
-        map(curve, range(len(series)), series),
+        map(curve, series),
     )
-    return tag("div", plot, _legend(series))
+    return tag("div", plot, tag("ul", map(key, series), class_="legend pens"))
 
 
 def stacks(bars: Mapping[str, Mapping[str, float]], unit: str) -> Element:
