@@ -46,6 +46,7 @@ def assemble(
 ) -> Result:
     host, config, resources = context.pool.host.describe(), context.config, context.resources
     specs = {key: row.row.spec for group in groups for key, row in group.rows.items()}
+    made = max((len({each.number for each in row.launches}) for row in rows.values()), default=0)
     findings = [
         *([] if complete else [RunInterrupted()]),
         *preparation_findings(context, cases, graphs),
@@ -62,7 +63,8 @@ def assemble(
         settings=document.Settings(
             threads=resources.threads,
             concurrency=resources.concurrency,
-            launches=timing.launches,
+            launches=timing.launches if timing.time_s is None else made,
+            time_s=timing.time_s,
             blocks=timing.blocks,
             block_ms=timing.block_s * 1e3,
             seed=timing.seed,
@@ -191,6 +193,7 @@ def _mix(group: GroupSamples, signature: Signature) -> document.Mix | None:
     there = traffic.distinct / traffic.total if traffic.distinct and traffic.total else None
     return document.Mix(
         requests=len(replayed),
+        sample=len(group.driver.timed) if len(group.driver.timed) < len(replayed) else None,
         shapes=len(set(replayed)),
         first_sights=len(set(replayed) - {warmed_up}) / len(replayed),
         smallest=signature.label(traffic.extremes[0]),

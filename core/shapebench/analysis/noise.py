@@ -55,7 +55,7 @@ def unreplayed_shapes(groups: Sequence[GroupSamples], rows: Mapping[str, Row]) -
     for group in groups:
         if names := [rows[key].name for key in group.rows if keeps_shapes(rows[key])]:
             shares = group.workload.traffic.shares
-            replayed = set(shapes_of(group, group.driver.first_pass))
+            replayed = set(shapes_of(group, group.driver.replayed or ()))
             if (left := 1 - sum(shares.get(shape, 0) for shape in replayed)) > MOST_UNREPLAYED:
                 yield UnreplayedShapes(left, tuple(dict.fromkeys(names)))
 

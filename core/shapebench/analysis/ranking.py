@@ -1,8 +1,11 @@
 """Which rows are in the running, and which pairs of them must be compared."""
 
+import functools
 import itertools
 import statistics
 from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
 
 from shapebench.analysis.ratios import Pairing, PendingComparison
 from shapebench.results.document import Purpose, Row
@@ -22,7 +25,9 @@ class Ranking:
         self.lossy = [row for row in right if row.lossy and row.id not in barred]
         running = [row for row in sound if not (row.second_shape and row.second_shape.suspect)]
         self.barred = [row for row in running if row.id in barred]
-        self.ranked = sorted((row for row in running if row.id not in barred), key=self.log_ratio)
+        # Each pair by its own launches, as a row that has lost may have fewer than the baseline.
+        by_speed = functools.cmp_to_key(lambda a, b: int(np.sign(self.log_ratio(a, b))))
+        self.ranked = sorted((row for row in running if row.id not in barred), key=by_speed)
         self.static = [row for row in self.ranked if row.build == "static"]
         self.open = [row for row in self.ranked if row.build != "static"]
         if not (self.static and any(row.build == "dynamic" for row in self._timed)):
@@ -37,8 +42,8 @@ class Ranking:
         pairs = itertools.combinations(self.ranked, 2)
         return list(filter(None, (self._pairing.compare(*pair, "leaders") for pair in pairs)))
 
-    def log_ratio(self, row: Row) -> float:
-        return statistics.fmean(self._pairing.log_ratios(row, self.baseline or row) or [0])
+    def log_ratio(self, row: Row, other: Row | None = None) -> float:
+        return statistics.fmean(self._pairing.log_ratios(row, other or self.baseline or row) or [0])
 
     def _pairs(self) -> Iterator[tuple[Row, Row, Purpose]]:
         if self.baseline:

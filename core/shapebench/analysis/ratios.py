@@ -1,12 +1,20 @@
 """Ratios between rows, and the verdicts that a set of them supports together."""
 
+import functools
+import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from shapebench.analysis.statistics import Estimate, holm_levels
+from shapebench.measure.stopping import alpha_share
 from shapebench.metrics import METRICS
 from shapebench.results.document import Comparison, Purpose, Row
+
+MOST_BORROWED = 4
+"""Degrees of freedom. Few, as rows are not equally noisy."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +33,22 @@ class Pairing:
 
     anchor: Row | None = None
     """The row that is in every part of a launch, if the rows did not all fit in memory together."""
+    rows: Sequence[Row] = ()
 
     @staticmethod
     def among(rows: Iterable[Row]) -> "Pairing":
         """The rows are one workload's."""
-        return Pairing(max(rows, key=lambda row: len(row.launches), default=None))
+        rows = list(rows)
+        return Pairing(max(rows, key=lambda row: len(row.launches), default=None), rows)
 
     def compare(self, row: Row, baseline: Row, purpose: Purpose) -> PendingComparison | None:
-        ratios = self.log_ratios(row, baseline)
-        return PendingComparison(row, baseline, purpose, Estimate.of(ratios)) if ratios else None
+        if not (ratios := self.log_ratios(row, baseline)):
+            return None
+        share = alpha_share(len(ratios), row, baseline)
+        estimate = replace(Estimate.of(ratios), alpha_share=share)
+        if row.stopped and (weight := min(MOST_BORROWED, (len(self._timed) - 2) * estimate.df)) > 0:
+            estimate = estimate.moderated(self._typical_variance, weight)
+        return PendingComparison(row, baseline, purpose, estimate)
 
     def log_ratios(self, row: Row, baseline: Row) -> list[float]:
         """One for each launch."""
@@ -42,6 +57,16 @@ class Pairing:
             ours, theirs = self._direct(row, self.anchor), self._direct(baseline, self.anchor)
             ratios = {n: ours[n] - theirs[n] for n in ours if n in theirs} | ratios
         return list(ratios.values())
+
+    @functools.cached_property
+    def _timed(self) -> list[Row]:
+        return [row for row in self.rows if row.launches]
+
+    @functools.cached_property
+    def _typical_variance(self) -> float:
+        """Of a launch's log ratio, over all pairs of rows."""
+        pairs = [self.log_ratios(*pair) for pair in itertools.combinations(self._timed, 2)]
+        return float(np.mean([np.var(ratios, ddof=1) for ratios in pairs if len(ratios) > 1]))
 
     def _direct(self, row: Row, baseline: Row) -> dict[int, float]:
         theirs = {(launch.number, launch.group): launch for launch in baseline.launches}
@@ -90,7 +115,7 @@ def _decided(each: PendingComparison, alpha: float, threshold: float | None) -> 
         low=low,
         high=high,
         verdict=estimate.verdict(alpha, threshold),
-        confidence=1 - alpha,
+        confidence=1 - alpha * estimate.alpha_share,
         detectable=estimate.detectable(alpha, threshold),
         launches_needed=None if settled else estimate.launches_needed(alpha, threshold),
     )

@@ -5,7 +5,7 @@ import itertools
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mpmath
 
@@ -51,6 +51,10 @@ class Estimate:
     """Added to each side of the interval, for drift that the launches cannot show."""
     runs: int = 1
     """How many runs' launches add up to `df`."""
+    alpha_share: float = 1.0
+    """How much of any level it may spend, if it is one of several looks at growing data."""
+    borrowed_df: float = 0
+    """What the spread of other rows adds to `df`."""
 
     @staticmethod
     def of(values: Sequence[float]) -> "Estimate":
@@ -65,17 +69,30 @@ class Estimate:
             df = error**4 / sum(e.standard_error**4 / e.df for e in (self, other))
         return Estimate(self.mean - other.mean, error, df, drift_margin, runs=2)
 
+    def moderated(self, typical_variance: float, weight: float) -> "Estimate":
+        """With its spread raised towards that of others, which are worth `weight` launches.
+
+        Few launches give wide intervals because they may agree by luck. This rules that out.
+        """
+        own, typical = self.standard_error**2, typical_variance / (self.df + 1)
+        variance = max(own, (self.df * own + weight * typical) / (self.df + weight))
+        return replace(self, standard_error=variance**0.5, borrowed_df=weight)
+
     def half_width(self, alpha: float = ALPHA) -> float:
         if not self.df:
             return math.inf
-        return critical_t(alpha, self.df) * self.standard_error + self.drift_margin
+        t = critical_t(alpha * self.alpha_share, self.df + self.borrowed_df)
+        return t * self.standard_error + self.drift_margin
 
     @property
     def p(self) -> float:
         beyond = abs(self.mean) - self.drift_margin
         if not self.df or beyond <= 0:
             return 1.0
-        return p_value(beyond / self.standard_error, self.df) if self.standard_error else 0.0
+        if not self.standard_error:
+            return 0.0
+        nominal = p_value(beyond / self.standard_error, self.df + self.borrowed_df)
+        return min(1.0, nominal / self.alpha_share)
 
     def verdict(self, alpha: float = ALPHA, threshold: float | None = None) -> Verdict:
         """`threshold` is a gate's, here and below. A difference above it is never too small."""
@@ -110,7 +127,7 @@ class Estimate:
             # Its mean will differ from this one by the errors of both.
             apart, df = math.hypot(self.standard_error, error), (count - 1) * self.runs
             means = (self.mean + step * apart for step in NORMAL_STEPS)
-            reruns = (Estimate(mean, error, df, self.drift_margin) for mean in means)
+            reruns = (replace(self, mean=mean, standard_error=error, df=df) for mean in means)
             unsettled = (each for each in reruns if not each.is_settled(alpha, threshold))
             if not any(itertools.islice(unsettled, allowed, None)):
                 return count

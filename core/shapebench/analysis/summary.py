@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from shapebench.analysis.drift import without_drift
+from shapebench.analysis.ratios import Pairing
 from shapebench.analysis.statistics import Estimate
 from shapebench.arrays import Array
 from shapebench.check.checker import overall
@@ -26,7 +28,9 @@ Fields = dict[str, Any]
 
 def summarize(group: GroupSamples, threads: int) -> dict[str, Row]:
     """By id. `threads` is what a row has if its runtime does not tell."""
-    return {key: _row(row, group, threads) for key, row in group.rows.items()}
+    rows = {key: _row(row, group, threads) for key, row in group.rows.items()}
+    anchor = Pairing.among(rows.values()).anchor
+    return {key: without_drift(row, anchor) if anchor else row for key, row in rows.items()}
 
 
 def calls_ms(launch: LaunchSamples) -> Array:
@@ -39,9 +43,9 @@ def shapes_of(group: GroupSamples, places: Iterable[int]) -> list[tuple[tuple[in
     return [tuple(array.shape for array in requests[place].values()) for place in places]
 
 
-def first_sights(group: GroupSamples) -> Array:
+def first_sights(group: GroupSamples, launch: LaunchSamples) -> Array:
     """For each call of the first pass, whether its shape was new to the session."""
-    places = group.driver.first_pass
+    places = launch.driver.first_pass
     warmed_up, *shapes = shapes_of(group, [0, *places])
     earliest = dict(reversed(list(zip(shapes, places, strict=True))))
     new = {place for shape, place in earliest.items() if shape != warmed_up}
@@ -55,7 +59,8 @@ def _row(samples: RowSamples, group: GroupSamples, threads: int) -> Row:
     times = _times(samples.launches, group, samples.row.spec.case.items)
     checks = _checks(samples)
     fields["remarks"] += checks.pop("remarks")
-    return Row(**fields, **times, **_memory(samples.launches, group), **checks)
+    memory = _memory([launch for launch in samples.launches if launch.driver.meets_all], group)
+    return Row(**fields, **times, **memory, **checks, stopped=samples.stopped)
 
 
 def _identity(samples: RowSamples, group: GroupSamples, threads: int) -> Fields:
@@ -138,10 +143,14 @@ def _latency(calls: Sequence[Array]) -> Latency:
 
 
 def _sights(launches: Sequence[LaunchSamples], settled_ms: Array, group: GroupSamples) -> Sights:
-    met_ns = np.concatenate([block.times_ns for each in launches for block in each.first_pass])
-    new = np.tile(first_sights(group), len(launches))
+    def new_ns(launch: LaunchSamples) -> Array:
+        met_ns: Array = np.concatenate([block.times_ns for block in launch.first_pass])
+        return met_ns[first_sights(group, launch)]
+
+    # Each launch weighs the same, as in the settled times, so that drift moves both alike.
+    means = [times.mean() for times in map(new_ns, launches) if times.size]
     return Sights(
-        first_ms=float(met_ns[new].mean() / 1e6) if new.any() else None,
+        first_ms=statistics.fmean(means) / 1e6 if means else None,
         later_ms=float(settled_ms.mean()),
         first_pass=[block.figures for block in launches[0].first_pass],
     )
@@ -164,7 +173,8 @@ def _memory(launches: Sequence[LaunchSamples], group: GroupSamples) -> Fields:
     warm_mapped = typical(each.warm_up.mapped_bytes for each in launches) or 0.0
     touched = (memory.mapped or 0.0) - warm_mapped
     grown = memory.peak - touched > max(warm * GROWTH, warm + GROWTH_MB)
-    return {"memory_mb": memory, "memory_grows": grown and bool(first_sights(group).any())}
+    new_shapes = bool(first_sights(group, launches[0]).any())
+    return {"memory_mb": memory, "memory_grows": grown and new_shapes}
 
 
 def _checks(samples: RowSamples) -> Fields:
@@ -174,8 +184,9 @@ def _checks(samples: RowSamples) -> Fields:
     spec, launches, second_shape = samples.row.spec, samples.launches, None
     elsewhere = {}
     if spec.second and (found := launches[0].second_check):
-        times_ms = [(launch.second_ns or 0) / 1e6 for launch in launches]
-        slowdown = np.median(np.divide(times_ms, [np.median(calls_ms(n)) for n in launches]))
+        there = [launch for launch in launches if launch.second_ns is not None]
+        times_ms = [(launch.second_ns or 0) / 1e6 for launch in there]
+        slowdown = np.median(np.divide(times_ms, [np.median(calls_ms(n)) for n in there]))
         second_shape = SecondShape(
             median_ms=statistics.median(times_ms),
             error=finite(found.error),

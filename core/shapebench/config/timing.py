@@ -1,16 +1,26 @@
 """How long to measure."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal, cast, get_args
 
 from shapebench.config.keywords import at_least, one_of
+from shapebench.errors import Error
 
 Goal = Literal["latency", "memory"]
+
+DEFAULT_S, DEFAULT_GATE_S = 20.0, 120.0
+SECONDS = {
+    **dict.fromkeys(["", "s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600),
+}
 
 
 @dataclass(frozen=True)
 class TimingConfig:
     launches: int = 6
+    """With `time_s`, those that are made even if they take longer, unless all is settled."""
     blocks: int = 10
     block_s: float = 0.05
     warm_up_s: float = 2.0
@@ -18,6 +28,9 @@ class TimingConfig:
     """Of the order in which rows take their turns."""
     whole_replay: bool = False
     """Replay every request of a mix, however slow the model."""
+    time_s: float | None = None
+    """Measure until the questions are settled, or for this long."""
+    sampled_replay: bool = False
 
     @staticmethod
     def parse(
@@ -26,8 +39,6 @@ class TimingConfig:
         seed: int,
         quick: bool = False,
         warm_up: float = warm_up_s,
-        time: str | float | None = None,
-        gate: bool = False,
     ) -> "TimingConfig":
         at_least(1, launches=launches)
         at_least(0, warm_up=warm_up)
@@ -39,6 +50,35 @@ class TimingConfig:
             seed=seed,
             whole_replay=requests is not None,
         )
+
+    def until_settled(
+        self, time: str | float | None, gates_latency: bool, limits_latency: bool
+    ) -> "TimingConfig":
+        """Its launches are short, so that more of them fit. A limit may be on the tail of a mix,
+        which only the whole replay shows.
+        """
+        default = DEFAULT_GATE_S if gates_latency else DEFAULT_S
+        return replace(
+            self,
+            launches=TimingConfig.launches if time is None else 2,
+            blocks=5,
+            block_s=0.04,
+            time_s=default if time is None else parse_seconds(time),
+            sampled_replay=not (self.whole_replay or limits_latency),
+        )
+
+
+def parse_seconds(time: str | float) -> float:
+    """`90`, `90s`, `1.5m` or `1m30s`."""
+    part = r"(\d{1,9}\.?\d*|\.\d+)\s*([a-z]*)\s*"
+    text = str(time).strip().lower()
+    parts = re.findall(part, text) if re.fullmatch(rf"(?>{part}){{1,3}}", text) else []
+    units = [unit for _, unit in parts]
+    if not parts or not set(units) <= set(SECONDS) or (len(units) > 1 and "" in units):
+        raise Error(f"cannot read --time {time}", "Write it as in --time 90s, or --time 2m.")
+    if not (seconds := sum(float(amount) * SECONDS[unit] for amount, unit in parts)):
+        raise Error("--time is 0", "Give a longer one, or --quick for a first look.")
+    return seconds
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """The one engine that every measuring command hands its rows to."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from shapebench.config.timing import TimingConfig
 from shapebench.files import MB
+from shapebench.measure.budget import Budget
+from shapebench.measure.stopping import is_look, rows_to_time
 from shapebench.measure.launch import LaunchOutcome, run_launch
 from shapebench.measure.samples import ComparisonGroup, GroupSamples, RowSamples
-from shapebench.progress import Progress, silent
-from shapebench.results.document import Result
+from shapebench.progress import Advance, Progress, silent
+from shapebench.results.document import Result, Stopped
 from shapebench.results.interim import Interim
 from shapebench.workers.pool import WorkerPool
 
@@ -18,6 +21,9 @@ COPIES_OF_WEIGHTS = 3
 """Runtimes hold weights as mapped, as repacked, and for a moment once more."""
 MEMORY_SHARE = 0.8
 
+Summary = Callable[[Sequence[GroupSamples]], Result]
+"""Makes the result of the samples so far."""
+
 
 def measure(
     groups: Sequence[ComparisonGroup],
@@ -25,7 +31,8 @@ def measure(
     pool: WorkerPool,
     progress: Progress = silent,
 ) -> list[GroupSamples]:
-    *_, samples = launches(groups, timing, pool, progress)
+    """With a fixed number of launches."""
+    *_, samples = launches(groups, replace(timing, time_s=None), pool, progress)
     return samples
 
 
@@ -34,16 +41,13 @@ def measure_until_interrupted(
     timing: TimingConfig,
     pool: WorkerPool,
     progress: Progress,
-    interim: Callable[[Sequence[GroupSamples]], Result] | None = None,
+    summary: Summary | None = None,
 ) -> tuple[list[GroupSamples], bool]:
     """Also returns whether it is complete. Ctrl-C keeps the whole launches, if there are any."""
     samples: list[GroupSamples] = []
     try:
-        for so_far in launches(groups, timing, pool, silent if interim else progress):
+        for so_far in launches(groups, timing, pool, progress, summary):
             samples = so_far
-            if interim:
-                done = max(len(row.launches) for group in samples for row in group.rows.values())
-                progress(Interim("Measuring", done / timing.launches, None, interim(samples)))
     except KeyboardInterrupt:
         if not any(row.launches for group in samples for row in group.rows.values()):
             raise
@@ -52,25 +56,46 @@ def measure_until_interrupted(
 
 
 def launches(
-    groups: Sequence[ComparisonGroup], timing: TimingConfig, pool: WorkerPool, progress: Progress
+    groups: Sequence[ComparisonGroup],
+    timing: TimingConfig,
+    pool: WorkerPool,
+    progress: Progress,
+    summary: Summary | None = None,
 ) -> Iterator[list[GroupSamples]]:
-    """Yields all that has been measured: at first nothing, and then again after each launch."""
+    """Yields all that has been measured: at first nothing, and then again after each launch.
+
+    Only with a `summary` can it see what is settled, and stop early.
+    """
     host, requests = pool.host.describe().id, [_put_requests(group, pool) for group in groups]
+    stopped: Stopped | None = "early" if timing.time_s is not None else None
     samples = [
-        GroupSamples(g.workload, g.driver, host, {r.id: RowSamples(r, r.problem) for r in g.rows})
+        GroupSamples(
+            g.workload, g.driver, host, {r.id: RowSamples(r, r.problem, (), stopped) for r in g.rows}
+        )
         for g in groups
     ]
     yield list(samples)
-    for number in range(timing.launches):
-        for place, group in enumerate(groups):
-            where = f" at {group.workload.traffic.id}" if len(groups) > 1 else ""
-            progress(f"Measuring{where}: launch {number + 1} of {timing.launches}")
+    budget, wanted = Budget(timing), {row.id for group in groups for row in group.rows}
+    for number in itertools.count():
+        step = f"Measuring: launch {number + 1}" + f" of {timing.launches}" * (not stopped)
+        result = summary(samples) if summary else None
+        if result and stopped and is_look(number):
+            wanted = rows_to_time(result)
+        if not any(_running(group, wanted) for group in samples):
+            return
+        if budget.is_spent:
+            yield [_out_of_time(group, number - 1) for group in samples]
+            return
+        done, left_s = budget.done, budget.left_s
+        progress(Interim(step, done, left_s, result) if result else Advance(step, done, left_s))
+        for place, group in enumerate(samples):
             memory = pool.host.free_memory() * MEMORY_SHARE
-            for part, ids in enumerate(parts(samples[place], memory)):
+            for part, ids in enumerate(parts(replace(group, rows=_running(group, wanted)), memory)):
                 so_far = samples[place]
                 outcome = run_launch(so_far, ids, requests[place], number, part, timing, pool)
                 samples[place] = _with_launch(so_far, outcome)
                 yield list(samples)
+        budget.count_launch()
 
 
 def parts(group: GroupSamples, memory: float) -> list[list[str]]:
@@ -107,6 +132,18 @@ def _with_launch(group: GroupSamples, outcome: LaunchOutcome) -> GroupSamples:
         rows[key] = replace(rows[key], problem=problem)
     other_load = [*group.other_load, outcome.other_load]
     return replace(group, driver=outcome.driver, rows=rows, other_load=other_load)
+
+
+def _running(group: GroupSamples, wanted: Collection[str]) -> dict[str, RowSamples]:
+    return {key: row for key, row in group.rows.items() if key in wanted and row.problem is None}
+
+
+def _out_of_time(group: GroupSamples, last: int) -> GroupSamples:
+    def marked(row: RowSamples) -> RowSamples:
+        was_in = row.stopped and row.launches and row.launches[-1].number == last
+        return replace(row, stopped="time") if was_in else row
+
+    return replace(group, rows={key: marked(row) for key, row in group.rows.items()})
 
 
 def _expected_peak(row: RowSamples) -> float:

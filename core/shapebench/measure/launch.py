@@ -30,6 +30,10 @@ from shapebench.workers.messages import (
 from shapebench.workers.pool import WorkerPool
 from shapebench.workers.protocol import Request
 
+CHECKED_LAUNCHES = 2
+"""The second one shows a row that is right only in some processes."""
+LAUNCHES_AT_SECOND_SHAPE = 3
+
 Found = TypeVar("Found")
 
 
@@ -58,19 +62,21 @@ def run_launch(
         loaded = turns.load(rows, requests, at_once=pool.host.cores() if number else 1)
         warm = turns.call("warm-up", WarmUp(timing.warm_up_s))
         call_s = {key: each.call_ns / 1e9 for key, each in warm.items()}
-        driver = group.driver.fitted(max(call_s.values())) if call_s else group.driver
+        driver = group.driver.fitted(max(call_s.values()), number) if call_s else group.driver
         other_load = pool.host.watch_load([worker.process for worker in turns.workers.values()])
         first_pass = turns.rounds("timing", dict.fromkeys(call_s, driver.settling_turns()))
+        trial = turns.rounds("timing", dict.fromkeys(call_s, driver.trial_turns()))
         blocks = turns.rounds("timing", {key: driver.turns(s) for key, s in call_s.items()})
         busy_cores, usage = other_load(), turns.call("timing", ReadUsage())
 
         # After the timing, so that a check uses up no shape's first sight.
-        checked = specs if number in (0, timing.launches - 1) else {}
+        checked = specs if number < CHECKED_LAUNCHES else {}
         checks = turns.check("check", {key: spec.checker for key, spec in checked.items()})
         # On the session that has so far seen one shape, so that specializing on it shows.
         seconds = {key: c for key, spec in specs.items() if (c := spec.second_checker)}
         place = len(group.workload.requests)
-        other = turns.call("second shape", TimeCalls(place, (place,), timing.block_s), seconds)
+        among = seconds if number < LAUNCHES_AT_SECOND_SHAPE else ()
+        other = turns.call("second shape", TimeCalls(place, (place,), timing.block_s), among)
         second_checks = turns.check("second shape", {} if number else seconds)
     finally:
         turns.stop()
@@ -78,6 +84,7 @@ def run_launch(
         key: LaunchSamples(
             number,
             part,
+            driver,
             loaded[key],
             warm[key],
             first_pass[key],
@@ -89,6 +96,9 @@ def run_launch(
         )
         for key in turns.workers
     }
+    for key in (key for key in samples if trial[key]):
+        times = ([block.times_ns for block in each[key]] for each in (first_pass, trial))
+        driver = driver.after_trial(*times)
     return LaunchOutcome(driver, samples, turns.problems, busy_cores)
 
 

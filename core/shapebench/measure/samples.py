@@ -9,9 +9,10 @@ from shapebench.config.timing import TimingConfig
 from shapebench.experiment.problems import Problem
 from shapebench.experiment.rows import BuiltRow
 from shapebench.inputs.workload import WorkloadData
-from shapebench.results.document import Block
+from shapebench.results.document import Block, Stopped
 from shapebench.workers.drivers.closed_loop import Repeat, Replay
 from shapebench.workers.drivers.driver import Driver
+from shapebench.workers.drivers.sampled import SampledReplay
 from shapebench.workers.messages import Loaded, Usage, WarmedUp
 
 
@@ -38,6 +39,8 @@ class LaunchSamples:
     number: int
     part: int
     """Rows that do not fit in memory together are launched in parts."""
+    driver: Driver
+    """As it was applied in this launch."""
     loaded: Loaded
     warm_up: WarmedUp
     first_pass: Sequence[TimedBlock]
@@ -54,6 +57,7 @@ class RowSamples:
     row: BuiltRow
     problem: Problem | None
     launches: Sequence[LaunchSamples] = ()
+    stopped: Stopped | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,9 @@ class GroupSamples:
 def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int = 1) -> Driver:
     if workload.replay is None:
         return Repeat(timing.blocks, timing.block_s, concurrency)
+    if timing.sampled_replay and concurrency == 1:
+        sizes = [sum(array.size for array in feeds.values()) for feeds in workload.requests]
+        return SampledReplay(workload.replay, timing.blocks, sizes=sizes)
     return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay)
 
 

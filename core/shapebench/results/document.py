@@ -86,7 +86,9 @@ class Graph(Part):
 
 class Mix(Part):
     requests: int
-    """How many were replayed in each launch."""
+    """How many stand for the mix. Each launch replayed them all, unless `sample` says otherwise."""
+    sample: int | None = None
+    """About how many of them each launch replayed: other ones each time."""
     shapes: int
     first_sights: float
     """The share of the replay whose shape is new to a session that has only warmed up."""
@@ -277,6 +279,9 @@ class Row(Part):
     stopped: Stopped | None = None
     """Why it had no more launches, unless their number was fixed: `early` if it had lost or its
     comparisons were settled, and `time` if the budget ended."""
+    drift_factor: float = 1
+    """If it left before other rows, what its times were multiplied by to allow for the machine's
+    drift after that. Those in `launches` are as measured."""
     samples: list[int] = []
     """At most 100 evenly spaced calls, in nanoseconds."""
 

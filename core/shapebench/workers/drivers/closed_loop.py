@@ -70,6 +70,10 @@ class Replay(Driver):
         return self.order
 
     @property
+    def timed(self) -> Sequence[int]:
+        return self.order
+
+    @property
     def first_pass(self) -> Sequence[int]:
         """Each different request once for each caller, whose session may keep shapes of its own.
 
@@ -80,7 +84,7 @@ class Replay(Driver):
         distinct = reversed(dict.fromkeys(self.order))
         return [request for request in distinct for _ in range(self.concurrency)]
 
-    def fitted(self, slowest_call_s: float) -> Self:
+    def fitted(self, slowest_call_s: float, number: int) -> Self:
         if self.whole:
             return self
         affordable = max(FEWEST_REQUESTS, int(REPLAY_S / slowest_call_s))
@@ -88,14 +92,14 @@ class Replay(Driver):
 
     def settling_turns(self) -> Sequence[TimeCalls]:
         by_caller = np.reshape(self.first_pass, (-1, self.concurrency))
-        return _in_turns(np.array_split(by_caller, min(self.blocks, len(by_caller))), 0)
+        return in_turns(np.array_split(by_caller, min(self.blocks, len(by_caller))), 0)
 
     def turns(self, call_s: float) -> Sequence[TimeCalls]:
-        count = max(1, min(self.blocks, len(self.order) // self.concurrency))
-        return _in_turns(np.array_split(self.order, count), self.first_pass[-1])
+        count = max(1, min(self.blocks, len(self.timed) // self.concurrency))
+        return in_turns(np.array_split(self.timed, count), self.first_pass[-1])
 
 
-def _in_turns(parts: Sequence[Array], previous: int) -> list[TimeCalls]:
+def in_turns(parts: Sequence[Array], previous: int) -> list[TimeCalls]:
     turns = [tuple(part.ravel().tolist()) for part in parts]
     befores = [previous, *(turn[-1] for turn in turns)]
     return [TimeCalls(*pair) for pair in zip(befores, turns, strict=False)]

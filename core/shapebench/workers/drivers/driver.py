@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from shapebench.arrays import Array
 from shapebench.metrics import MetricName
 from shapebench.workers.protocol import Request
 from shapebench.workers.timing import Calls
@@ -33,16 +34,34 @@ class Driver(ABC):
         """They come before the others. They are timed, but not compared."""
         return ()
 
-    def fitted(self, slowest_call_s: float) -> Self:
-        """The load that all launches apply. The first one's warm-up says what can be afforded."""
+    def trial_turns(self) -> Sequence[Request[Turn]]:
+        """They follow the settling turns, and tell the load what later launches need."""
+        return ()
+
+    def after_trial(self, first_pass: Sequence[Array], trial: Sequence[Array]) -> Self:
+        """Given one row's times in each settling turn and each trial turn."""
+        return self
+
+    def fitted(self, slowest_call_s: float, number: int) -> Self:
+        """The load of this launch. The first one's warm-up says what can be afforded."""
         return self
 
     @property
     def replayed(self) -> Sequence[int] | None:
-        """In a mix, the request behind each compared call of a launch."""
+        """In a mix, the requests that stand for it."""
         return None
+
+    @property
+    def timed(self) -> Sequence[int]:
+        """In a mix, the request behind each compared call of this launch."""
+        return ()
 
     @property
     def first_pass(self) -> Sequence[int]:
         """The request behind each call of the settling turns."""
         return ()
+
+    @property
+    def meets_all(self) -> bool:
+        """Whether this launch's sessions see every request, as its memory must to count."""
+        return True
