@@ -147,7 +147,15 @@ Requests = Annotated[
 ]
 Launches = Annotated[
     int | None,
-    Option("--launches", metavar="N", help="More give narrower intervals. [default: 6]"),
+    Option("--launches", metavar="N", help="Exactly this many fresh processes for each row."),
+]
+Time = Annotated[
+    str | None,
+    Option(
+        "--time",
+        metavar="2m",
+        help="Measure until settled, or for this long. [default: 20s; 2m for a gate]",
+    ),
 ]
 Reference = Annotated[
     str | None,

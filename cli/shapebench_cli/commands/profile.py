@@ -21,6 +21,7 @@ def profile(
     dynamic: options.Dynamic = True,
     quick: options.Quick = False,
     launches: options.Launches = None,
+    time: options.Time = None,
     threads: options.Threads = None,
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,

@@ -25,10 +25,7 @@ def run(
     dynamic: options.Dynamic = True,
     quick: options.Quick = False,
     launches: options.Launches = None,
-    time: Annotated[
-        str | None,
-        Option(metavar="2m", help="The most to spend on measuring. It ends early once settled."),
-    ] = None,
+    time: options.Time = None,
     warm_up: Annotated[
         float, Option(metavar="SECONDS", help="The most to spend waiting for steady times.")
     ] = 2,

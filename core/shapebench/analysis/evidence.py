@@ -20,9 +20,16 @@ def could_not_tell(
 
 
 def unsettled_latency(
-    changes: Sequence[Change], comparisons: Sequence[Comparison], gate: GateConfig, drift: float = 0
+    changes: Sequence[Change],
+    comparisons: Sequence[Comparison],
+    gate: GateConfig,
+    drift: float = 0,
+    had_time_for: int = 0,
 ) -> Iterator[CouldNotTell]:
-    """One remedy settles all the rows that more launches can."""
+    """One remedy settles all the rows that more launches can.
+
+    `had_time_for` is the number of launches, if a budget decided that and not the user.
+    """
     unsettled = {each.subject: each for each in changes if each.aspect == "inconclusive"}
     timings = [each for each in comparisons if each.row in unsettled and gate.covers("latency")]
     needed = max((each.launches_needed or 0 for each in timings), default=0)
@@ -31,13 +38,17 @@ def unsettled_latency(
         reason = f"a slowdown above {threshold} is neither shown nor ruled out"
         if timing.high is None:
             reason, remedy = ONE_LAUNCH
+        elif timing.launches_needed and had_time_for:
+            times = max(2, math.ceil(needed / had_time_for))
+            remedy = f"About {times} times as long would settle it: raise --time."
         elif timing.launches_needed:
             remedy = f"About --launches {needed} would settle it."
         elif drift:
             enough = math.ceil(100 * max((each.high or 1) - 1 for each in timings))
             remedy = f"Use `run --baseline`, which has no drift, or allow --threshold {enough}%."
         else:
-            remedy = "Add --launches on a quieter machine, or raise --threshold."
+            more = "Raise --time" if had_time_for else "Add --launches"
+            remedy = f"{more} on a quieter machine, or raise --threshold."
         yield could_not_tell(
             timing.row, "latency", reason, remedy, unsettled[timing.row].fails, gate
         )

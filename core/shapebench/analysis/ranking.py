@@ -5,8 +5,6 @@ import itertools
 import statistics
 from collections.abc import Collection, Iterator, Sequence
 
-import numpy as np
-
 from shapebench.analysis.ratios import Pairing, PendingComparison
 from shapebench.results.document import Purpose, Row
 
@@ -26,7 +24,7 @@ class Ranking:
         running = [row for row in sound if not (row.second_shape and row.second_shape.suspect)]
         self.barred = [row for row in running if row.id in barred]
         # Each pair by its own launches, as a row that has lost may have fewer than the baseline.
-        by_speed = functools.cmp_to_key(lambda a, b: int(np.sign(self.log_ratio(a, b))))
+        by_speed = functools.cmp_to_key(self._order)
         self.ranked = sorted((row for row in running if row.id not in barred), key=by_speed)
         self.static = [row for row in self.ranked if row.build == "static"]
         self.open = [row for row in self.ranked if row.build != "static"]
@@ -44,6 +42,10 @@ class Ranking:
 
     def log_ratio(self, row: Row, other: Row | None = None) -> float:
         return statistics.fmean(self._pairing.log_ratios(row, other or self.baseline or row) or [0])
+
+    def _order(self, row: Row, other: Row) -> int:
+        ratio = self.log_ratio(row, other)
+        return (ratio > 0) - (ratio < 0)
 
     def _pairs(self) -> Iterator[tuple[Row, Row, Purpose]]:
         if self.baseline:

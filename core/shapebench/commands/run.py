@@ -106,6 +106,14 @@ def run(
     inputs, backends = InputConfig.parse(options, requests), parse_backends(backend)
     untouched = filter(None, [for_original(backends) if original else None])
     sweep = ThreadSweep.parse(threads, concurrency)
+    gate = GateConfig.parse(options)
+    timing = TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up)
+    if launches is None and not quick:
+        gates_latency = baseline is not None and gate.covers("latency")
+        timing = timing.until_settled(time, gates_latency, bool(gate.max_latency_ms))
+    elif time is not None:
+        other = "--quick" if launches is None else "--launches"
+        raise Error(f"--time and {other} both say how long to measure", "Give one of them.")
     config = RunConfig(
         command=("profile" if profile else "run",),
         models=ModelsConfig.parse(model, precision, variant, baseline, label),
@@ -120,13 +128,11 @@ def run(
         timeout=timeout,
         dynamic=dynamic,
         quick=quick,
-        timing=TimingConfig.parse(
-            launches, requests, inputs.seed, quick, warm_up, time, gate=baseline is not None
-        ),
+        timing=timing,
         tuning=TuningConfig.parse(tune, tune_time),
         profile=profile,
         golden=GoldenSet.parse(save_inputs, save_outputs),
-        gate=GateConfig.parse(options),
+        gate=gate,
         quality=QualityThresholds.parse(options),
     )
     with open_context(config, progress) as context, Builder(context) as builder:

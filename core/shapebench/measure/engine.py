@@ -8,9 +8,9 @@ from pathlib import Path
 from shapebench.config.timing import TimingConfig
 from shapebench.files import MB
 from shapebench.measure.budget import Budget
-from shapebench.measure.stopping import is_look, rows_to_time
 from shapebench.measure.launch import LaunchOutcome, run_launch
 from shapebench.measure.samples import ComparisonGroup, GroupSamples, RowSamples
+from shapebench.measure.stopping import is_look, rows_to_time
 from shapebench.progress import Advance, Progress, silent
 from shapebench.results.document import Result, Stopped
 from shapebench.results.interim import Interim
@@ -70,7 +70,10 @@ def launches(
     stopped: Stopped | None = "early" if timing.time_s is not None else None
     samples = [
         GroupSamples(
-            g.workload, g.driver, host, {r.id: RowSamples(r, r.problem, (), stopped) for r in g.rows}
+            g.workload,
+            g.driver,
+            host,
+            {r.id: RowSamples(r, r.problem, (), stopped) for r in g.rows},
         )
         for g in groups
     ]

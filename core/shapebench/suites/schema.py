@@ -14,7 +14,7 @@ KEYS: dict[str, Any] = {
     **dict.fromkeys(["threads", "concurrency"], int | str | list[int]),
     **dict.fromkeys(["warm_up", "tune_time", "timeout", "tolerance"], float),
     **dict.fromkeys(["min_cosine", "min_agreement"], float),
-    **dict.fromkeys(["threshold", "max_memory"], str | float),
+    **dict.fromkeys(["threshold", "max_memory", "time"], str | float),
     "max_latency": Texts | float,
     "variant": Texts | dict[str, str],
     "tune": Literal["latency", "memory"],

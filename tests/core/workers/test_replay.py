@@ -44,5 +44,5 @@ def test_a_small_cache_misses_as_often_as_in_a_service(requests, kept):
 
 
 def test_a_later_launch_does_not_cut_the_replay_again():
-    first = replay(480).fitted(0.1)
-    assert len(first.order) == len(first.fitted(0.5).order) == 200
+    first = replay(480).fitted(0.1, 0)
+    assert len(first.order) == len(first.fitted(0.5, 1).order) == 200

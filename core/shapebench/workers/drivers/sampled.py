@@ -50,7 +50,7 @@ class SampledReplay(Replay):
         return replace(self, order=order, whole=True, samples=samples, number=number)
 
     def trial_turns(self) -> Sequence[TimeCalls]:
-        """Another sample, with each turn twice: only the second time are its shapes sure to be kept."""
+        """Another sample, each turn twice: only the second time are its shapes surely kept."""
         if self.number or len(self.samples) == 1:
             return ()
         parts = np.array_split(self.samples[-1], self.blocks)
