@@ -58,8 +58,9 @@ class Estimate:
 
     @staticmethod
     def of(values: Sequence[float]) -> "Estimate":
-        spread = statistics.stdev(values) if len(values) > 1 else 0.0
-        return Estimate(statistics.fmean(values), spread / len(values) ** 0.5, len(values) - 1)
+        mean, df = statistics.fmean(values), len(values) - 1
+        spread = math.dist(values, [mean] * len(values)) / max(1, df) ** 0.5
+        return Estimate(mean, spread / len(values) ** 0.5, df)
 
     def minus(self, other: "Estimate", drift_margin: float = 0.0) -> "Estimate":
         """The difference of two independent estimates, by Welch."""
@@ -84,7 +85,7 @@ class Estimate:
         t = critical_t(alpha * self.alpha_share, self.df + self.borrowed_df)
         return t * self.standard_error + self.drift_margin
 
-    @property
+    @functools.cached_property
     def p(self) -> float:
         beyond = abs(self.mean) - self.drift_margin
         if not self.df or beyond <= 0:

@@ -249,6 +249,8 @@ def test_tuning_for_memory_takes_no_row_that_is_merely_faster(layer):
         ({"backend": "onnxruntime:arena=2"}, "true or false"),
         ({"backend": "onnxruntime:python=/nowhere"}, "no Python at /nowhere"),
         ({"launches": 0}, "--launches 0 is too small"),
+        ({"launches": 3, "time": "1m"}, "--time and --launches"),
+        ({"quick": True, "time": "1m"}, "--time and --quick"),
         ({"threads": 1, "concurrency": 2}, "give --threads 2"),
     ],
 )

@@ -1,0 +1,74 @@
+"""The stopping rule, on simulated times."""
+
+import math
+
+import pytest
+
+from documents import result, row
+from shapebench.analysis.drift import without_drift
+from shapebench.analysis.ratios import Pairing
+from shapebench.measure.stopping import alpha_share, is_look, rows_to_time
+
+
+def timed(name, ms, launches=4, stopped="early", **fields):
+    return row(name, ms, launches=launches, stopped=stopped, **fields)
+
+
+def to_time(*rows):
+    wanted = rows_to_time(result(*rows))
+    return {each.name for each in rows if each.id in wanted}
+
+
+def test_all_looks_together_spend_no_more_than_the_level():
+    early, late = timed("a static", 1), timed("a static", 1, stopped="time")
+    spent = sum(alpha_share(count, early, early) for count in range(5000) if is_look(count))
+    assert 0.99 < spent + alpha_share(7, late, late) <= 1
+
+
+def test_a_fixed_number_of_launches_keeps_the_whole_level():
+    fixed = timed("a static", 1, stopped=None)
+    assert alpha_share(6, fixed, fixed) == 1
+
+
+def test_the_same_launches_give_a_wider_interval_if_the_run_could_have_gone_on():
+    def width(stopped):
+        rows = [timed(name, 1, 6, stopped, noise=0.05) for name in ("a original", "a static")]
+        return math.log(result(*rows).comparisons[0].high / result(*rows).comparisons[0].low)
+
+    assert width("early") > width("time") > width(None)
+
+
+def test_clear_differences_need_no_more_launches():
+    assert not to_time(timed("a original", 10), timed("a static", 7), timed("b static", 4))
+
+
+def test_only_the_close_rows_go_on_with_the_baseline():
+    rows = [("a original", 10), ("a static", 30), ("b static", 5), ("c static", 5.05)]
+    wanted = to_time(*(timed(name, ms, 8, noise=0.06) for name, ms in rows))
+    assert wanted == {"a original", "b static", "c static"}
+
+
+def test_a_wrong_row_is_not_timed_further_however_close():
+    wrong = timed("b static", 10.1, noise=0.1, status="mismatch")
+    assert "b static" not in to_time(timed("a original", 10), timed("a static", 5), wrong)
+
+
+def test_a_lone_row_gets_the_usual_launches():
+    assert to_time(timed("a static", 1, 4))
+    assert not to_time(timed("a static", 1, 6))
+
+
+def slowing_machine(name, ms, launches):
+    """It is twice as slow from the fifth launch on."""
+    steady, slow = (timed(name, ms * factor, launches, noise=0) for factor in (1, 2))
+    return steady.model_copy(update={"launches": [*steady.launches[:4], *slow.launches[4:]]})
+
+
+def test_a_row_that_left_before_the_machine_slowed_does_not_look_faster():
+    stayed, left = slowing_machine("a original", 10, 12), slowing_machine("b static", 15, 4)
+    found = result(stayed, left)
+    assert found.comparisons[0].ratio == pytest.approx(1.5)
+    assert found.recommendations[0].use == [stayed.id]
+    shown = without_drift(left, Pairing.among([left, stayed]).anchor)
+    assert (shown.latency_ms.median, shown.drift_factor) == pytest.approx((30, 2))
+    assert shown.launches == left.launches
