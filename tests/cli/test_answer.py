@@ -61,10 +61,15 @@ def test_only_what_could_change_the_answer_is_shown_without_asking(capsys):
     remarks = ["it has 3 kernels.", doubt.remark]
     made = seven_rows(OtherLoad(1, 2), MachineDrift(0.2), doubt, remarks=remarks)
     short, long = (" ".join(shown(capsys, made, verbose).split()) for verbose in (False, True))
-    for words in ("Other programs", "ill-conditioned", "tensorrt", made.recommendations[0].text):
+    advice = made.recommendations[0].text
+    for words in ("Other programs", "ill-conditioned", "tvm: it has 3", "tensorrt", advice):
         assert (short.count(words), words in long) == (1, True)
-    for words in ("drifted", "3 kernels", "no device", "Cost of genericity"):
-        assert (words in short, words in long, words in made.to_json()) == (False, True, True)
+    for words in ("drifted", "openvino: it has 3", "no device", "Cost of genericity"):
+        assert (
+            words in short,
+            words in long,
+        ) == (False, True)
+        assert words.removeprefix("openvino: ") in made.to_json()
 
 
 def test_a_finding_is_chosen_by_its_kind_and_not_by_its_words(capsys):
@@ -73,7 +78,7 @@ def test_a_finding_is_chosen_by_its_kind_and_not_by_its_words(capsys):
 
 
 def test_the_heading_has_the_threads_of_its_own_workload(capsys):
-    made = result(row("a static", 10))
+    made = result(row("a static", 10, workload="seq=8 threads=4 concurrency=2"))
     made.workloads[0].threads, made.workloads[0].concurrency = 4, 2
     assert shown(capsys, made).startswith("m   seq=8   4 threads   2 requests at once\n")
 

@@ -21,7 +21,7 @@ from shapebench_tvm.compiler.pipeline import compile_module
 from shapebench_tvm.compiler.tensors.tensor import Array
 from shapebench_tvm.options import TvmOptions
 
-OURS = "It uses shapebench's schedules, with fast exp, tanh and erf; schedule=stock is TVM's own."
+OURS = "It uses shapebench's schedules, with fast exp, tanh and erf."
 STOCK = "This is TVM as it comes: no fusion, no schedules, one thread."
 
 

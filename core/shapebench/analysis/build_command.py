@@ -15,25 +15,24 @@ from shapebench.results.document import Recommendation, Result
 
 def with_build_commands(result: Result, rows: Sequence[BuiltRow], context: RunContext) -> Result:
     specs = {row.id: row.spec for row in rows}
-    threads = {
-        # An artifact serves one request at a time, so it gets one caller's share.
-        each.id: (each.threads or result.settings.threads)
-        // (each.concurrency or result.settings.concurrency)
-        for each in result.workloads
-    }
+    swept = len({_threads(spec) for spec in specs.values()}) > 1
 
     def with_command(advice: Recommendation) -> Recommendation:
         if not advice.use or not (spec := specs[advice.use[0]]).backend.ahead_of_time:
             return advice
-        own = max(1, threads[advice.workload])
-        out = _folder(spec, context, own if len(set(threads.values())) > 1 else None)
-        return advice.model_copy(update={"command": _command(spec, own, out, context)})
+        command = _command(spec, _folder(spec, context, swept), context)
+        return advice.model_copy(update={"command": command})
 
     advice = [*map(with_command, result.recommendations)]
     return result.model_copy(update={"recommendations": advice})
 
 
-def _command(spec: RowSpec, threads: int, out: str, context: RunContext) -> str:
+def _threads(spec: RowSpec) -> int:
+    """An artifact serves one request at a time, so it gets one caller's share."""
+    return max(1, spec.case.resources.threads // spec.case.resources.concurrency)
+
+
+def _command(spec: RowSpec, out: str, context: RunContext) -> str:
     config, plan = context.config, context.plan
     kept = spec.case.graphs["dynamic"].kept if spec.build == "dynamic" else None
     # One dynamic build serves a whole sweep.
@@ -47,7 +46,7 @@ def _command(spec: RowSpec, threads: int, out: str, context: RunContext) -> str:
     flags += ["--tolerance", str(config.tolerance)] * (config.tolerance is not None)
     if context.reference.backend != reference.unoptimized():
         flags += ["--reference", str(context.reference.backend)]
-    flags += ["-b", str(spec.backend.spec), "--threads", str(threads), "-o", out]
+    flags += ["-b", str(spec.backend.spec), "--threads", str(_threads(spec)), "-o", out]
     bare = replace(config, inputs=replace(config.inputs, flags=()))
     return bare.command_line(spec.case.model.source.text, "build", *flags)
 
@@ -86,11 +85,11 @@ def _ranges(point: InputShapes, kept: DynamicDims, context: RunContext) -> Itera
         yield from ("--range", ",".join(ranges))
 
 
-def _folder(spec: RowSpec, context: RunContext, threads: int | None) -> str:
+def _folder(spec: RowSpec, context: RunContext, with_threads: bool) -> str:
     """The commands of a sweep do not replace each other's."""
     words = [spec.backend.spec.name, spec.build]
     points = [traffic.extremes[1].key for traffic in context.plan.traffic]
     if spec.build == "static" and len(set(points)) > 1:
         words.append(context.plan.signature.label(spec.case.workload.traffic.extremes[1]))
-    words += [f"threads={threads}"] * (threads is not None)
+    words += [f"threads={_threads(spec)}"] * with_threads
     return re.sub(r"\W+", "-", "-".join(words))[:200]

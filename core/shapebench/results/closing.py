@@ -5,7 +5,6 @@ from shapebench.findings.gate import CouldNotTell
 from shapebench.findings.graph import NodeCrashed, OpsetUpgraded, RoundingDropped
 from shapebench.findings.inputs import DefaultSizes
 from shapebench.findings.outcome import Outcome
-from shapebench.findings.precision import SevenBitWeights
 from shapebench.findings.timing import MachineDrift, Sensitivity
 from shapebench.results.document import SENTENCES, Changes, Document, Result
 
@@ -24,7 +23,6 @@ MINOR = {
         OpsetUpgraded,
         RoundingDropped,
         Sensitivity,  # Each row has its interval.
-        SevenBitWeights,
     )
 }
 """The kinds that cannot change the answer. Any other, a new one too, is part of it."""

@@ -159,10 +159,13 @@ class _Layout:
         return is_waiting(row), row.status == "mismatch", against.ratio if against else 1
 
     def _title(self) -> list[str]:
-        threads = self._workload.threads or self._result.settings.threads
-        parts = [self._result.models[0].id, self._workload.id, counted(threads, "thread")]
-        if self._concurrency > 1:
-            parts.append(f"{self._concurrency} requests at once")
+        workload = self._workload
+        threads = workload.threads or self._result.settings.threads
+        where = workload.id.removesuffix(f" concurrency={workload.concurrency}")
+        where = where.removesuffix(f" threads={workload.threads}")
+        parts = [self._result.models[0].id, where, counted(threads, "thread")]
+        if self._concurrency > 1 or workload.concurrency:
+            parts.append(f"{counted(self._concurrency, 'request')} at once")
         return parts
 
     def _about(self) -> Iterator[tuple[str, bool]]:
@@ -262,14 +265,18 @@ class _Layout:
         of_checks = [
             f.data["remark"] for f in self._result.findings if f.kind == CheckRemark.kind()
         ]
+        winner = self._advice.use[:1] if self._advice else []
         for row in (row for row in self._rows if row.latency_ms):
             name = f"{self._model(row)} {row.name}" if self._old else row.name
             yield from ((f"{name}: {said}", False) for said in self._troubles(row))
             peers = [each for each in self._rows if each.backend == row.backend and each.launches]
             for remark in (each for each in row.remarks if each not in of_checks):
                 of_all = all(remark in each.remarks for each in peers)
-                # On an accelerator, a remark may say that the row is not what it seems.
-                yield f"{row.backend if of_all else name}: {remark}", row.device == "CPU"
+                # The winner's may be a reason not to ship it. On an accelerator, any row's may
+                # say that it is not what it seems.
+                of_winner = any(each.id in winner for each in (peers if of_all else [row]))
+                is_minor = row.device == "CPU" and not of_winner
+                yield f"{row.backend if of_all else name}: {remark}", is_minor
         if seconds := [(row, row.second_shape) for row in self._rows if row.second_shape]:
             times = [
                 f"{self._backend(row)} {figure(second.median_ms)} ms" for row, second in seconds
