@@ -1,5 +1,6 @@
 """What `run` leaves on the screen."""
 
+import re
 import shlex
 import subprocess
 
@@ -9,7 +10,7 @@ from documents import result, row, unmeasured
 from shapebench.findings.finding import records
 from shapebench.findings.rows import CheckRemark
 from shapebench.findings.timing import MachineDrift, OtherLoad, Sensitivity
-from shapebench.results.document import finding_fields
+from shapebench.results.document import Change, Mix, finding_fields
 from shapebench_cli.views.console import show_command
 from shapebench_cli.views.result import show
 
@@ -81,6 +82,23 @@ def test_the_heading_has_the_threads_of_its_own_workload(capsys):
     made = result(row("a static", 10, workload="seq=8 threads=4 concurrency=2"))
     made.workloads[0].threads, made.workloads[0].concurrency = 4, 2
     assert shown(capsys, made).startswith("m   seq=8   4 threads   2 requests at once\n")
+
+
+def test_a_gate_lists_the_figures_that_fail_and_the_others_when_asked(capsys):
+    made = result(row("a static", 10))
+    made.changes = [
+        Change(subject="m", aspect=each, old=1, new=2, text=f"of {each}", fails=each == "size")
+        for each in ("outputs", "memory", "size")
+    ]
+    short, long = (re.findall(r" of (\w+)\n", shown(capsys, made, v)) for v in (False, True))
+    assert (short, long) == (["outputs", "size"], ["outputs", "memory", "size"])
+
+
+def test_a_sampled_replay_says_so(capsys):
+    made = result(row("a dynamic", 10))
+    mix = Mix(requests=400, sample=40, shapes=9, first_sights=0, smallest="", largest="")
+    made.workloads[0].mix = mix
+    assert "400 requests of 9 shapes, about 40 in each launch." in shown(capsys, made)
 
 
 @pytest.mark.parametrize("word", ["a -b c", "it's -x", '$(false) `x` "y" \\', "two  gaps", "[b]*"])

@@ -29,6 +29,8 @@ from shapebench_cli.views.table import STYLES, table_lines
 
 INDENT = "  "
 MOST_COMMANDS = 3
+FIGURES = ("latency", "memory", "size")
+"""A change in these that fails nothing needs `-v`."""
 OUTCOMES = {"passed": "bold green", "could_not_tell": "bold yellow", "failed": "bold red"}
 READ = ("model", "baseline", "workload", "file")
 
@@ -110,7 +112,7 @@ def _show_section(section: Section, verbose: bool, explain: bool) -> None:
 
     say("   ".join(section.title), "bold")
     for line in shown(section.about):
-        say(line)
+        say(line, indent=INDENT)
     if verbose:
         print()
     show_lines(table_lines(section, verbose))
@@ -147,15 +149,16 @@ def _show_listing(listing: Listing) -> None:
 def _show_closing(document: Document, verbose: bool, apart: bool = True) -> None:
     minor = None if verbose else False
     notes, warnings = condensed(document, "note", minor), condensed(document, "warning", minor)
-    if document.changes or document.failures or (apart and (notes or warnings)):
+    shown = [c for c in document.changes if verbose or c.fails or c.aspect not in FIGURES]
+    if shown or document.failures or (apart and (notes or warnings)):
         print()
-    for subject, changes in groupby(document.changes, lambda change: change.subject):
+    for subject, changes in groupby(shown, lambda change: change.subject):
         say(subject, indent=INDENT)
         for change in changes:
             mark = "?" if is_unsettled(change) else "✗" if change.fails else " "
             line = f"{mark} {aspect_of(change):9} {change.text}"
             say(line, "red" if change.fails else "", " " * 12)
-    if document.changes:
+    if shown:
         print()
     for note in notes:
         say(note, indent=INDENT)

@@ -60,4 +60,6 @@ def _obstacle(row: Row, name: str) -> tuple[str, str] | None:
         return None
     launches = math.ceil(fewest * len(row.launches) / max(calls, 1))
     reason = f"a {name} needs {fewest} calls, and there were {calls}"
+    if row.stopped:
+        return reason, f"It takes about {launches} launches: raise --time."
     return reason, f"About --launches {launches} would settle it."

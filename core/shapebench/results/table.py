@@ -185,6 +185,7 @@ class _Layout:
         if mix := workload.mix:
             source = f", drawn from {mix.source_requests:,}" if mix.source_requests else ""
             replay = f"{counted(mix.requests, 'request')} of {counted(mix.shapes, 'shape')}"
+            source += f", about {mix.sample:,} in each launch" if mix.sample else ""
             yield f"{replay}{source}{_first_sights(mix, self._settled)}.", False
 
     def _columns(self) -> Iterator[Column]:
