@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from shapebench.backend import Resources
 from shapebench.backends.info import BackendInfo
 from shapebench.check.domains import avoiding_nan
+from shapebench.check.loudness import quieted
 from shapebench.check.prompt import prompted
 from shapebench.check.runnable import runnable
 from shapebench.check.runner import ModelRunner, NodeRunner
@@ -50,7 +51,7 @@ class RunContext:
         plan.check_computed_sizes()
         # A NaN that only a new export makes is its fault, and must not be avoided.
         judge = next((model for model in self.models if model.role == "baseline"), self.subject)
-        for improved in (runnable, prompted, avoiding_nan):
+        for improved in (quieted, runnable, prompted, avoiding_nan):
             plan = improved(plan, judge, self.reference)
         return plan
 

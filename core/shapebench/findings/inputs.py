@@ -51,6 +51,21 @@ class FoundByRetrying(Note):
         return "If the time depends on them, give real ones with --value."
 
 
+@dataclass(frozen=True)
+class FaintNoise(Note):
+    inputs: tuple[str, ...]
+    deviation: float
+
+    def seen(self) -> str:
+        return (
+            f"Drew {listing(self.inputs)} with a deviation of {self.deviation:g}, as the usual "
+            "noise makes the model's tensors far larger."
+        )
+
+    def remedy(self) -> str:
+        return "The time depends on the values, so give real ones with --inputs."
+
+
 def _assignments(values: Mapping[str, str]) -> str:
     return "; ".join(f"{name}={text}" for name, text in values.items())
 

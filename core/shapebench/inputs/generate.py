@@ -28,7 +28,7 @@ FEW = 4
 """An input of up to this many values is taken for a setting: a scale, a count, a size."""
 DOMAINS = ((0.05, 0.95), (1.5, 4.0), (-0.95, -0.05), (-0.05, 0.05), (16.0, 255.0))
 """Where floats are drawn from, if the usual noise makes NaN inside a graph."""
-WIDE = 4
+WIDE, FAINT = 4, 0.1
 _POSITIONS = "position|pos_ids"
 WORDS = ["the", "model", "runs", "on", "a", "fixed", "shape", "fast"]
 
@@ -44,6 +44,7 @@ class Generator:
     guesses: Mapping[str, Guess] = field(default_factory=dict)
     """For the inputs on whose first values the model did not run."""
     caches: Mapping[str, RealCache] = field(default_factory=dict, kw_only=True)
+    faint: frozenset[str] = field(default=frozenset(), kw_only=True)
 
     def feeds(
         self, point: InputShapes, indices: Mapping[str, Indices], given: Arrays, number: int = 0
@@ -140,7 +141,7 @@ class Generator:
         if "int" not in dtype:
             if name in self.domains:
                 return random.uniform(*self.domains[name], shape)
-            return random.standard_normal(shape, np.float32)
+            return random.standard_normal(shape, np.float32) * (FAINT if name in self.faint else 1)
         low, high = (1, 9) if few else (0, FREE_INTEGERS)
         if indices:
             low, high = indices.low, indices.high

@@ -67,6 +67,11 @@ def deciding_inputs(model: ir.Model, elements: Mapping[str, int]) -> set[str]:
     return names
 
 
+def enlarging_operands(model: ir.Model) -> list[ir.Value]:
+    """The tensors whose values can make a result of any size."""
+    return [v for node in model.graph.all_nodes() for v in _size_operands(node, _SIZE_OPERANDS)]
+
+
 def magnitude(array: Array) -> float:
     """As sizes, what its values multiply to. A small step or divisor makes many, too."""
     if array.dtype.kind not in "iuf":

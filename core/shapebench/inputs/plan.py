@@ -20,6 +20,7 @@ from shapebench.findings.finding import Finding
 from shapebench.findings.inputs import (
     DefaultLength,
     DefaultSizes,
+    FaintNoise,
     FixedSizeChanged,
     FoundByRetrying,
     GuessedFromName,
@@ -35,7 +36,7 @@ from shapebench.inputs.computed_sizes import check_computed_sizes
 from shapebench.inputs.constraints import read_constraints, turns_to_cover
 from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
 from shapebench.inputs.dynamic_dims import DynamicDims, true_terms
-from shapebench.inputs.generate import VARIANTS, Generator
+from shapebench.inputs.generate import FAINT, FEW, VARIANTS, Generator
 from shapebench.inputs.guesses import Guess
 from shapebench.inputs.index_ranges import Indices, index_ranges
 from shapebench.inputs.lengths import default_lengths
@@ -110,6 +111,20 @@ class InputPlan:
         """The same plan, but that it fills these inputs from these caches."""
         return self._using(replace(self._generator, caches=caches))
 
+    def fainter(self, names: frozenset[str]) -> "InputPlan":
+        """The same plan, but that these inputs get faint noise."""
+        return self._using(replace(self._generator, faint=names))
+
+    def plain_noise(self, point: InputShapes) -> frozenset[str]:
+        """The float inputs of whose scale nothing is known."""
+        known = self.typed | self._generator.constraints.keys()
+        return frozenset(
+            name
+            for name, shape in point.shapes.items()
+            if "float" in self.signature.specs[name].dtype and math.prod(shape) > FEW
+            if name not in known and not roles.is_mask(name)
+        )
+
     def _using(self, generator: Generator) -> "InputPlan":
         plan = copy.copy(self)
         plan._generator = generator
@@ -165,6 +180,8 @@ class InputPlan:
             if names:
                 feeds = self._feeds(self.traffic[0].extremes[0], point, {}, 0)
                 yield kind({name: show_values(feeds[name]) for name in names})
+        if generator.faint:
+            yield FaintNoise(tuple(sorted(generator.faint)), FAINT)
 
     def kept(self, everything: bool = False) -> DynamicDims | None:
         """The dimensions of --keep and those that vary; without --keep, `everything` or none."""
@@ -240,8 +257,9 @@ class InputPlan:
         return [self._feeds(point, point, {}, number) for number in range(VARIANTS)]
 
     def outside_domains(self, point: InputShapes) -> list[Arrays]:
-        """The ordinary noise that `within` keeps out, if it does."""
-        return self.within({}).sets_at(point)[:1] if self._generator.domains else []
+        """The ordinary noise that `within` or `fainter` keeps out, if they do."""
+        narrowed = self._generator.domains or self._generator.faint
+        return self.within({}).fainter(frozenset()).sets_at(point)[:1] if narrowed else []
 
     def widened(self, point: InputShapes) -> Arrays:
         return self._generator.widened(self._feeds(point, point, {}, VARIANTS))

@@ -180,3 +180,25 @@ def test_if_nothing_runs_the_error_names_the_input_and_the_flag(tmp_path):
     with pytest.raises(shapebench.Error, match="values of 'key' with --value key=VALUES"):
         tiny.run(model)
     assert [row.status for row in tiny.run(model, value="key=1234567").rows] == ["ok"]
+
+
+SPEECH = """g (float[1, 64] style) => (float[] y)
+    <float zero = {{0}}, float one = {{1}}, float rate = {{{}}}> {{
+    size = Abs(style)  total = ReduceSum <keepdims = 0> (size)  long = Mul(total, rate)
+    frames = Ceil(long)  times = Range(zero, frames, one)  y = Mul(times, total) }}"""
+
+
+def test_noise_that_makes_the_outputs_far_larger_is_turned_down(tmp_path):
+    model, saved = save(tmp_path / "m.onnx", SPEECH.format(20)), tmp_path / "x.npz"
+    result = tiny.run(model, save_inputs=saved)
+    assert [row.status for row in result.rows] == ["ok"]
+    assert [f.data["inputs"] for f in result.findings if f.kind == "faint_noise"] == [["style"]]
+    assert np.load(saved)["style"].std() == pytest.approx(0.1, rel=0.3)
+
+
+@pytest.mark.parametrize(("rate", "options"), [(2, {}), (20, {"value": "style=1.5"})])
+def test_it_stays_if_the_outputs_are_small_or_the_values_are_given(tmp_path, rate, options):
+    model, saved = save(tmp_path / "m.onnx", SPEECH.format(rate)), tmp_path / "x.npz"
+    result = tiny.run(model, save_inputs=saved, **options)
+    assert "faint_noise" not in [each.kind for each in result.findings]
+    assert abs(np.load(saved)["style"]).max() > 1
