@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import logging
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -23,11 +24,14 @@ from shapebench.workers.pool import WorkerPool
 
 DRAWS_TO_MOVE, MOST_DRAWS = 24, 96
 """A value that has not moved after the first count is at no tie."""
+FEWEST_DRAWS, SECONDS = 8, 30.0
+"""After that count, it gives up after that time."""
 CROWDED = 0.75
 """A value that moves in this share of the draws has more equals than they can all show."""
 FEWEST_FOR_A_SHIFT = 16
 QUANTIZED_MARGIN = 0.03
 _TOO_FINE = "by steps too fine to tell from rounding"
+_TOO_SLOW = "its outputs differ, and the model is too slow to tell whether only at near ties"
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +75,7 @@ class NearTies:
             )
             return Excused(outputs, ties, doubt) if passes(outputs) else None
 
+        deadline = time.monotonic() + SECONDS
         for count, outputs in enumerate(itertools.islice(draws, MOST_DRAWS), 1):
             for name, tally in tallies.items():
                 tally.add(outputs[name])
@@ -78,6 +83,10 @@ class NearTies:
                 return found
             if count == DRAWS_TO_MOVE and not excused(lambda each: each.moves > 0):
                 return None
+            if count >= FEWEST_DRAWS and time.monotonic() > deadline:
+                # So few draws can only show that an output has no ties at all.
+                found = excused(lambda each: np.asarray(each.moves.any()))
+                return found and Excused(found.outputs, doubt=_TOO_SLOW)
         found = excused(lambda each: each.explained | (each.moves >= CROWDED * MOST_DRAWS))
         return found and replace(found, doubt="too many of its values tie to check their order")
 

@@ -150,3 +150,12 @@ def test_a_nan_excuses_no_output_beside_it(tmp_path):
     with prepared(path) as ((case,), _):
         wrong = [each | {"z": -each["z"]} for each in case.reference.outputs]
         assert case.checker(case.reference)(wrong).status == "mismatch"
+
+
+def test_a_spike_does_not_hide_that_last_bits_decide_the_rest(tmp_path):
+    body = "p = Mul(x, gain)  wave = Sin(p)  y = Mul(wave, spike)"
+    text = f"g (float[40] x) => (float[40] y) <float gain = {{1e9}}> {{ {body} }}"
+    path = tiny.save(tmp_path / "m.onnx", text, spike=np.float32([1e4] + [1] * 39))
+    with prepared(path) as ((case,), _):
+        other = [{"y": each["y"] * np.float32(1.01)} for each in case.reference.outputs]
+        assert case.checker(case.reference)(other).status == "unverified"

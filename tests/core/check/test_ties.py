@@ -7,6 +7,7 @@ import pytest
 
 import tiny
 from evidence import prepared
+from shapebench.check import ties
 from tiny import run
 
 EYE = np.eye(6, dtype=np.float32)
@@ -112,3 +113,9 @@ def test_a_jump_in_an_activation(judge, place, status):
     values = np.where(X > 4.5, X, 0)
     values[0, place] = X[0, place]
     assert judge("y = ThresholdedRelu <alpha = 4.5> (h)", "float[1, 6]", values) == status
+
+
+def test_a_model_too_slow_for_the_draws_does_not_pass(judge, monkeypatch):
+    monkeypatch.setattr(ties, "SECONDS", -1)
+    assert judge("y = ArgMax <axis = 1> (h)", "int64[1, 1]", 2) == "unverified"
+    assert judge("y = Greater(h, ten)", "bool[1, 6]", [1] * 6) == "mismatch"
