@@ -25,6 +25,12 @@ class Artifact:
     key: str | None = None
     cached: bool = False
 
+    def remarking(self, remark: str) -> "Artifact":
+        """With one more remark for its rows."""
+        notes = self.manifest.notes
+        notes = dataclasses.replace(notes, remarks=(*notes.remarks, remark))
+        return dataclasses.replace(self, manifest=dataclasses.replace(self.manifest, notes=notes))
+
 
 def cache_key(backend: BackendInfo, job: BuildJob, graph_hash: str, host: HostInfo) -> str:
     """Everything that can change what a build writes."""

@@ -1,4 +1,4 @@
-"""CheckResult backends by name, and turning `-b name:key=value` into one."""
+"""Finding backends by name, and turning `-b name:key=value` into one."""
 
 from __future__ import annotations
 

@@ -24,6 +24,7 @@ from shapebench.workers.client import WorkerError
 BUILD_BYTES = 1000 * MB
 COPIES_OF_WEIGHTS = 6
 """With `BUILD_BYTES`, a generous guess at a compiler's peak."""
+_LOWERED = "The fused operators that it lacks were lowered to standard ones."
 
 Shape = tuple[int, ...]
 
@@ -169,4 +170,6 @@ class Builder:
         except WorkerError as error:
             return Problem.of(error, "build")
         artifact = telling_of_zipmaps(artifact, request.graph.model)
+        if not original and self.adapted(request.graph, backend).report.lowered:
+            artifact = artifact.remarking(_LOWERED)
         return replace(artifact, size=request.graph.model.size) if original else artifact

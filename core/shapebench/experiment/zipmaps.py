@@ -1,7 +1,5 @@
 """What becomes of a model with sequences, maps or optionals on a backend that takes none."""
 
-from dataclasses import replace
-
 from shapebench.artifacts.builder import Artifact
 from shapebench.backend import Unsupported
 from shapebench.containers import is_container
@@ -21,8 +19,7 @@ def only_zipmaps(model: LoadedModel) -> bool:
 
 def telling_of_zipmaps(artifact: Artifact, model: LoadedModel) -> Artifact:
     """Its row does less work than those that make the maps, and its users get another type."""
-    manifest = artifact.manifest
-    tensors = {port.name for port in manifest.outputs if not is_container(port)}
+    tensors = {port.name for port in artifact.manifest.outputs if not is_container(port)}
     names = [
         f"'{port.name}'" for port in model.outputs if is_container(port) and port.name in tensors
     ]
@@ -32,5 +29,4 @@ def telling_of_zipmaps(artifact: Artifact, model: LoadedModel) -> Artifact:
         f"It takes no maps, so the ZipMap was left out, of the timing too: {listing(names)} is the "
         "tensor behind it, with a column for each key in sorted order."
     )
-    notes = replace(manifest.notes, remarks=(*manifest.notes.remarks, remark))
-    return replace(artifact, manifest=replace(manifest, notes=notes))
+    return artifact.remarking(remark)

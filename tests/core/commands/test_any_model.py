@@ -4,9 +4,11 @@ import re
 import shlex
 
 import numpy as np
+import onnx
 import pytest
 
 import shapebench
+import tabular
 import tiny
 from graphs import noise
 from shapebench.graph.rewriter import Rewriter
@@ -119,3 +121,19 @@ def test_the_flag_for_a_short_mask_mends_it(tmp_path):
     (warning,) = shapebench.inspect(path, dim=sizes).fixed.warnings
     (shape,) = shlex.split(warning.partition("--shape")[2])
     assert not shapebench.inspect(path, dim=sizes, shape=shape).fixed.warnings
+
+
+def test_a_row_says_that_it_ran_on_a_lowered_graph(tmp_path):
+    pytest.importorskip("openvino")
+    text = "g (float[2, 8] x) => (float[2, 8] y) { y = com.microsoft.QuickGelu(x) }"
+    rows = tiny.run(tabular.save(tmp_path / "m.onnx", text), "onnxruntime", "openvino").rows
+    lowered = {row.backend: any("lowered" in remark for remark in row.remarks) for row in rows}
+    assert lowered == {"onnxruntime": False, "openvino": True}
+
+
+def test_a_model_with_no_standard_operator_goes_to_any_opset(tmp_path):
+    text = """<ir_version: 9, opset_import: ["ai.onnx.ml" : 1]>
+        g (float[2] x) => (float[2] y) { y = ai.onnx.ml.Binarizer(x) }"""
+    onnx.save(onnx.parser.parse_model(text), path := tmp_path / "m.onnx")
+    shapebench.fix(path, out := tmp_path / "out.onnx", opset=11)
+    assert {each.domain: each.version for each in onnx.load(out).opset_import}[""] == 11

@@ -23,6 +23,9 @@ def convert_opset(model: ir.Model, target: int) -> None:
     if not OLDEST <= target <= newest:
         raise Error(cause, f"Choose an opset from {OLDEST} to {newest}.")
     nodes = [node for node in model.graph.all_nodes() if not node.domain]
+    if not nodes:  # As in a model of classic ML, which need not import any version.
+        model.opset_imports[""] = target
+        return
     for node in nodes:
         if schema(node.op_type, source) and not schema(node.op_type, target):
             first = next((v for v in range(target, source + 1) if schema(node.op_type, v)), source)
