@@ -2,7 +2,8 @@
 
 `python benchmarks/coverage.py [NAME ...] [-b BACKEND]` runs the command line on each, with no flags
 but sizes and those that keep it short. Nothing is timed. A run of everything writes
-results/coverage.md. Exports are made on first use, in the corpus's folder.
+results/coverage.md. Exports are made on first use, in the corpus's folder. Their results are kept
+there too: with `--resume`, only the named exports run again, and those that have none.
 """
 
 import argparse
@@ -23,13 +24,14 @@ from shapebench import Result, Row
 from shapebench.results.document import USABLE
 
 FOLDER = corpus.FOLDER / "coverage"
+KEPT = FOLDER / "results"
 PUBLISHED = Path(__file__).resolve().parents[1] / "results" / "coverage.md"
 BACKENDS = ("onnxruntime", "openvino", "tvm")
 SHORT = ("--quick", "--launches=1", "--threads=1", "--warm-up=0.1")
 ENVIRONMENTS = {
     "exporter": (
         "torch==2.13.0 optimum-onnx[onnxruntime]==0.1.0 onnxscript==0.7.2 accelerate pandas "
-        "skl2onnx==1.20.0 onnxmltools==1.16.0 lightgbm xgboost-cpu"
+        "skl2onnx==1.20.0 onnxmltools==1.16.0 lightgbm xgboost-cpu pillow"
     ),
     "builder": "torch==2.13.0 onnxruntime-genai==0.18.0 transformers>=5.2 onnx-ir accelerate",
 }
@@ -209,19 +211,34 @@ class Outcome:
         return [" ".join(text.split()) for text in said or [self.error] if text]
 
 
-def run(name: str, backends: Sequence[str]) -> Outcome:
-    with tempfile.TemporaryDirectory() as folder:
-        flags = [*EXPORTS[name].flags, *SHORT, *(f"--backend={each}" for each in backends)]
-        flags.append(f"--json={(file := Path(folder, 'result.json'))}")
+def log_of(name: str, backends: Sequence[str]) -> Path:
+    """Written once a run has ended. The result, if there was one, lies beside it."""
+    return KEPT / "+".join(sorted(backends)) / f"{name}.log"
+
+
+def run(name: str, backends: Sequence[str]) -> None:
+    log = log_of(name, backends)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    for stale in (log, result := log.with_suffix(".json")):
+        stale.unlink(missing_ok=True)
+    flags = [*EXPORTS[name].flags, *SHORT, *(f"--backend={each}" for each in backends)]
+    with tempfile.TemporaryDirectory() as cache:
         done = subprocess.run(
-            [sys.executable, "-m", "shapebench_cli", "run", path(name), *flags],
-            env=os.environ | {"SHAPEBENCH_CACHE": str(Path(folder, "cache"))},
+            [sys.executable, "-m", "shapebench_cli", "run", path(name), *flags, f"--json={result}"],
+            env=os.environ | {"SHAPEBENCH_CACHE": cache},
             capture_output=True,
             text=True,
         )
-        rows = Result.read(file).rows if file.exists() else []
-    error = "" if rows else done.stderr[max(0, done.stderr.find("error: ")) :]
-    return Outcome(name, rows, error.replace(f"{FOLDER}{os.sep}", ""))
+    log.write_text(done.stderr, encoding="utf-8")
+
+
+def outcome_of(name: str, backends: Sequence[str]) -> Outcome:
+    log = log_of(name, backends)
+    rows = Result.read(result).rows if (result := log.with_suffix(".json")).exists() else []
+    said = "" if rows else log.read_text(encoding="utf-8")
+    return Outcome(
+        name, rows, said[max(0, said.find("error: ")) :].replace(f"{FOLDER}{os.sep}", "")
+    )
 
 
 def cells(outcome: Outcome, backends: Sequence[str]) -> list[str]:
@@ -263,11 +280,15 @@ def publish(outcomes: Sequence[Outcome]) -> None:
         table(("figure", "measured", "target"), (figure[:3] for figure in figures(outcomes)))
 
 
-def main(names: Sequence[str], backends: Sequence[str]) -> None:
-    prepare(names)
+def main(named: Sequence[str], backends: Sequence[str], resume: bool) -> None:
+    names = named if named and not resume else list(EXPORTS)
+    due = [n for n in names if n in named or not (resume and log_of(n, backends).exists())]
+    prepare(due)
     outcomes = []
     for name in names:
-        outcomes.append(outcome := run(name, backends))
+        if name in due:
+            run(name, backends)
+        outcomes.append(outcome := outcome_of(name, backends))
         print(*cells(outcome, backends), *outcome.problems, sep=" | ", file=sys.stderr)
     show(outcomes, backends)
     if set(names) == set(EXPORTS) and set(backends) == set(BACKENDS):
@@ -279,7 +300,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(EXPORTS))
     parser.add_argument("-b", "--backend", action="append", choices=BACKENDS)
+    parser.add_argument("--resume", action="store_true", help="reuse the other exports' results")
     typed = parser.parse_args()
     if unknown := set(typed.names) - set(EXPORTS):
         parser.error(f"there is no export {min(unknown)}; choose from {', '.join(EXPORTS)}")
-    main(typed.names or list(EXPORTS), typed.backend or BACKENDS)
+    main(typed.names, typed.backend or BACKENDS, typed.resume)
