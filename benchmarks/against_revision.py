@@ -36,17 +36,21 @@ def installed_at(revision: str) -> Path:
 def race(
     programs: Sequence[Path], words: Sequence[object], pairs: int, folder: Path
 ) -> list[float]:
-    """The second's time over the first's, for each pair. Each works in a folder of its own."""
+    """The second's time over the first's, for each pair. Each works in a folder of its own.
 
-    def seconds(side: int) -> float:
+    `{}` in a word stands for the number of the pair.
+    """
+
+    def seconds(side: int, pair: int) -> float:
         (own := folder / str(side)).mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory() as empty:
             environment = os.environ | {"SHAPEBENCH_CACHE": empty, "PYTHONPATH": ""}
-            command, start = [programs[side], *map(str, words)], time.perf_counter()
+            command = [programs[side], *(str(word).replace("{}", str(pair)) for word in words)]
+            start = time.perf_counter()
             subprocess.run(command, cwd=own, env=environment, check=True, capture_output=True)
             return time.perf_counter() - start
 
-    turns = [{side: seconds(side) for side in ((0, 1), (1, 0))[n % 2]} for n in range(pairs)]
+    turns = [{side: seconds(side, n) for side in ((0, 1), (1, 0))[n % 2]} for n in range(pairs)]
     print(words[0], Path(str(words[1])).stem, [f"{t[0]:.2f} s, {t[1]:.2f} s" for t in turns])
     return [turn[1] / turn[0] for turn in turns]
 
@@ -54,7 +58,7 @@ def race(
 def figure(what: str, ratios: Sequence[float], most: float) -> Figure:
     ratio = statistics.median(ratios)
     measured = f"{ratio:.3f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    return f"{what}: time now over before", measured, f"at most {most:g}", ratio <= most
+    return f"{what}: time now over before", measured, f"at most {most:.3g}", ratio <= most
 
 
 def run(programs: Sequence[Path], most: float, folder: Path) -> Iterator[Figure]:

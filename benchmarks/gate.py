@@ -1,14 +1,16 @@
-"""How often the gate is wrong, on minilm with default measurement settings. About 20 minutes.
+"""How often the gate is wrong, on minilm with default measurement settings. About 40 minutes.
 
-`python benchmarks/gate.py [quiet] [busy] [planted]` runs only those parts.
+`python benchmarks/gate.py [quiet] [busy] [planted] [fine]` runs only those parts.
 """
 
 import contextlib
 import itertools
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from shapebench.results.document import Document
 RUNS = 20
 # One row of each model. More rows would only make each claim stricter, and the script longer.
 ROWS = {"original": False, "dynamic": False, **corpus.keywords("minilm")}
+seconds: list[float] = []
 COMING_AND_GOING = """
 import random, time
 while True:
@@ -34,8 +37,18 @@ while True:
 """
 
 
-def gated(model: Path, backend: str) -> Result:
-    return shapebench.run(model, baseline=corpus.path("minilm"), backend=backend, **ROWS)
+def gated(model: Path, backend: str, threshold: str = "5%") -> Result:
+    start, old = time.perf_counter(), corpus.path("minilm")
+    result = shapebench.run(model, baseline=old, backend=backend, threshold=threshold, **ROWS)
+    seconds.append(time.perf_counter() - start)
+    return result
+
+
+def took() -> str:
+    """Of the gates since it was last called."""
+    text = f"; median {statistics.median(seconds):.0f} s, at most {max(seconds):.0f} s"
+    seconds.clear()
+    return text
 
 
 def fails_on_latency(document: Document) -> bool:
@@ -51,12 +64,12 @@ def alarms(documents: Sequence[Document], what: str) -> Figure:
 
 def catches(documents: Sequence[Document], what: str) -> Figure:
     count = sum(map(fails_on_latency, documents))
-    return f"{what} is caught", f"{count} of {len(documents)}", f"18 of {RUNS}", count >= 18
+    return f"caught, {what}", f"{count} of {len(documents)}", f"18 of {RUNS}", count >= 18
 
 
 def against_itself(machine: str) -> Iterator[Figure]:
     results = [gated(corpus.path("minilm"), "onnxruntime") for _ in range(RUNS + 1)]
-    yield alarms(results[:RUNS], f"--baseline, {machine}")
+    yield alarms(results[:RUNS], f"--baseline, {machine}{took()}")
     yield alarms(
         [shapebench.compare(*p) for p in itertools.pairwise(results)], f"compare, {machine}"
     )
@@ -73,7 +86,6 @@ def slowed_copy(folder: Path, share: float) -> Path:
 
 def planted() -> Iterator[Figure]:
     """The test backend waits for that share of each call's own time."""
-    sys.path.append(os.environ.setdefault("PYTHONPATH", str(TEST_BACKENDS)))
     with tempfile.TemporaryDirectory() as folder:
         tenth, double = (slowed_copy(Path(folder), share) for share in (0.1, 1.0))
         gates, changes = [], []
@@ -86,8 +98,15 @@ def planted() -> Iterator[Figure]:
             )
             new = shapebench.run(double, backend="slowed", label=baseline.id, **ROWS)
             changes.append(shapebench.compare(old, new))
-    yield catches(gates, "--baseline: a 10% slowdown")
+    yield catches(gates, f"--baseline: a 10% slowdown{took()}")
     yield catches(changes, "compare: a doubling")
+
+
+def fine() -> Figure:
+    with tempfile.TemporaryDirectory() as folder:
+        model = slowed_copy(Path(folder), 0.04)
+        gates = [gated(model, "slowed", "2%") for _ in range(RUNS)]
+    return catches(gates, f"--threshold 2%: a 4% slowdown{took()}")
 
 
 @contextlib.contextmanager
@@ -100,7 +119,8 @@ def busy_machine() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    parts, figures = sys.argv[1:] or ["quiet", "busy", "planted"], []
+    parts, figures = sys.argv[1:] or ["quiet", "busy", "planted", "fine"], []
+    sys.path.append(os.environ.setdefault("PYTHONPATH", str(TEST_BACKENDS)))
     if "quiet" in parts:
         figures += against_itself("quiet")
     if "busy" in parts:
@@ -108,4 +128,6 @@ if __name__ == "__main__":
             figures += against_itself("busy")
     if "planted" in parts:
         figures += planted()
+    if "fine" in parts:
+        figures.append(fine())
     conclude(figures)
