@@ -1,10 +1,8 @@
 """How often equal rows are told apart, in simulation through the code that stops and advises.
 
-`python benchmarks/false_verdicts.py [RUNS]` takes about 10 minutes, and needs no quiet machine.
+`python benchmarks/false_verdicts.py` takes about 10 minutes, and needs no quiet machine.
 """
 
-import itertools
-import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,8 +18,8 @@ from shapebench.config.timing import TimingConfig
 from shapebench.measure.stopping import is_look, rows_to_time
 from shapebench.results.document import Build, Launch, Result, Row, Stopped
 
-RUNS = 1000
-COUNTS = (2, 3, 7, 13)
+RUNS = {2: 2000, 3: 2000, 7: 500, 13: 300}
+"""By the number of rows, as their pairs are slow to judge."""
 NOISE, DRIFT = 0.05, 0.1
 """Of a row's time in a launch: its own, and what all rows share."""
 MOST_LAUNCHES = 120
@@ -103,7 +101,8 @@ def until_settled(times: Array, budget: int) -> Result:
     return advised(taken, early | dict.fromkeys(last, "time"))
 
 
-def share_wrong(scenario: Scenario, runs: int) -> float:
+def share_wrong(scenario: Scenario) -> float:
+    runs = RUNS[scenario.count]
     random, wrong = np.random.default_rng([scenario.count, *str(scenario).encode()]), 0
     equal = {str(number) for number in range(scenario.slow_original, scenario.count)}
     # It decides nothing, and would take most of the time.
@@ -134,17 +133,19 @@ def scenarios(count: int) -> list[Scenario]:
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else RUNS
-    every = [each for count in COUNTS for each in scenarios(count)]
+    every = [each for count in RUNS for each in scenarios(count)]
     with ProcessPoolExecutor() as pool:
-        shares = dict(zip(every, pool.map(share_wrong, every, itertools.repeat(runs)), strict=True))
+        shares = dict(zip(every, pool.map(share_wrong, every), strict=True))
     table(
-        ("runs with a false verdict", *(f"{count} rows" for count in COUNTS)),
+        (
+            "runs with a false verdict",
+            *(f"{count} rows, of {runs}" for count, runs in RUNS.items()),
+        ),
         (
             (alike[0], *(f"{shares[each]:.1%}" for each in alike))
-            for alike in zip(*map(scenarios, COUNTS), strict=True)
+            for alike in zip(*map(scenarios, RUNS), strict=True)
         ),
     )
     worst = max(share for each, share in shares.items() if each.budget)
     what = "runs with a false verdict under the stopping rule, at worst"
-    conclude([(what, f"{worst:.1%} of {runs}", "at most 5%", worst <= 0.05)])
+    conclude([(what, f"{worst:.1%}", "at most 5%", worst <= 0.05)])
