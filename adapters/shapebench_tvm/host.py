@@ -33,6 +33,10 @@ def c_compiler() -> str | None:
     return next(filter(None, (shutil.which(name) for name in names if name)), None)
 
 
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def threads_per_request(resources: Resources) -> int:
     """TVM gives each calling thread a pool of its own."""
     return max(1, resources.threads // resources.concurrency)

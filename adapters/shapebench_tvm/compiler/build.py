@@ -1,5 +1,6 @@
 """Building an artifact."""
 
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,10 +37,15 @@ class _Compiled:
 
 def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
     cpu, is_stock = CpuTarget.of(options, job.resources), options.schedule == "stock"
-    compiled = (_stock if is_stock else _scheduled)(job, cpu)
     if options.target == "host":
-        compiled.executable.export_library(str(out / LIBRARY), cc=host.c_compiler())
+        with tempfile.TemporaryDirectory(dir=out) as objects:
+            compiled = _stock(job, cpu) if is_stock else _scheduled(job, cpu, Path(objects))
+            addons = sorted(map(str, Path(objects).iterdir()))
+            compiled.executable.export_library(
+                str(out / LIBRARY), cc=host.c_compiler(), addons=addons
+            )
     else:
+        compiled = (_stock if is_stock else _scheduled)(job, cpu)
         compiled.executable.export_library(str(out / ARCHIVE))
     program = Program(
         inputs=[spec.name for spec in job.inputs],
@@ -56,14 +62,14 @@ def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
     return Notes("fp32", None, program.facts, tuple(program.remarks), is_tied)
 
 
-def _scheduled(job: BuildJob, cpu: CpuTarget) -> _Compiled:
+def _scheduled(job: BuildJob, cpu: CpuTarget, objects: Path | None = None) -> _Compiled:
     importer = Importer(ir.load(job.model), job, cpu)
     module, weights, steps = assemble(cpu, importer.inputs, importer.body)
     facts, remarks = {"fast_math": "exp, tanh, erf", "vector_lanes": str(cpu.lanes)}, [OURS]
     if slow := ", ".join(f"{n} {kind}" for kind, n in sorted(importer.fallbacks.items())):
         facts["fallbacks"] = slow
         remarks.append(f"These nodes have no schedule and fell back to plain loops: {slow}.")
-    return _Compiled(compile_module(module, cpu.target), facts, remarks, weights, steps)
+    return _Compiled(compile_module(module, cpu.target, objects), facts, remarks, weights, steps)
 
 
 def _stock(job: BuildJob, cpu: CpuTarget) -> _Compiled:

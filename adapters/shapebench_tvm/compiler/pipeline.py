@@ -1,7 +1,10 @@
 """From a Relax module to an executable."""
 
 import functools
+import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import tvm
@@ -10,14 +13,17 @@ from tvm import relax, tirx
 from tvm.relax.backend.cpu_generic import pipeline as generic
 from tvm.tirx.compilation_pipeline import register_tir_pipeline
 
+from shapebench_tvm import host
 from shapebench_tvm.compiler.schedules.kernel import SCHEDULED
 from shapebench_tvm.compiler.tensors.functions import libm
 from shapebench_tvm.compiler.tensors.scalars import dtype_of
 
 _NAME = "shapebench"
+_SHARES = 12  # Not the number of cores, on which the library must not depend.
 
 
-def compile_module(module: Any, target: Any) -> Any:
+def compile_module(module: Any, target: Any, objects: Path | None = None) -> Any:
+    """With `objects`, most kernels go to files in that folder, to be linked with the result."""
     _register()
     with target:
         module = _apply(
@@ -32,7 +38,25 @@ def compile_module(module: Any, target: Any) -> Any:
             if isinstance(function, tirx.PrimFunc):
                 body = tvm_ffi.structural_map(function.body, (tirx.FloatImm, _spelled_for_c))
                 module[name] = function.with_body(body)
+    if objects:
+        _compile_apart(module, target, objects)
     return relax.build(module, target, relax_pipeline=None, tir_pipeline=_NAME)
+
+
+def _compile_apart(module: Any, target: Any, objects: Path) -> None:
+    """LLVM takes most of a build's time, and has one thread for each module."""
+    kernels = [item for item in module.functions_items() if SCHEDULED in item[1].attrs]
+    kernels = kernels[1:]  # TVM needs an LLVM module of its own, to learn the target from.
+    shares = [dict(kernels[n::_SHARES]) for n in range(min(_SHARES, len(kernels)))]
+
+    def write(number: int, share: Any) -> None:
+        built = tirx.build(tvm.IRModule(share, attrs=module.attrs), target, _NAME)
+        built.write_to_file(str(objects / f"kernels{number}.o"))
+
+    with ThreadPoolExecutor(host.usable_cpus()) as pool:
+        list(pool.map(write, itertools.count(), shares))
+    for name, function in kernels:
+        module[name] = relax.ExternFunc(str(function.attrs["global_symbol"]))
 
 
 @functools.cache

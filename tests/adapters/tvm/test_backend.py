@@ -119,3 +119,10 @@ def test_a_missing_compiler_is_a_clear_row(row, monkeypatch, tmp_path):
     found = row("tvm")
     assert found.status == "unavailable"
     assert "no C compiler" in str(found.problem)
+
+
+def test_kernels_that_are_compiled_apart_link_into_one_library(build):
+    widths = range(17, 33)  # More kinds of kernel than there are object files.
+    nodes = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in widths) + " y = Relu(x33)"
+    built = build(nodes, {f"w{n}": (n, n + 1) for n in widths}, x17=(5, 17)).agrees()
+    assert {path.name for path in built.folder.iterdir()} == {"model.so", "program.json"}

@@ -4,6 +4,8 @@ TVM's analyzer cannot tell that `a * (b + 1)` is `b * a + a`, on which every res
 sizes are kept as polynomials, whose atoms are symbols and whatever else the analyzer leaves.
 """
 
+import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,6 +28,9 @@ _analyzer, _guesser = sym.Analyzer(), sym.Analyzer()
 _symbols: list[Size] = []
 _atoms: list[Size] = []
 _atom_numbers: dict[int, int] = {}
+_rebuilt: dict[tuple[Any, ...], Size] = {}
+_expanded: dict[int, _Polynomial] = {}
+"""Of each size in `_rebuilt`, by its `id`. A model has few sizes, and meets each very often."""
 _checks: ContextVar[list[Check]] = ContextVar("checks")
 
 
@@ -60,7 +65,7 @@ def simplify(size: Size) -> Size:
 
 def same(a: Size, b: Size) -> bool:
     """Whether two sizes are certain to be equal."""
-    return bool(a == b) if is_fixed(a, b) else a is b or not _expand(a - b)
+    return bool(a == b) if is_fixed(a, b) else a is b or _expand(a) == _expand(b)
 
 
 def same_shape(a: Sequence[Size], b: Sequence[Size]) -> bool:
@@ -80,7 +85,9 @@ def is_multiple(size: Size, of: int) -> bool:
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    return simplify(math.prod(sizes))
+    if is_fixed(*(sizes := list(sizes))):
+        return math.prod(sizes)
+    return _rebuild(functools.reduce(_multiply, map(_expand, sizes), {(): 1}))
 
 
 def count_steps(size: Size, step: Size) -> Size:
@@ -127,19 +134,18 @@ def unify(a: Size, b: Size, problem: str) -> Size:
 
 
 def _expand(size: Size, settled: bool = False) -> _Polynomial:
+    if id(size) in _expanded:
+        return _expanded[id(size)]
     if isinstance(size, int | tirx.IntImm):
         return {(): int(size)} if int(size) else {}
     if isinstance(size, tirx.Cast) and str(size.value.ty.dtype) in ("int32", "int64"):
         return _expand(size.value, settled)
     if isinstance(size, tirx.Add | tirx.Sub | tirx.Mul):
         left, right = _expand(size.a, settled), _expand(size.b, settled)
-        terms = Counter[tuple[int, ...]]()
         if isinstance(size, tirx.Mul):
-            for atoms, factor in left.items():
-                terms.update({tuple(sorted(atoms + a)): factor * f for a, f in right.items()})
-        else:
-            terms.update(left)
-            (terms.update if isinstance(size, tirx.Add) else terms.subtract)(right)
+            return _multiply(left, right)
+        terms = Counter(left)
+        (terms.update if isinstance(size, tirx.Add) else terms.subtract)(right)
         return {atoms: factor for atoms, factor in terms.items() if factor}
     key = tvm_ffi.structural_hash(size)
     if key not in _atom_numbers:
@@ -150,6 +156,14 @@ def _expand(size: Size, settled: bool = False) -> _Polynomial:
         _atom_numbers[key] = len(_atoms)
         _atoms.append(size)
     return {(_atom_numbers[key],): 1}
+
+
+def _multiply(left: _Polynomial, right: _Polynomial) -> _Polynomial:
+    terms: _Polynomial = {}
+    for (ours, factor), (theirs, by) in itertools.product(left.items(), right.items()):
+        atoms = tuple(sorted(ours + theirs))
+        terms[atoms] = terms.get(atoms, 0) + factor * by
+    return {atoms: factor for atoms, factor in terms.items() if factor}
 
 
 def _divide(dividend: Size, divisor: Size) -> _Polynomial | None:
@@ -166,7 +180,10 @@ def _divide(dividend: Size, divisor: Size) -> _Polynomial | None:
 
 
 def _rebuild(terms: _Polynomial) -> Size:
-    return sum(
-        math.prod(_atoms[atom].astype("int64") for atom in atoms) * factor
-        for atoms, factor in sorted(terms.items(), reverse=True)
-    )
+    if (key := tuple(sorted(terms.items(), reverse=True))) not in _rebuilt:
+        _rebuilt[key] = size = sum(
+            math.prod(_atoms[atom].astype("int64") for atom in atoms) * factor
+            for atoms, factor in key
+        )
+        _expanded[id(size)] = terms
+    return _rebuilt[key]

@@ -117,8 +117,8 @@ class Tensor:
             size, stride = self.shape[axis], self.strides[axis]
             if is_one(size):
                 continue
-            if runs and same(runs[-1][1], size * stride):
-                size = sizes.simplify(runs.pop()[0] * size)
+            if runs and same(runs[-1][1], sizes.product([size, stride])):
+                size = sizes.product([runs.pop()[0], size])
             runs.append((size, stride))
         return runs
 
