@@ -1,6 +1,5 @@
 """`shapebench fix`."""
 
-import atexit
 import gc
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 from typer import Option
 
 from shapebench_cli import options
+from shapebench_cli.head_start import head_start
 
 EXIT_CHECK_FAILED = 1
 
@@ -50,22 +50,15 @@ def fix(
 
     Try: shapebench fix sample:encoder -o fixed.onnx --dim batch=1,seq=128
     """
+    with head_start(workers=1 + verify):  # One folds constants, and one runs the reference.
+        import shapebench
+        from shapebench.check.verify import NotEquivalent
+        from shapebench.graph.canonical import NotStatic
+        from shapebench_cli.views import console
+        from shapebench_cli.views.fix import as_json, show_fix
+        from shapebench_cli.views.progress import steps
     # The process ends with this command, and collecting on the way would take a fifth of its time.
     gc.disable()
-    atexit.register(gc.freeze)
-
-    from shapebench.hosts.local import start_spare
-    from shapebench.workers.pool import variables
-
-    for _ in range(1 + verify):  # One folds constants, and one runs the reference.
-        start_spare(variables(threads=1))
-
-    import shapebench
-    from shapebench.check.verify import NotEquivalent
-    from shapebench.graph.canonical import NotStatic
-    from shapebench_cli.views import console
-    from shapebench_cli.views.fix import as_json, show_fix
-    from shapebench_cli.views.progress import steps
 
     console.check_destination(json, model, out)
     try:

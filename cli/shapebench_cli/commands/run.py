@@ -6,6 +6,9 @@ from typing import Annotated
 from typer import Context, Option
 
 from shapebench_cli import options
+from shapebench_cli.head_start import head_start
+
+BUILT_IN_BACKENDS = 4
 
 
 def run(
@@ -86,7 +89,8 @@ def run(
     Several sizes make a sweep (--dim batch=1,8). A range (--dim seq=8..128), a folder of --inputs
     or a --workload makes a mix of shapes.
     """
-    import shapebench
-    from shapebench_cli.views.result import measure_and_show
+    with head_start(workers=len(backend or ()) or BUILT_IN_BACKENDS):  # Each is probed in one.
+        from shapebench import run as task
+        from shapebench_cli.views.result import measure_and_show
 
-    measure_and_show(shapebench.run, options.keywords(context))
+    measure_and_show(task, options.keywords(context))
