@@ -135,7 +135,7 @@ def run(
         gate=gate,
         quality=QualityThresholds.parse(options),
     )
-    with open_context(config, progress) as context, Builder(context) as builder:
+    with open_context(config, progress) as context, Builder(context, to_time=True) as builder:
         result = _run(config, context, builder)
     if not result.complete:
         raise Interrupted(result)

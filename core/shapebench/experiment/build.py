@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -43,11 +44,16 @@ class BuildRequest:
     resources: Resources
 
 
+Job = tuple[BuildRequest, BuildJob, str]
+"""With the hash of its graph."""
+
+
 class Builder:
     """Makes each graph and each artifact once. They last until the `with` block ends."""
 
-    def __init__(self, context: RunContext) -> None:
-        self._context, self._cache = context, Cache()
+    def __init__(self, context: RunContext, to_time: bool = False) -> None:
+        """`to_time`: launches will follow, which want each artifact read afresh from the disk."""
+        self._context, self._cache, self._to_time = context, Cache(), to_time
         self._graphs: dict[tuple[GraphSpec, FixSettings], CanonicalGraph | Error] = {}
         self.resources = context.resources
         self._built: dict[object, Artifact | Problem] = {}
@@ -117,12 +123,24 @@ class Builder:
                     self._built[key] = Problem("failed", str(error), "graph")
         self._context.reference.close()
         self._context.run_node.close()
-        # Compilers come last by name and take longest, so they start first.
-        queue = sorted(jobs, key=lambda key: key[0], reverse=True)
+        # Compilers come last by name and take longest, most of all on a dynamic graph.
+        queue = sorted(jobs, key=lambda key: (key[0], bool(key[1].kept)), reverse=True)
         at_once = self._at_once([(request.backend, job) for request, job, _ in jobs.values()])
-        built = self._context.pool.map(lambda key: self._build(*jobs[key]), queue, at_once)
+        built = self._build_each([jobs[key] for key in queue], at_once)
         self._built.update(zip(queue, built, strict=True))
         return [self._built[key] for key in keys]
+
+    def _build_each(self, jobs: Sequence[Job], at_once: int) -> list[Artifact | Problem]:
+        """The disk works on one artifact while the cores build the next."""
+        pool = self._context.pool
+
+        def build(job: Job) -> Artifact | Problem:
+            if isinstance(outcome := self._build(*job), Artifact) and self._to_time:
+                disk.submit(pool.host.cache_pages, pool.host.put(outcome.folder), afresh=True)
+            return outcome
+
+        with ThreadPoolExecutor() as disk:  # It is idle again before anything is timed.
+            return pool.map(build, jobs, at_once)
 
     def _at_once(self, jobs: Sequence[tuple[BackendInfo, BuildJob]]) -> int:
         # A compiler for a GPU times its kernels, which another build there would disturb.

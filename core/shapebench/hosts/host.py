@@ -76,7 +76,10 @@ class Host(ABC):
 
     @abstractmethod
     def cache_pages(self, artifact: Path, afresh: bool) -> None:
-        """Bring an artifact that was `put` into the page cache, the same way each time."""
+        """Bring an artifact that was `put` into the page cache, the same way each time.
+
+        `afresh` drops it from there first, once in a command.
+        """
 
     @abstractmethod
     def watch_load(self, ours: Sequence[Process]) -> Callable[[], float]:

@@ -38,6 +38,9 @@ def _cpus_for(threads: int, *_allowed: int) -> set[int]:
 
 
 class LocalHost(Host):
+    def __init__(self) -> None:
+        self._read_afresh: set[Path] = set()
+
     def describe(self) -> HostInfo:
         return machine.describe()
 
@@ -70,7 +73,9 @@ class LocalHost(Host):
         return contextlib.nullcontext(folder)
 
     def cache_pages(self, artifact: Path, afresh: bool) -> None:
-        cache_in_small_pages(artifact, afresh)
+        cache_in_small_pages(artifact, afresh and artifact not in self._read_afresh)
+        if afresh:
+            self._read_afresh.add(artifact)
 
     def watch_load(self, ours: Sequence[Process]) -> Callable[[], float]:
         return machine.LoadMeter([process.pid for process in ours]).busy_cores

@@ -34,3 +34,15 @@ def test_a_host_that_shares_no_file_with_the_parent_needs_only_the_interface(
     paths += [request.job.model for request in sent if hasattr(request, "job")]
     assert len(paths) > 20
     assert all(path.is_relative_to(there) for path in paths)
+
+
+def test_each_artifact_is_read_afresh_once_and_before_the_first_launch(layer, monkeypatch):
+    events = []
+    monkeypatch.setattr(
+        "shapebench.hosts.local.cache_in_small_pages", lambda *call: events.append(call)
+    )
+    result = run(layer, dim="seq=4,8", dynamic=True)
+    afresh = [folder for folder, is_afresh in events if is_afresh]
+    assert sorted(afresh) == sorted({folder for folder, _ in events})
+    assert (len(result.rows), len(afresh)) == (4, 3)  # One dynamic build serves both shapes.
+    assert [is_afresh for _, is_afresh in events[:3]] == [True] * 3
