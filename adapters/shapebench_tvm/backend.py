@@ -46,6 +46,9 @@ class Tvm(Backend[TvmOptions]):
             return Probe(version, can_build=False, problem=problem, remedy=remedy)
         return Probe(version)
 
+    def import_compiler(self) -> None:
+        importlib.import_module("shapebench_tvm.compiler.build")
+
     def build(self, job: BuildJob, out: Path) -> Notes:
         from shapebench_tvm.compiler.build import build
 

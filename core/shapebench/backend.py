@@ -224,6 +224,13 @@ class Backend(ABC, Generic[Options]):
     def load(self, artifact: Path, resources: Resources) -> Session:
         """Open what `build` wrote, without changing it."""
 
+    def import_compiler(self) -> None:
+        """Import what `build` needs, if that is slow. It is not counted in the build's time.
+
+        The process that probed then does so while the graphs are made, and takes the first build.
+        Its `OMP_NUM_THREADS` is 1, whatever the job's threads.
+        """
+
     def candidates(self) -> Sequence[Mapping[str, object]]:
         """Changes to the options that `--tune` should try, the most promising first.
 

@@ -54,7 +54,7 @@ def build_artifact(
     threads = job.resources.threads
 
     def build(out: Path) -> None:
-        with pool.host.receive(out) as folder, pool.worker(backend.spec, threads) as worker:
+        with pool.host.receive(out) as folder, pool.builder(backend.spec, threads) as worker:
             worker.call(Build(pool.put_job(job), folder))
 
     if not backend.ahead_of_time:

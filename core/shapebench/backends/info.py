@@ -21,3 +21,4 @@ class BackendInfo:
     """A hash of the code that makes its artifacts."""
     containers: bool = False
     fused_operators: frozenset[str] = frozenset()
+    imports_compiler: bool = False

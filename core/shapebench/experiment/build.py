@@ -127,6 +127,7 @@ class Builder:
         queue = sorted(jobs, key=lambda key: (key[0], bool(key[1].kept)), reverse=True)
         at_once = self._at_once([(request.backend, job) for request, job, _ in jobs.values()])
         built = self._build_each([jobs[key] for key in queue], at_once)
+        self._context.pool.stand_down()
         self._built.update(zip(queue, built, strict=True))
         return [self._built[key] for key in keys]
 

@@ -86,7 +86,7 @@ def open_context(config: Config, progress: Progress = silent) -> Iterator[RunCon
         reference = ModelRunner(pool, config.reference, min(threads, cores))
         if config.verify:
             reference.start()
-        await_probes = start_probes(pool, config.backends)
+        await_probes = start_probes(pool, config.backends, to_build=True)
         if config.backends:
             step("Reading the model")
         models = load_models(config, progress)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapebench.arrays import Arrays, load_sets, save_sets
-from shapebench.backend import BuildJob, Kernel, Notes, Probe, Resources
+from shapebench.backend import Backend, BuildJob, Kernel, Notes, Probe, Resources
 from shapebench.backends import registry
 from shapebench.backends.info import BackendInfo
 from shapebench.backends.registry import BackendSpec
@@ -55,7 +55,15 @@ class Describe(Request[BackendInfo]):
             source=_source_digest(type(backend)),
             containers=backend.containers,
             fused_operators=frozenset(backend.fused_operators),
+            imports_compiler=type(backend).import_compiler is not Backend.import_compiler,
         )
+
+
+@dataclass(frozen=True)
+class ImportCompiler(Request[None]):
+    def serve(self, state: WorkerState) -> None:
+        gc.set_threshold(50_000)  # A compiler makes many objects, and few of them garbage.
+        state.backend.import_compiler()
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class Build(Request[None]):
     def serve(self, state: WorkerState) -> None:
         probe = state.backend.probe()
         (self.out / FILES).mkdir(parents=True)
-        gc.set_threshold(50_000)  # A compiler makes many objects, and few of them garbage.
+        ImportCompiler().serve(state)
         start = time.perf_counter()
         notes = state.backend.build(self.job, self.out / FILES)
         seconds = time.perf_counter() - start

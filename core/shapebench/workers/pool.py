@@ -16,7 +16,7 @@ from shapebench.backends.registry import BackendSpec
 from shapebench.hosts.host import Host
 from shapebench.scratch import scratch_folder
 from shapebench.workers.client import Worker, WorkerError
-from shapebench.workers.messages import Compute, Load, UseBackend
+from shapebench.workers.messages import Compute, ImportCompiler, Load, UseBackend
 from shapebench.workers.protocol import Fault, Request
 
 NO_TELEMETRY = {
@@ -44,6 +44,7 @@ class WorkerPool:
         self._exits = ExitStack()
         self._numbers = itertools.count()
         self._workers: set[Worker] = set()
+        self._standing_by: dict[str, Worker] = {}
         self._lock = threading.Lock()
         self.closed = False
 
@@ -119,6 +120,25 @@ class WorkerPool:
             yield worker
         finally:
             self.stop(worker)
+
+    def stand_by(self, backend: BackendSpec, worker: Worker) -> None:
+        """Have a worker that has only probed get ready for the backend's first build."""
+        worker.send(ImportCompiler())
+        self._standing_by[str(backend)] = worker
+
+    @contextmanager
+    def builder(self, backend: BackendSpec, threads: int) -> Iterator[Worker]:
+        """A worker for one build."""
+        worker = self._standing_by.pop(str(backend), None) or self.start(backend, threads)
+        try:
+            yield worker
+        finally:
+            self.stop(worker)
+
+    def stand_down(self) -> None:
+        """End those that found nothing to build, lest they still be at work in a timing."""
+        while self._standing_by:
+            self.stop(self._standing_by.popitem()[1])
 
     def map(
         self, function: Callable[[Item], Outcome], items: Sequence[Item], at_once: int

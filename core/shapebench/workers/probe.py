@@ -15,16 +15,28 @@ def probe_backends(pool: WorkerPool, specs: Sequence[BackendSpec]) -> list[Backe
     return start_probes(pool, specs)()
 
 
-def start_probes(pool: WorkerPool, specs: Sequence[BackendSpec]) -> Callable[[], list[BackendInfo]]:
-    """Ask all at once, while the caller goes on. The function returned waits for the answers."""
+def start_probes(
+    pool: WorkerPool, specs: Sequence[BackendSpec], to_build: bool = False
+) -> Callable[[], list[BackendInfo]]:
+    """Ask all at once, while the caller goes on. The function returned waits for the answers.
+
+    With `to_build`, a worker that has a compiler to import then does so, and stands by.
+    """
     workers = [(spec, pool.start(spec)) for spec in specs]
     asked = [(spec, worker, worker.send(Describe())) for spec, worker in workers]
-    return lambda: [_answer(pool, *each) for each in asked]
+
+    def answer(spec: BackendSpec, worker: Worker, pending: Pending[BackendInfo]) -> BackendInfo:
+        info = _answer(spec, pending)
+        if to_build and info.imports_compiler and info.probe.can_build:
+            pool.stand_by(spec, worker)
+        else:
+            pool.stop(worker)
+        return info
+
+    return lambda: [answer(*each) for each in asked]
 
 
-def _answer(
-    pool: WorkerPool, spec: BackendSpec, worker: Worker, asked: Pending[BackendInfo]
-) -> BackendInfo:
+def _answer(spec: BackendSpec, asked: Pending[BackendInfo]) -> BackendInfo:
     """A backend that cannot even answer is unavailable. Bad options are the user's error."""
     try:
         return asked.result()
@@ -32,8 +44,6 @@ def _answer(
         if error.kind == "usage":
             raise Error(str(error)) from None
         return BackendInfo(spec, _broken(spec, error))
-    finally:
-        pool.stop(worker)
 
 
 def _broken(spec: BackendSpec, error: WorkerError) -> Probe:
