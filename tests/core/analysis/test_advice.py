@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
 from documents import result, row
 from shapebench.analysis.advice import recommend
-from shapebench.analysis.limits import over_limits
+from shapebench.analysis.limits import check_limits, over_limits
 from shapebench.config.gate import GateConfig
 from shapebench.results.document import Memory, Sights
 
@@ -153,3 +155,10 @@ def test_launches_are_advised_only_to_a_user_who_chose_them(stopped, longer):
     yours = row("onnxruntime original", 20, stopped=stopped)
     said = " ".join(advice(yours, row("a static", 19, noise=0.2, stopped=stopped)).details)
     assert ("--launches" in said, "--time" in said) == (False, longer)
+
+
+@pytest.mark.parametrize(("stopped", "flag"), [("time", "--time"), (None, "--launches")])
+def test_too_few_calls_for_a_tail_ask_for_more_in_the_users_own_terms(stopped, flag):
+    few = row("a static", 10, calls=1, stopped=stopped)
+    found = check_limits([few], GateConfig.parse({"max_latency": "p99=50ms"}))
+    assert re.findall(r"--\w+", " ".join(each.remedy() for each in found)) == [flag]
