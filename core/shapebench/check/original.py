@@ -23,7 +23,7 @@ _SIZES = re.compile("shape|dimension", re.IGNORECASE)
 
 
 def run_original(runner: ModelRunner, model: LoadedModel, workload: WorkloadData) -> ReferenceRun:
-    """Run the user's file. If that fails on sizes, run a copy that declares none.
+    """Run the user's file. If that fails on sizes or on its age, run a loosened copy.
 
     A runtime holds a model to a fixed size that the user has changed, and it shares buffers
     between tensors whose stale annotations agree.
@@ -38,14 +38,14 @@ def run_original(runner: ModelRunner, model: LoadedModel, workload: WorkloadData
             if runner.pool.closed or not (too_old or _SIZES.search(error.reason)):
                 raise
         folder = runner.pool.folder("undeclared")
-        file = replace(file, path=_without_sizes(file.path, required[0], folder))
+        file = replace(file, path=_loosened(file.path, required[0], folder))
         return run_reference(runner, file, required, spare, may_be_random)
     except ReferenceFailed as error:
         raise error.blaming(blamed_inputs(model.ir, error.reason, required[0])) from error.__cause__
 
 
-def _without_sizes(source: Path, feeds: Arrays, folder: Path) -> Path:
-    """And at an opset that runtimes take."""
+def _loosened(source: Path, feeds: Arrays, folder: Path) -> Path:
+    """A copy that declares no sizes, at an opset that runtimes take."""
     model = load(source)
     state = InferenceState(model.opset_imports, 0, lambda *_: None)
     for value in model.graph.inputs:

@@ -1,6 +1,7 @@
 """The reference: what the user's own model computes, unoptimized."""
 
 import contextlib
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -38,9 +39,13 @@ class ReferenceFailed(Error):
         self.remedy = _remedy(inputs)
         self.reason, self.in_running = str(error), isinstance(error.request, Compute)
         self.lacks_operator = "is not a registered function/op" in self.reason
+        self.bad_library = bool(re.search("Failed to load library|RegisterCustomOps", self.reason))
         self.timed_out = error.kind == "timeout"
         if error.kind == "usage":
             super().__init__(self.reason)
+        elif self.bad_library:
+            remedy = "--op-library takes a shared library of operators, built for this machine."
+            super().__init__(f"{backend} cannot load a library", self.reason, remedy)
         elif self.in_running:
             cause = f"the model does not run on these inputs ({backend})"
             super().__init__(cause, self.reason, self.remedy)

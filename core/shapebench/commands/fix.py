@@ -154,6 +154,8 @@ def _run_original(context: RunContext) -> ReferenceRun:
     try:
         return run_original(context.reference, context.subject, workload)
     except ReferenceFailed as error:
+        if error.bad_library:
+            raise
         if error.in_running:
             cause = f"the model cannot run at {describe(Binding(point.shapes))}"
             raise Error(cause, error.reason, error.remedy) from error

@@ -61,5 +61,7 @@ def test_without_it_the_error_names_the_flag(model, tmp_path):
         tiny.run(model, dim="n=4")
     with pytest.raises(shapebench.Error, match="there is no file"):
         tiny.run(model, dim="n=4", op_library=tmp_path / "none.so")
-    with pytest.raises(shapebench.Error, match=r"model\.onnx"):
+    with pytest.raises(shapebench.Error, match=r"(?s)model\.onnx.*takes a shared library"):
         tiny.run(model, dim="n=4", op_library=model)
+    with pytest.raises(shapebench.Error, match="takes a shared library"):
+        shapebench.fix(model, tmp_path / "f.onnx", dim="n=4", op_library=model)
