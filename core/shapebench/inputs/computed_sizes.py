@@ -88,7 +88,6 @@ def _extreme_sets(workload: WorkloadData, deciding: Collection[str]) -> list[Arr
 
 def _check(model: ir.Model, binding: Binding, limits: Limits, run_node: RunNode) -> None:
     """The graph is not simplified, since the reference runs it as it is."""
-    graph, state = model.graph, InferenceState(model.opset_imports, MB, run_node)
     given = f" with these values of {listing(sorted(binding.frozen))}" if binding.frozen else ""
 
     def bound(node: ir.Node, dtype: ir.DataType | None, dims: Dims | None) -> None:
@@ -110,12 +109,19 @@ def _check(model: ir.Model, binding: Binding, limits: Limits, run_node: RunNode)
 
     # A run stops where the model cannot go on, and says why.
     with collector_paused(), contextlib.suppress(CannotRun):
-        pin_outputs(graph)
-        sort_nodes(graph)
-        inline_functions(model)
-        bind_inputs(graph, binding, state)
-        lift_constants(graph, state)
-        visit(graph)
+        state = ready_for_inference(model, binding, run_node)
+        visit(model.graph)
+
+
+def ready_for_inference(model: ir.Model, binding: Binding, run_node: RunNode) -> InferenceState:
+    """Bind the model's inputs, and simplify nothing."""
+    graph, state = model.graph, InferenceState(model.opset_imports, MB, run_node)
+    pin_outputs(graph)
+    sort_nodes(graph)
+    inline_functions(model)
+    bind_inputs(graph, binding, state)
+    lift_constants(graph, state)
+    return state
 
 
 def _item_bytes(dtype: ir.DataType) -> float:

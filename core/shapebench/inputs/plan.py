@@ -36,6 +36,7 @@ from shapebench.inputs.computed_sizes import check_computed_sizes
 from shapebench.inputs.constraints import read_constraints, turns_to_cover
 from shapebench.inputs.distribution import DistributionMaker, ShapeDistribution
 from shapebench.inputs.dynamic_dims import DynamicDims, true_terms
+from shapebench.inputs.fitting import fitted
 from shapebench.inputs.generate import FAINT, FEW, VARIANTS, Generator
 from shapebench.inputs.guesses import Guess
 from shapebench.inputs.index_ranges import Indices, index_ranges
@@ -78,7 +79,8 @@ class InputPlan:
             - {*interface.defaults(model.ir)}
         }
         command = config.command_line(self._subject.source.text, *config.command)
-        self.signature = Signature([s for s in specs if s.name in needed | named], command)
+        fit = functools.partial(fitted, self._subject, run_node)
+        self.signature = Signature([s for s in specs if s.name in needed | named], command, fit)
         fallback = self._example_sizes() | fixed_by(twins, specs) | {**self._subject.source.sizes}
         constraints = read_constraints([model.ir for model in models])
         self._lengths = default_lengths(self._subject.ir, constraints)

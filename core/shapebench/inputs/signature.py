@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shapebench.arithmetic import evaluate, symbols_in
@@ -15,6 +15,9 @@ from shapebench.inputs import roles
 Term = int | str
 """A size, a symbol, or arithmetic on symbols."""
 Shapes = Mapping[str, tuple[int, ...]]
+Sizes = Mapping[str, int]
+Fit = Callable[[Sizes, Callable[[Sizes], Shapes]], Sizes]
+"""From likely sizes, and the shapes that any sizes make, to sizes that the model takes."""
 
 # Exporters make such names up. They tell a reader nothing.
 MADE_UP = re.compile(r".*\.\d+|unk_*\d+|[su]\d+|.*_dim_?\d+|.*dynamic_axes_\d+", re.IGNORECASE)
@@ -58,8 +61,11 @@ def by_x(shape: Iterable[object]) -> str:
 class Signature:
     """The inputs that will be fed."""
 
-    def __init__(self, specs: Sequence[TensorSpec], command: str = "") -> None:
-        """`command` is what the user typed, for an error to complete."""
+    def __init__(
+        self, specs: Sequence[TensorSpec], command: str = "", fit: Fit | None = None
+    ) -> None:
+        """`command` is what the user typed, for an error to complete with sizes that `fit`."""
+        self._fit = fit
         self.specs = {spec.name: spec for spec in specs}
         self.command = command
         self.terms: dict[str, tuple[Term, ...]] = {
@@ -197,7 +203,13 @@ class Signature:
         self, terms: Mapping[str, tuple[Term, ...] | None], known: Mapping[str, int]
     ) -> Error:
         lines, flags, whole = [], [], []
-        examples = self.examples(self._lacking(terms, known), known)
+
+        def shapes_at(sizes: Sizes) -> Shapes:
+            ranked = {name: shape for name, shape in terms.items() if shape is not None}
+            return {name: _sizes(name, shape, {**sizes, **known}) for name, shape in ranked.items()}
+
+        examples: Sizes = self.examples(self._lacking(terms, known), known)
+        examples = self._fit(examples, shapes_at) if self._fit else examples
         for symbol in self._lacking(terms, known):
             axes = self.axes(symbol)
             users = list(dict.fromkeys(name for name, _ in axes))

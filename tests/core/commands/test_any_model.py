@@ -68,6 +68,14 @@ def test_the_sizes_suggested_for_a_decoder_agree(tmp_path, total, flags):
     assert (done.returncode, "warning" in done.stdout + done.stderr) == (0, False), done.stderr
 
 
+def test_the_sizes_suggested_are_those_that_the_weights_need(tmp_path):
+    text = """g (float[batch, features, frames] x) => (float[] y) {
+        h = Conv <strides = [2], pads = [1, 1]> (x, w)  y = Add(h, positions) }"""
+    model = tiny.save(tmp_path / "m.onnx", text, w=noise(4, 80, 3), positions=noise(4, 150))
+    with pytest.raises(shapebench.Error, match="--dim features=80 --dim frames=300"):
+        shapebench.fix(model, tmp_path / "f.onnx")
+
+
 def test_kept_sizes_may_depend_on_each_other(tmp_path):
     fixed = shapebench.fix(
         decoder(tmp_path), tmp_path / "f.onnx", dim="length=1", keep="past_length,total_length"

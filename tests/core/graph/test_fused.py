@@ -146,3 +146,11 @@ def test_a_wrong_rule_fails_verification(tmp_path, monkeypatch):
     )
     with pytest.raises(NotEquivalent):
         shapebench.fix(saved(CASES["gelu"].model(), tmp_path), tmp_path / "out.onnx", portable=True)
+
+
+def test_the_size_suggested_for_a_cache_is_that_of_a_head(tmp_path):
+    model = group_query().model()
+    for cache in (value for value in model.graph.input if value.name in ("pk", "pv")):
+        cache.type.tensor_type.shape.dim[3].dim_param = "kv_cache_dim"
+    with pytest.raises(shapebench.Error, match="--dim kv_cache_dim=16"):
+        shapebench.fix(saved(model, tmp_path), tmp_path / "out.onnx")

@@ -52,7 +52,7 @@ def infer(node: ir.Node, state: InferenceState, visit: control.Visit | None = No
     except NodeCannotRun:
         raise
     except CannotRun as error:
-        raise NodeCannotRun(f"{label(node)} {str(error).rstrip('.')}.") from None
+        raise NodeCannotRun(f"{label(node)} {str(error).rstrip('.')}.", error.unequal) from None
     declared.believe(node, state)
     _name_open_sizes(node, state)
 

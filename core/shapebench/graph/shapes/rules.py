@@ -35,8 +35,9 @@ def broadcast(shapes: Sequence[Dims], state: InferenceState) -> Dims:
     padded = [(1,) * (rank - len(dims)) + dims for dims in shapes]
     try:
         return tuple(reduce(state.symbols.broadcast, sizes) for sizes in zip(*padded, strict=True))
-    except ValueError:
-        raise CannotRun(f"cannot broadcast {' with '.join(map(show, shapes))}") from None
+    except ValueError as error:
+        misfit = f"cannot broadcast {' with '.join(map(show, shapes))}"
+        raise CannotRun(misfit, error.args) from None
 
 
 def _all_shapes(node: ir.Node, state: InferenceState) -> list[Dims] | None:
@@ -56,7 +57,7 @@ def _matmul(node: ir.Node, left: Dims, state: InferenceState) -> Dims | None:
     if right is None or min(len(left), len(right)) < 2:
         return None
     if is_static((left[-1], right[-2])) and left[-1] != right[-2]:
-        raise CannotRun(f"cannot multiply {show(left)} by {show(right)}")
+        raise CannotRun(f"cannot multiply {show(left)} by {show(right)}", (left[-1], right[-2]))
     return (*broadcast([left[:-2], right[:-2]], state), left[-2], right[-1])
 
 
@@ -200,12 +201,15 @@ def _group_query(node: ir.Node, dims: Dims, state: InferenceState) -> list[Dims]
     """A cache that is already long enough is a buffer, and does not grow."""
     caches = [each for place in (3, 4) if (each := state.shape(operand(node, place)))]
     length, heads = (state.sizes(node, 6) or [None])[0], attribute(node, "num_heads", 0)
-    if [len(each) for each in (dims, *caches)] != [3, 4, 4] or length is None:
-        return None
-    if attribute(node, "sliding_window_cache"):
+    if [len(each) for each in (dims, *caches)] != [3, 4, 4]:
         return None
     packed = 0 if operand(node, 1) else 2 * attribute(node, "kv_num_heads", 0)
     width = exact_quotient(product([dims[2], heads]), heads + packed)
+    sizes = caches[0][3], exact_quotient(width, heads)
+    if is_static(sizes) and sizes[0] != sizes[1] and not attribute(node, "kv_cache_bit_width"):
+        raise CannotRun(f"has heads of {sizes[1]}, but a cache of {show(caches[0])}", sizes)
+    if length is None or attribute(node, "sliding_window_cache"):
+        return None
     if not at_least(length - (past := caches[0][2]), 0):
         longer = frozenset((length, past))
         length = past if at_least(past - length, 0) else state.symbols.named("max", longer)

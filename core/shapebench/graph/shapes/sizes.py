@@ -20,6 +20,11 @@ Dims: TypeAlias = tuple[Size, ...]
 class CannotRun(Exception):
     """An operator is certain to fail on its operands. The message follows the node's label."""
 
+    def __init__(self, message: str, unequal: tuple[int, int] | None = None) -> None:
+        super().__init__(message)
+        self.unequal = unequal
+        """Two sizes that it needs to be equal, if that is the fault."""
+
 
 def is_static(dims: Sequence[Size] | None) -> bool:
     return dims is not None and all(isinstance(dim, int) for dim in dims)
@@ -158,7 +163,7 @@ class Symbols:
         if first == 1:
             return second
         if isinstance(first, int) and isinstance(second, int):
-            raise ValueError("the sizes differ")
+            raise ValueError(first, second)
         # The symbolic one is that number or 1, in any run that succeeds.
         for size, other in ((first, second), (second, first)):
             # And n with min(n, 512), as a table of positions is cut to length, gives n.

@@ -33,7 +33,9 @@ def conv(node: ir.Node, dims: Dims, state: InferenceState) -> Dims | None:
         return None
     channels = weights[1] * attribute(node, "group", 1)
     if isinstance(dims[1], int) and dims[1] != channels:
-        raise CannotRun(f"needs {channels} channels, but is given {show(dims)}")
+        raise CannotRun(
+            f"needs {channels} channels, but is given {show(dims)}", (dims[1], channels)
+        )
     sizes = slide(node, dims, weights[2:], state)
     if sizes is not None and 0 in sizes:
         raise CannotRun(f"cannot fit a window of {show(weights[2:])} into {show(dims)}")
