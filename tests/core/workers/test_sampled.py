@@ -55,3 +55,10 @@ def test_a_runtime_that_keeps_few_shapes_meets_them_all_in_every_launch(kept, fo
 
     later = driver.after_trial(times(driver.settling_turns()), times(driver.trial_turns()))
     assert later.fitted(9, 1).meets_all == forgets
+
+
+def test_the_first_few_samples_span_the_tail():
+    """Or a runtime that is slow on the largest few percent could leave without meeting them."""
+    sizes = np.arange(400, 800)
+    tops = [sizes[list(sample)].max() for sample in fitted(sizes).samples]
+    assert np.ptp(tops[:4]) > np.ptp(tops) / 2

@@ -51,7 +51,7 @@ class SampledReplay(Replay):
 
     def trial_turns(self) -> Sequence[TimeCalls]:
         """Another sample, each turn twice: only the second time are its shapes surely kept."""
-        if self.number or len(self.samples) == 1:
+        if self.number or len(self.samples) < 2:
             return ()
         parts = np.array_split(self.samples[-1], self.blocks)
         return in_turns([part for part in parts for _ in range(2)], self.first_pass[-1])
@@ -75,8 +75,12 @@ class SampledReplay(Replay):
 
 
 def deal(order: Sequence[int], sizes: Sequence[int], count: int) -> list[list[int]]:
-    """Split a replay by size, back and forth as teams are picked. Each part keeps its order."""
+    """Split a replay by size, back and forth as teams are picked. Each part keeps its order.
+
+    Neighbours get like requests, so the parts come in bit-reversed order: any first few span all.
+    """
     ranks = np.argsort(np.argsort(np.take(sizes, order), kind="stable"))
     laps, seats = np.divmod(ranks, count)
     takers = np.where(laps % 2, count - 1 - seats, seats)
-    return [np.compress(takers == taker, order).tolist() for taker in range(count)]
+    spread = sorted(range(count), key=lambda taker: f"{taker:b}"[::-1])
+    return [np.compress(takers == taker, order).tolist() for taker in spread]
