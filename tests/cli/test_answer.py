@@ -8,6 +8,7 @@ import pytest
 
 from documents import result, row, unmeasured
 from shapebench.findings.finding import records
+from shapebench.findings.gate import WithinLimits
 from shapebench.findings.rows import CheckRemark
 from shapebench.findings.timing import MachineDrift, OtherLoad, Sensitivity
 from shapebench.results.document import Change, Mix, finding_fields
@@ -109,3 +110,8 @@ def test_a_shell_joins_a_long_command_again(capsys, word):
     script = 'shapebench() { printf "%s\\n" "$@"; }\n' + printed
     assert subprocess.check_output(["sh", "-c", script], text=True).splitlines() == words
     assert max(map(len, printed.splitlines())) <= 80
+
+
+def test_drift_is_shown_where_the_answer_rests_on_milliseconds(capsys):
+    show(seven_rows(MachineDrift(0.5), WithinLimits()))
+    assert "drifted by 50%" in capsys.readouterr().out

@@ -54,7 +54,9 @@ def specialize(
         bool, Option("--accept-drift", help="Pad even if that changes the outputs.")
     ] = False,
     requests: options.Requests = None,
-    launches: options.Launches = None,
+    launches: Annotated[
+        int | None, Option(metavar="N", help="More give narrower intervals. [default: 6]")
+    ] = None,
     threads: options.Threads = None,
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,

@@ -48,7 +48,8 @@ def _limits(gate: GateConfig) -> dict[str, float]:
 def _figure(row: Row, name: str) -> float:
     if name == "memory":
         return row.memory_mb.peak if row.memory_mb else 0.0
-    return float(getattr(row.latency_ms, name, 0.0))
+    # Allowing for drift must not excuse what was measured.
+    return float(getattr(row.latency_ms, name, 0.0)) / min(row.drift_factor, 1)
 
 
 def _obstacle(row: Row, name: str) -> tuple[str, str] | None:

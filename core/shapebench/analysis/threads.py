@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from shapebench.analysis.statistics import ALPHA, Estimate
 from shapebench.experiment.cases import ModelWorkload, subject_cases
 from shapebench.findings.threads import BestThreads, OtherThreads
-from shapebench.results.document import Recommendation, Row
+from shapebench.results.document import Launch, Recommendation, Row
 from shapebench.results.wording import figure
 
 
@@ -26,7 +26,7 @@ def best_threads(
 ) -> Iterator[BestThreads]:
     """Workloads take no turns with one another, so these comparisons are not paired."""
     subjects = subject_cases(cases)
-    by_throughput = len({case.resources.concurrency for case in cases}) > 1
+    by_throughput = any(case.resources.concurrency > 1 for case in cases)
     sweeps: dict[str, dict[str, Row]] = {}
     for each in (each for each in advice if each.use):
         suffix = subjects[each.workload].swept
@@ -35,11 +35,16 @@ def best_threads(
         ]
     for workload, leaders in sweeps.items():
         if len(leaders) > 1:
-            yield _best(workload if len(sweeps) > 1 else "", leaders, by_throughput)
+            yield fastest(workload if len(sweeps) > 1 else "", leaders, by_throughput)
 
 
-def _best(workload: str, leaders: Mapping[str, Row], by_throughput: bool) -> BestThreads:
-    times = {name: _log_ms(row, by_throughput) for name, row in leaders.items()}
+def fastest(workload: str, leaders: Mapping[str, Row], by_throughput: bool) -> BestThreads:
+    """Over the launches that all were in, as the machine may have drifted after those."""
+    shared = set.intersection(*({n.number for n in row.launches} for row in leaders.values()))
+    times = {
+        name: _log_ms([n for n in row.launches if n.number in shared], by_throughput)
+        for name, row in leaders.items()
+    }
     best = min(times, key=lambda name: times[name].mean)
     alpha = ALPHA / math.comb(len(times), 2)  # The best is picked from the data.
     tied = tuple(
@@ -47,19 +52,20 @@ def _best(workload: str, leaders: Mapping[str, Row], by_throughput: bool) -> Bes
         for name, time in times.items()
         if name != best and time.minus(times[best]).verdict(alpha) != "slower"
     )
+    in_ms = {name: math.exp(time.mean) for name, time in times.items()}
     figures = {
-        name: f"{figure(row.requests_per_s)}/s" if by_throughput else f"{figure(row.time_ms)} ms"
-        for name, row in leaders.items()
+        name: f"{figure(1e3 / ms)}/s" if by_throughput else f"{figure(ms)} ms"
+        for name, ms in in_ms.items()
     }
     return BestThreads(workload, figures, best, leaders[best].name, tied)
 
 
-def _log_ms(row: Row, by_throughput: bool) -> Estimate:
+def _log_ms(launches: Sequence[Launch], by_throughput: bool) -> Estimate:
     """Requests that overlap and those that do not have only their wall time in common."""
     times = (
         sum(b.wall_ns for b in launch.blocks) / sum(b.count for b in launch.blocks) / 1e6
         if by_throughput
         else launch.time_ms
-        for launch in row.launches
+        for launch in launches
     )
     return Estimate.of([*map(math.log, times)])

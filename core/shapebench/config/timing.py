@@ -54,17 +54,16 @@ class TimingConfig:
     def until_settled(
         self, time: str | float | None, gates_latency: bool, limits_latency: bool
     ) -> "TimingConfig":
-        """Its launches are short, so that more of them fit. A limit may be on the tail of a mix,
-        which only the whole replay shows.
+        """Its launches are short, so that more of them fit, unless a limit needs calls for a tail.
+
+        No check rests on samples of a mix, which may lack the few shapes that are slow.
         """
         default = DEFAULT_GATE_S if gates_latency else DEFAULT_S
         return replace(
-            self,
+            self if limits_latency else replace(self, blocks=5, block_s=0.04),
             launches=TimingConfig.launches if time is None else 2,
-            blocks=5,
-            block_s=0.04,
             time_s=default if time is None else parse_seconds(time),
-            sampled_replay=not (self.whole_replay or limits_latency),
+            sampled_replay=not (self.whole_replay or gates_latency or limits_latency),
         )
 
 

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
+from shapebench.findings.gate import CouldNotTell
 from shapebench.results.document import Comparison, Result, Row
 
 FIRST_LOOK, GROWTH = 4, 1.25
@@ -46,19 +47,22 @@ def rows_to_time(result: Result) -> set[str]:
     """The ids of those that the next launches need. None, once all is settled."""
     wanted: set[str] = set()
     undecided = {each.subject for each in result.changes if each.aspect == "inconclusive"}
+    doubts = (each for each in result.findings if each.kind == CouldNotTell.kind())
+    short_of_calls = {each.subject for each in doubts if each.data["aspect"] == "limit"}
     for workload in dict.fromkeys(row.workload for row in result.rows):
         rows = {row.id: row for row in result.rows if row.workload == workload and row.launches}
         found = [each for each in result.comparisons if each.row in rows]
         young = {key for key, row in rows.items() if len(row.launches) < USUAL_LAUNCHES}
         if not found:  # Its own time is the only question.
             wanted |= young
-        pairs = [each for each in found if each.purpose == "gate" and each.row in undecided]
+        short = {key for key in rows if key in short_of_calls}
+        pairs = [c for c in found if c.purpose == "gate" and c.row in undecided | short]
         for advice in (each for each in result.recommendations if each.workload == workload):
             wrong = {key for key, row in rows.items() if row.status == "mismatch"}
             pairs = _open(found, young, wrong, {*advice.use})
             # Rows with different launches stay comparable through the baseline, which has all.
-            wanted |= {advice.baseline} if pairs and advice.baseline else set()
-        wanted |= {key for each in pairs for key in (each.row, each.baseline)}
+            wanted |= {advice.baseline} if (pairs or short) and advice.baseline else set()
+        wanted |= short | {key for each in pairs for key in (each.row, each.baseline)}
     return wanted
 
 

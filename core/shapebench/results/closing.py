@@ -1,10 +1,11 @@
 """How every report ends: its failures and warnings, and the outcome in a sentence."""
 
 from shapebench.findings.finding import Level
-from shapebench.findings.gate import CouldNotTell
+from shapebench.findings.gate import CouldNotTell, OverLatencyLimit, WithinLimits
 from shapebench.findings.graph import NodeCrashed, OpsetUpgraded, RoundingDropped
 from shapebench.findings.inputs import DefaultSizes
 from shapebench.findings.outcome import Outcome
+from shapebench.findings.threads import BestThreads
 from shapebench.findings.timing import MachineDrift, Sensitivity
 from shapebench.results.document import SENTENCES, Changes, Document, Result
 
@@ -26,6 +27,8 @@ MINOR = {
     )
 }
 """The kinds that cannot change the answer. Any other, a new one too, is part of it."""
+UNPAIRED = {each.kind() for each in (BestThreads, OverLatencyLimit, WithinLimits)}
+"""These rest on milliseconds and not on paired ratios, so beside them drift is not minor."""
 
 
 def condensed(document: Document, level: Level, minor: bool | None = None) -> list[str]:
@@ -33,7 +36,9 @@ def condensed(document: Document, level: Level, minor: bool | None = None) -> li
 
     `minor` chooses only those that cannot change the answer, or only the others.
     """
-    of_minor = {each.text for each in document.findings if each.kind in MINOR}
+    unpaired = any(each.kind in UNPAIRED for each in document.findings)
+    kinds = MINOR - {MachineDrift.kind()} if unpaired else MINOR
+    of_minor = {each.text for each in document.findings if each.kind in kinds}
     kind = CouldNotTell.kind()
     subjects = {each.text: each.subject for each in document.findings if each.kind == kind}
     alike: dict[str, list[str]] = {}

@@ -88,7 +88,8 @@ class Mix(Part):
     requests: int
     """How many stand for the mix. Each launch replayed them all, unless `sample` says otherwise."""
     sample: int | None = None
-    """About how many of them each launch replayed: other ones each time."""
+    """About how many of them each launch replayed. Launches take the samples in turn, so
+    a few launches time only part of `requests`."""
     shapes: int
     first_sights: float
     """The share of the replay whose shape is new to a session that has only warmed up."""

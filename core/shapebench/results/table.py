@@ -288,7 +288,7 @@ class _Layout:
             else:
                 yield f"The dynamic builds at {where}: {listing(times)}.", True
         if self._verbose:
-            yield from ((_details(row), True) for row in self._rows)
+            yield from ((_details(row, self._result.complete), True) for row in self._rows)
 
     def _troubles(self, row: Row) -> Iterator[str]:
         if row.problem:
@@ -315,7 +315,7 @@ def _first_sights(mix: Mix, settled: bool) -> str:
     return said + (f" ({there} of requests there)" if there else "")
 
 
-def _details(row: Row) -> str:
+def _details(row: Row, complete: bool) -> str:
     latency, memory = row.latency_ms, row.memory_mb
     figures = {
         "mean": (latency and latency.mean, "ms"),
@@ -330,7 +330,7 @@ def _details(row: Row) -> str:
     parts = [f"{name} {figure(value)} {unit}" for name, (value, unit) in figures.items() if value]
     stopped = {"early": " (no more were needed)", "time": " (the time ran out)", None: ""}
     launches = f"{len(row.launches)} launch{'es' * (len(row.launches) != 1)}"
-    parts.insert(0, launches + stopped[row.stopped])
+    parts.insert(0, launches + stopped[row.stopped] * complete)
     parts += [f"{key} {value}" for key, value in row.facts.items()]
     return f"{row.name} ({row.version}, {row.device}): {', '.join(parts)}."
 

@@ -4,12 +4,14 @@ import pytest
 
 import tiny
 from shapebench.measure import engine
+from shapebench.results.table import sections
 
 pytestmark = pytest.mark.usefixtures("plugins")
+UNTIL_SETTLED = {"launches": None, "quick": False}
 
 
 def run(model, **keywords):
-    return tiny.run(model, launches=None, quick=False, original=True, **keywords)
+    return tiny.run(model, original=True, **UNTIL_SETTLED, **keywords)
 
 
 def test_a_spent_budget_still_gives_an_interval(layer):
@@ -44,3 +46,25 @@ def test_a_slow_mix_is_sampled_unless_the_requests_are_given(layer, monkeypatch)
     assert calls(whole) == {400}
     assert whole.workloads[0].mix.sample is None
     assert max(calls(sampled)) <= sampled.workloads[0].mix.sample + 1 < 100
+
+
+def test_a_mix_whose_rows_all_fail_to_load_still_has_a_table(layer):
+    result = tiny.run(layer, "faulty:fault=segfault,stage=load", dim="seq=8..40", **UNTIL_SETTLED)
+    assert {(row.status, row.stage) for row in result.rows} == {("failed", "load")}
+
+
+def test_a_row_stays_until_it_has_the_calls_for_a_limit_on_its_tail(layer):
+    keywords = {"dim": "seq=8..9", "requests": 12, "max_latency": "p99=100s", "time": "1h"}
+    result = tiny.run(layer, **keywords, **UNTIL_SETTLED)
+    assert (result.outcome, result.settings.launches) == ("passed", 10)
+
+
+def test_an_interrupted_run_does_not_say_that_it_needed_no_more_launches(layer):
+    def interrupt(step):
+        if step == "Measuring: launch 2":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as raised:
+        tiny.run(layer, dim="seq=8", dynamic=False, progress=interrupt, **UNTIL_SETTLED)
+    (section,) = sections(raised.value.result, verbose=True)
+    assert "CPU): 1 launch, mean" in section.footnotes[-1]

@@ -6,7 +6,11 @@ import pytest
 
 from documents import result, row
 from shapebench.analysis.drift import without_drift
+from shapebench.analysis.limits import check_limits
 from shapebench.analysis.ratios import Pairing
+from shapebench.analysis.threads import fastest
+from shapebench.config.gate import GateConfig
+from shapebench.config.timing import TimingConfig
 from shapebench.measure.stopping import alpha_share, is_look, rows_to_time
 
 
@@ -72,3 +76,32 @@ def test_a_row_that_left_before_the_machine_slowed_does_not_look_faster():
     shown = without_drift(left, Pairing.among([left, stayed]).anchor)
     assert (shown.latency_ms.median, shown.drift_factor) == pytest.approx((30, 2))
     assert shown.launches == left.launches
+
+
+def test_the_drift_of_one_device_says_nothing_of_another():
+    stayed = slowing_machine("a original", 10, 12)
+    left = timed("b static", 1, device="a GPU")
+    assert without_drift(left, stayed) == left
+
+
+def test_allowing_for_drift_passes_no_limit_that_the_measured_times_break():
+    left = timed("b static", 15, drift_factor=0.5)
+    (found,) = check_limits([left], GateConfig.parse({"max_latency": "20ms"}))
+    assert (found.level, found.seen().count("30")) == ("failure", 1)
+
+
+def test_counts_of_threads_are_compared_over_the_launches_that_all_had():
+    left, stayed = timed("a static", 15, noise=0), slowing_machine("a static", 10, 40)
+    stayed = stayed.model_copy(update={"latency_ms": timed("a static", 20).latency_ms})
+    found = fastest("", {"threads=1": left, "threads=2": stayed}, by_throughput=False)
+    assert (found.best, found.tied) == ("threads=2", ())
+    assert found.figures == {"threads=1": "15.0 ms", "threads=2": "10.0 ms"}
+
+
+@pytest.mark.parametrize(
+    ("gate", "limit", "sampled", "blocks"),
+    [(False, False, True, 5), (True, False, False, 5), (False, True, False, 10)],
+)
+def test_no_check_of_latency_rests_on_a_sample_of_the_mix(gate, limit, sampled, blocks):
+    timing = TimingConfig().until_settled(None, gate, limit)
+    assert (timing.sampled_replay, timing.blocks) == (sampled, blocks)
