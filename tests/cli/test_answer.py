@@ -115,3 +115,12 @@ def test_a_shell_joins_a_long_command_again(capsys, word):
 def test_drift_is_shown_where_the_answer_rests_on_milliseconds(capsys):
     show(seven_rows(MachineDrift(0.5), WithinLimits()))
     assert "drifted by 50%" in capsys.readouterr().out
+
+
+def test_a_remark_is_shown_where_its_row_wins_though_it_lost_before(capsys):
+    rows = [
+        row(name, ms, workload=workload, device="CPU", remarks=["it falls back."] * (name < "b"))
+        for workload, ours in (("seq=1", 20), ("seq=9", 5))
+        for name, ms in (("a static", ours), ("b static", 10))
+    ]
+    assert "a: it falls back." in shown(capsys, result(*rows)).partition("seq=9")[2]

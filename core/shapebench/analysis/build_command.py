@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from shapebench.backends import reference
-from shapebench.config.syntax import Span
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.rows import BuiltRow, RowSpec
 from shapebench.inputs.dynamic_dims import DynamicDims
@@ -41,7 +40,7 @@ def _command(spec: RowSpec, out: str, context: RunContext) -> str:
     restated = {"--dim", "--shape", "--keep", "--range", "--workload"}
     restated |= {"--inputs"} if spec.case.workload.traffic.kind == "samples" else set()
     typed = zip(config.inputs.flags[::2], config.inputs.flags[1::2], strict=True)
-    flags = [*_sizes(point, kept, context), *(_ranges(point, kept, context) if kept else ())]
+    flags = [*_sizes(point, kept, context), *_ranges(point, kept, context)]
     flags += [word for pair in typed if pair[0] not in restated for word in pair]
     flags += ["--tolerance", str(config.tolerance)] * (config.tolerance is not None)
     if context.reference.backend != reference.unoptimized():
@@ -77,12 +76,15 @@ def _spelled(term: Term) -> str:
     return f"({term})" if isinstance(term, str) else str(term)
 
 
-def _ranges(point: InputShapes, kept: DynamicDims, context: RunContext) -> Iterator[str]:
-    """Those that `build`, which sees one shape, would not choose by itself."""
-    default: dict[str, Span] = kept.spans({}, [point])
-    spans = context.plan.spans(kept)
-    if ranges := [f"{symbol}={span}" for symbol, span in spans.items() if span != default[symbol]]:
-        yield from ("--range", ",".join(ranges))
+def _ranges(point: InputShapes, kept: DynamicDims | None, context: RunContext) -> Iterator[str]:
+    """Of inputs' values, and those that `build`, which sees one shape, would not choose itself."""
+    plan = context.plan
+    spans = {name: span for name, span in plan.typed_ranges.items() if name in plan.signature.specs}
+    if kept:
+        default = kept.spans({}, [point])
+        spans |= {name: span for name, span in plan.spans(kept).items() if span != default[name]}
+    if spans:
+        yield from ("--range", ",".join(f"{name}={span}" for name, span in spans.items()))
 
 
 def _folder(spec: RowSpec, context: RunContext, with_threads: bool) -> str:

@@ -66,7 +66,8 @@ def sections(result: Result, verbose: bool = False) -> list[Section]:
         section = _Layout(result, workload, verbose).section()
         section.about[:] = filter(is_new, section.about)
         section.absent[:] = (row for row in section.absent if is_new(why_absent(row)))
-        section.footnotes[:] = filter(is_new, section.footnotes)
+        # What was minor at one workload is said again where its row wins.
+        section.footnotes[:] = (n for n in section.footnotes if is_new((n, n in section.minor)))
         made.append(section)
     return made
 

@@ -54,3 +54,9 @@ def test_the_users_own_model_needs_no_command(layer):
     found = tiny.run(layer, dim="seq=4", original=True, launches=2)
     (advice,) = found.recommendations
     assert (advice.command is None) == ("/original/" in advice.use[0])
+
+
+def test_the_range_of_an_inputs_values_is_kept(tmp_path):
+    text = "g (float[2, 8] x, int64[1] k) => (float[2, ?] y, int64[2, ?] i) { y, i = TopK(x, k) }"
+    found = tiny.run(tiny.save(tmp_path / "m.onnx", text), value="k=3", range="k=1..8")
+    assert " --range k=1..8 " in found.recommendations[0].command
