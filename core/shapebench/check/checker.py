@@ -114,10 +114,10 @@ class OutputChecker:
                 plain = plain if ties else worst(self._compare(*pair) for pair in pairs)
                 return CheckResult("mismatch", plain.error, plain.explain(self.rule))
             errors.append(found.error)
-        doubt = doubt or self.unverified_reason()
+        only_ties, doubt = bool(ties and not doubt), doubt or self.unverified_reason()
         remark = "Some values differ, but only at near ties or rounding edges of the reference."
         status: Literal["ok", "unverified"] = "unverified" if doubt else "ok"
-        return CheckResult(status, max(errors), doubt, remarks=(remark,) * bool(ties))
+        return CheckResult(status, max(errors), doubt, remarks=(remark,) * only_ties)
 
     def _compare(self, got: Arrays, want: Arrays) -> Difference:
         steady = {name: a for name, a in want.items() if name not in self.reference.random}

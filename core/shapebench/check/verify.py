@@ -149,7 +149,9 @@ class _Checker:
     def verify(self, fixed: Fixed, rule: Tolerance) -> Fixed:
         found, verification = self._check(fixed, rule)
         if not found.error <= rule.limit:
-            raise NotEquivalent(f"The output {found.explain(rule)}.")
+            amplified = " Quantized layers can amplify the last bits that lowering changes."
+            why = amplified * (fixed.report.lowered and fixed.precision == "int8")
+            raise NotEquivalent(f"The output {found.explain(rule)}.{why}")
         if random := verification.random_outputs:
             fixed = _noting(fixed, RandomOutputs(random))
         return dataclasses.replace(fixed, verification=verification)
