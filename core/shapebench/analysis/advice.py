@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.evidence import settled_by
 from shapebench.analysis.footprint import first_sights, growth, leanest
 from shapebench.analysis.noise import sensitivity
 from shapebench.analysis.ranking import Ranking
@@ -119,11 +120,9 @@ class _Advice:
         if not (needs := [c.launches_needed for c in found if c and c.verdict == "inconclusive"]):
             return
         stopped = {row.stopped for row in self._ranking.ranked}
-        if "time" in stopped:
-            yield "The time ran out before this was settled. A longer --time may settle it."
-        elif "early" not in stopped:  # Or the run itself saw nothing left that is worth settling.
-            known = list(filter(None, needs))
-            yield f"About --launches {max(known)} would settle it." if known else "Add --launches."
+        # If all stopped early, the run itself saw nothing left that is worth settling.
+        if "time" in stopped or "early" not in stopped:
+            yield settled_by(max(filter(None, needs), default=None), self._ranking.ranked)
 
     def _by_build(self, use: Sequence[Row]) -> Iterator[str]:
         def best(field: Sequence[Row]) -> str:

@@ -27,7 +27,6 @@ def against_baseline(
     changes = [_outputs(subject, found, gate) for subject, found in outputs.items()]
     changes += [c for new, old in pairs for c in row_changes(new, old, timings.get(new.id), gate)]
     own = [rows[spec.id] for spec in specs if spec.case.model.role == "subject"]
-    had_time_for = max((len(row.launches) for row in own if row.stopped == "time"), default=0)
     findings = [
         *regressions(changes),
         *(
@@ -35,7 +34,7 @@ def against_baseline(
             for subject, found in outputs.items()
             if found.status == "unverified" and gate.covers("outputs")
         ),
-        *unsettled_latency(changes, comparisons, gate, had_time_for=had_time_for),
+        *unsettled_latency(changes, comparisons, gate, rows=own),
         *unmeasured(own, {new.id: old for new, old in pairs}, gate),
         *sensitivity(comparisons),
     ]

@@ -1,7 +1,7 @@
 """Where a gate has no evidence either way, and what would settle it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from shapebench.config.gate import GateConfig
 from shapebench.findings.gate import CouldNotTell, EvidenceLacking, EvidenceRequired
@@ -19,17 +19,26 @@ def could_not_tell(
     return kind(aspect, reason, remedy, subject=subject)
 
 
+def settled_by(launches: int | None, rows: Iterable[Row] = ()) -> str:
+    """The flag that gives these rows so many launches: `--time`, if that is what stopped them."""
+    late = [row.launches for row in rows if row.stopped == "time"]
+    if not late:
+        return f"About --launches {launches} would settle it." if launches else "Add --launches."
+    most = max(late, key=len)
+    if not (launches and (spent_s := most[-1].end_s)):
+        return "The time ran out. A far longer --time may settle it."
+    minutes = math.ceil(spent_s * max(launches / len(most), 1) / 60)
+    return f"The time ran out. About --time {minutes}m would settle it."
+
+
 def unsettled_latency(
     changes: Sequence[Change],
     comparisons: Sequence[Comparison],
     gate: GateConfig,
     drift: float = 0,
-    had_time_for: int = 0,
+    rows: Sequence[Row] = (),
 ) -> Iterator[CouldNotTell]:
-    """One remedy settles all the rows that more launches can.
-
-    `had_time_for` is the number of launches, if a budget decided that and not the user.
-    """
+    """One remedy settles all the rows that more launches can."""
     unsettled = {each.subject: each for each in changes if each.aspect == "inconclusive"}
     timings = [each for each in comparisons if each.row in unsettled and gate.covers("latency")]
     needed = max((each.launches_needed or 0 for each in timings), default=0)
@@ -38,16 +47,13 @@ def unsettled_latency(
         reason = f"a slowdown above {threshold} is neither shown nor ruled out"
         if timing.high is None:
             reason, remedy = ONE_LAUNCH
-        elif timing.launches_needed and had_time_for:
-            times = max(2, math.ceil(needed / had_time_for))
-            remedy = f"About {times} times as long would settle it: raise --time."
         elif timing.launches_needed:
-            remedy = f"About --launches {needed} would settle it."
+            remedy = settled_by(needed, rows)
         elif drift:
             enough = math.ceil(100 * max((each.high or 1) - 1 for each in timings))
             remedy = f"Use `run --baseline`, which has no drift, or allow --threshold {enough}%."
         else:
-            more = "Raise --time" if had_time_for else "Add --launches"
+            more = "Raise --time" if any(row.stopped for row in rows) else "Add --launches"
             remedy = f"{more} on a quieter machine, or raise --threshold."
         yield could_not_tell(
             timing.row, "latency", reason, remedy, unsettled[timing.row].fails, gate

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from shapebench.analysis.evidence import NEVER_RAN, could_not_tell
+from shapebench.analysis.evidence import NEVER_RAN, could_not_tell, settled_by
 from shapebench.config.gate import GateConfig
 from shapebench.findings.finding import Finding
 from shapebench.findings.gate import OverLatencyLimit, OverMemoryLimit, WithinLimits
@@ -61,6 +61,4 @@ def _obstacle(row: Row, name: str) -> tuple[str, str] | None:
         return None
     launches = math.ceil(fewest * len(row.launches) / max(calls, 1))
     reason = f"a {name} needs {fewest} calls, and there were {calls}"
-    if row.stopped:
-        return reason, f"It takes about {launches} launches: raise --time."
-    return reason, f"About --launches {launches} would settle it."
+    return reason, settled_by(launches, [row])

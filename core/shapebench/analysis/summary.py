@@ -120,6 +120,7 @@ def _times(launches: Sequence[LaunchSamples], group: GroupSamples, items: float)
                 time_ms=metric.of_launch(own, times),
                 warm_up_calls=launch.warm_up.calls,
                 blocks=own,
+                end_s=launch.end_s,
             )
             for launch, own, times in zip(launches, blocks, calls, strict=True)
         ],

@@ -109,8 +109,7 @@ def run(
     gate = GateConfig.parse(options)
     timing = TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up)
     if launches is None and not quick:
-        gates_latency = baseline is not None and gate.covers("latency")
-        timing = timing.until_settled(time, gates_latency, bool(gate.max_latency_ms))
+        timing = timing.until_settled(time, gate, baseline is not None)
     elif time is not None:
         other = "--quick" if launches is None else "--launches"
         raise Error(f"--time and {other} both say how long to measure", "Give one of them.")

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, cast, get_args
 
+from shapebench.config.gate import GateConfig
 from shapebench.config.keywords import at_least, one_of
 from shapebench.errors import Error
 
@@ -52,18 +53,19 @@ class TimingConfig:
         )
 
     def until_settled(
-        self, time: str | float | None, gates_latency: bool, limits_latency: bool
+        self, time: str | float | None, gate: GateConfig, has_baseline: bool
     ) -> "TimingConfig":
         """Its launches are short, so that more of them fit, unless a limit needs calls for a tail.
 
         No check rests on samples of a mix, which may lack the few shapes that are slow.
         """
-        default = DEFAULT_GATE_S if gates_latency else DEFAULT_S
+        default = DEFAULT_GATE_S if has_baseline and gate.covers("latency") else DEFAULT_S
+        limits_latency = bool(gate.max_latency_ms)
         return replace(
             self if limits_latency else replace(self, blocks=5, block_s=0.04),
             launches=TimingConfig.launches if time is None else 2,
             time_s=default if time is None else parse_seconds(time),
-            sampled_replay=not (self.whole_replay or gates_latency or limits_latency),
+            sampled_replay=not (self.whole_replay or has_baseline or limits_latency),
         )
 
 

@@ -13,6 +13,9 @@ class Budget:
         self._start = self._last = time.monotonic()
         self._launch_s, self.launches = 0.0, 0
 
+    def elapsed_s(self) -> float:
+        return round(time.monotonic() - self._start, 3)
+
     def count_launch(self) -> None:
         now = time.monotonic()
         self._launch_s, self._last, self.launches = now - self._last, now, self.launches + 1

@@ -96,7 +96,7 @@ def launches(
             for part, ids in enumerate(parts(replace(group, rows=_running(group, wanted)), memory)):
                 so_far = samples[place]
                 outcome = run_launch(so_far, ids, requests[place], number, part, timing, pool)
-                samples[place] = _with_launch(so_far, outcome)
+                samples[place] = _with_launch(so_far, outcome, budget.elapsed_s())
                 yield list(samples)
         budget.count_launch()
 
@@ -127,10 +127,12 @@ def parts(group: GroupSamples, memory: float) -> list[list[str]]:
     return made
 
 
-def _with_launch(group: GroupSamples, outcome: LaunchOutcome) -> GroupSamples:
+def _with_launch(group: GroupSamples, outcome: LaunchOutcome, end_s: float) -> GroupSamples:
     rows = dict(group.rows)
     for key, samples in outcome.samples.items():
-        rows[key] = replace(rows[key], launches=[*rows[key].launches, samples])
+        rows[key] = replace(
+            rows[key], launches=[*rows[key].launches, replace(samples, end_s=end_s)]
+        )
     for key, problem in outcome.problems.items():
         rows[key] = replace(rows[key], problem=problem)
     other_load = [*group.other_load, outcome.other_load]

@@ -50,6 +50,7 @@ class LaunchSamples:
     check: CheckResult | None
     second_ns: float | None
     second_check: CheckResult | None
+    end_s: float | None = None
 
 
 @dataclass(frozen=True)

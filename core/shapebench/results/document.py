@@ -157,6 +157,8 @@ class Launch(Part):
     """The figure that is compared, which the row's `metric` names."""
     warm_up_calls: int
     blocks: list[Block]
+    end_s: float | None = None
+    """When it ended, counted from the start of the first launch."""
 
 
 class Sights(Part):

@@ -49,6 +49,8 @@ def tune(
     """The rows with each backend's winner added. Where there is a static build, that is tuned."""
     if tuning is None:
         return list(rows), []
+    if timing.time_s is not None:  # Trials have few launches, and so need the long ones.
+        timing = replace(timing, blocks=TimingConfig.blocks, block_s=TimingConfig.block_s)
     tuner = _Tuner(tuning, replace(timing, launches=TRIAL_LAUNCHES), context, builder)
     tuned = [
         tuner.tune(row)

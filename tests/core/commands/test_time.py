@@ -19,6 +19,7 @@ def test_a_spent_budget_still_gives_an_interval(layer):
     assert [(len(row.launches), row.stopped) for row in result.rows] == [(2, "time")] * 2
     assert (result.settings.launches, result.settings.time_s) == (2, 0.01)
     assert result.comparisons[0].high
+    assert 0 < result.rows[0].launches[0].end_s < result.rows[0].launches[1].end_s
 
 
 def test_a_row_that_is_settled_leaves_and_keeps_its_figures(layer, monkeypatch):

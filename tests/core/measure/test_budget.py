@@ -1,6 +1,7 @@
 import pytest
 
 from shapebench import Error
+from shapebench.config.gate import GateConfig
 from shapebench.config.timing import TimingConfig, parse_seconds
 from shapebench.measure import budget
 
@@ -35,7 +36,7 @@ def test_no_launch_starts_that_would_overrun_but_for_the_fewest(
 ):
     clock = [0.0]
     monkeypatch.setattr(budget.time, "monotonic", lambda: clock[0])
-    left = budget.Budget(TimingConfig().until_settled(time, False, False))
+    left = budget.Budget(TimingConfig().until_settled(time, GateConfig(), False))
     while not left.is_spent:
         clock[0] += launch_s
         left.count_launch()

@@ -6,6 +6,7 @@ import pytest
 
 from documents import result, row
 from shapebench.analysis.drift import without_drift
+from shapebench.analysis.evidence import settled_by
 from shapebench.analysis.limits import check_limits
 from shapebench.analysis.ratios import Pairing
 from shapebench.analysis.threads import fastest
@@ -103,5 +104,13 @@ def test_counts_of_threads_are_compared_over_the_launches_that_all_had():
     [(False, False, True, 5), (True, False, False, 5), (False, True, False, 10)],
 )
 def test_no_check_of_latency_rests_on_a_sample_of_the_mix(gate, limit, sampled, blocks):
-    timing = TimingConfig().until_settled(None, gate, limit)
+    timing = TimingConfig().until_settled(
+        None, GateConfig(max_latency_ms={"p99": 1} if limit else {}), gate
+    )
     assert (timing.sampled_replay, timing.blocks) == (sampled, blocks)
+
+
+def test_the_time_that_is_advised_follows_from_what_the_launches_took():
+    slow = timed("a static", 1, 6, "time")
+    ends = [each.model_copy(update={"end_s": 15 * (each.number + 1)}) for each in slow.launches]
+    assert "--time 5m " in settled_by(20, [slow.model_copy(update={"launches": ends})])
