@@ -14,7 +14,7 @@ from figures import conclude, table
 from shapebench.analysis.advice import recommend
 from shapebench.analysis.statistics import Estimate
 from shapebench.arrays import Array
-from shapebench.config.timing import TimingConfig
+from shapebench.config.timing import FEWEST_UNSETTLED
 from shapebench.measure.stopping import is_look, rows_to_time
 from shapebench.results.document import Build, Launch, Result, Row, Stopped
 
@@ -96,7 +96,7 @@ def until_settled(times: Array, budget: int) -> Result:
             so_far = advised(taken, early)
             if not (wanted := [int(key) for key in rows_to_time(so_far)]):
                 return so_far
-        if number + 1 >= TimingConfig.launches and left < len(last):
+        if number + 1 >= FEWEST_UNSETTLED and left < len(last):
             break
     return advised(taken, early | dict.fromkeys(last, "time"))
 

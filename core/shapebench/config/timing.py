@@ -11,6 +11,7 @@ from shapebench.errors import Error
 Goal = Literal["latency", "memory"]
 
 DEFAULT_S, DEFAULT_GATE_S = 20.0, 120.0
+FEWEST_UNSETTLED = 7
 SECONDS = {
     **dict.fromkeys(["", "s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
@@ -31,7 +32,8 @@ class TimingConfig:
     """Replay every request of a mix, however slow the model."""
     time_s: float | None = None
     """Measure until the questions are settled, or for this long."""
-    sampled_replay: bool = False
+    short: bool = False
+    """Launches are short, so that more of them fit: see also `SampledReplay`."""
 
     @staticmethod
     def parse(
@@ -55,17 +57,15 @@ class TimingConfig:
     def until_settled(
         self, time: str | float | None, gate: GateConfig, has_baseline: bool
     ) -> "TimingConfig":
-        """Its launches are short, so that more of them fit, unless a limit needs calls for a tail.
-
-        No check rests on samples of a mix, which may lack the few shapes that are slow.
+        """A gate or a limit keeps the long launches: a tail needs calls, and a sample of a mix
+        may lack the few shapes that are slow.
         """
         default = DEFAULT_GATE_S if has_baseline and gate.covers("latency") else DEFAULT_S
-        limits_latency = bool(gate.max_latency_ms)
+        is_check = has_baseline or gate.max_latency_ms
         return replace(
-            self if limits_latency else replace(self, blocks=5, block_s=0.04),
-            launches=TimingConfig.launches if time is None else 2,
+            self if is_check else replace(self, blocks=3, block_s=0.03, short=True),
+            launches=FEWEST_UNSETTLED if time is None else 2,
             time_s=default if time is None else parse_seconds(time),
-            sampled_replay=not (self.whole_replay or has_baseline or limits_latency),
         )
 
 

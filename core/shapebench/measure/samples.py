@@ -75,7 +75,7 @@ class GroupSamples:
 def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int = 1) -> Driver:
     if workload.replay is None:
         return Repeat(timing.blocks, timing.block_s, concurrency)
-    if timing.sampled_replay and concurrency == 1:
+    if timing.short and not timing.whole_replay and concurrency == 1:
         sizes = [sum(array.size for array in feeds.values()) for feeds in workload.requests]
         return SampledReplay(workload.replay, timing.blocks, sizes=sizes)
     return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay)

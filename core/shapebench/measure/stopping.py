@@ -12,10 +12,8 @@ from shapebench.findings.gate import CouldNotTell
 from shapebench.results.document import Comparison, Result, Row
 
 FIRST_LOOK, GROWTH = 4, 1.25
-FINAL_SHARE = 0.5
-"""Of the level, for the look when the time is up. The data do not choose that moment."""
-DECAY = 0.8
-"""Each of the other looks gets this much of the share of the one before."""
+FIRST_SHARE, DECAY = 0.1, 0.8
+"""Of the level, for the first look; and for each later one, of the share of the one before."""
 USUAL_LAUNCHES = 6
 """Up to here, a row also stays for what cannot change the recommendation."""
 KNOWN_WITHIN = 0.1
@@ -37,10 +35,10 @@ def alpha_share(count: int, row: Row, other: Row) -> float:
     """What a comparison of these rows, over so many launches, may spend of its level."""
     if row.stopped is None:
         return 1.0
-    if row.stopped == other.stopped == "time":
-        return FINAL_SHARE
-    taken = sum(1 for _ in itertools.takewhile(lambda look: look <= count, looks()))
-    return (1 - FINAL_SHARE) * (1 - DECAY) * DECAY ** max(0, taken - 1)
+    taken = len(list(itertools.takewhile(lambda look: look <= count, looks())))
+    if row.stopped == other.stopped == "time":  # The last look, which gets all that is left.
+        return 1 - sum(FIRST_SHARE * DECAY**look for look in range(taken))
+    return FIRST_SHARE * DECAY ** max(0, taken - 1)
 
 
 def rows_to_time(result: Result) -> set[str]:

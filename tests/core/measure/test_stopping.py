@@ -24,10 +24,12 @@ def to_time(*rows):
     return {each.name for each in rows if each.id in wanted}
 
 
-def test_all_looks_together_spend_no_more_than_the_level():
+@pytest.mark.parametrize("last", [2, 4, 7, 40, 5000])
+def test_all_looks_together_spend_the_level_and_no_more(last):
     early, late = timed("a static", 1), timed("a static", 1, stopped="time")
-    spent = sum(alpha_share(count, early, early) for count in range(5000) if is_look(count))
-    assert 0.99 < spent + alpha_share(7, late, late) <= 1
+    spent = sum(alpha_share(count, early, early) for count in range(last + 1) if is_look(count))
+    assert spent < 0.5
+    assert spent + alpha_share(last, late, late) == pytest.approx(1)
 
 
 def test_a_fixed_number_of_launches_keeps_the_whole_level():
@@ -101,13 +103,13 @@ def test_counts_of_threads_are_compared_over_the_launches_that_all_had():
 
 @pytest.mark.parametrize(
     ("gate", "limit", "sampled", "blocks"),
-    [(False, False, True, 5), (True, False, False, 5), (False, True, False, 10)],
+    [(False, False, True, 3), (True, False, False, 10), (False, True, False, 10)],
 )
 def test_no_check_of_latency_rests_on_a_sample_of_the_mix(gate, limit, sampled, blocks):
     timing = TimingConfig().until_settled(
         None, GateConfig(max_latency_ms={"p99": 1} if limit else {}), gate
     )
-    assert (timing.sampled_replay, timing.blocks) == (sampled, blocks)
+    assert (timing.short, timing.blocks) == (sampled, blocks)
 
 
 def test_the_time_that_is_advised_follows_from_what_the_launches_took():
