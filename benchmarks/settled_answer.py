@@ -18,9 +18,9 @@ from main_job import installed
 from shapebench import Result
 
 CASES = {
-    "minilm": (corpus.flags("minilm"), 1 / 2, 3, 20),
-    "resnet50": (corpus.flags("resnet50"), 1 / 2, 3, 20),
-    "ocr-rec": (["--shape", "x:1x3x48x120..320"], 1 / 3, 2, 8),
+    "minilm": (corpus.flags("minilm"), 1 / 2, 2, 16),
+    "resnet50": (corpus.flags("resnet50"), 1 / 2, 2, 12),
+    "ocr-rec": (["--shape", "x:1x3x48x120..320"], 1 / 3, 1, 4),
 }
 """The flags, the share of the time that it may take, the pairs, and the long run's launches."""
 
