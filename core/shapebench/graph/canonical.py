@@ -39,6 +39,7 @@ from shapebench.graph.passes.editor import Editor
 from shapebench.graph.passes.fold_constants import fold_constants
 from shapebench.graph.passes.inline_functions import inline_functions
 from shapebench.graph.passes.lift_constants import lift_constants, place_constants
+from shapebench.graph.passes.pad_cache import pad_cache
 from shapebench.graph.passes.pin_outputs import pin_outputs, unpin_outputs
 from shapebench.graph.passes.remove_dead_code import remove_dead_code
 from shapebench.graph.passes.sort_nodes import sort_nodes
@@ -171,12 +172,15 @@ def _simplify(
     counts: Counter[str],
 ) -> tuple[list[ir.Node], tuple[Finding, ...]]:
     graph, state = model.graph, InferenceState(model.opset_imports, settings.fold_limit, run_node)
+    if binding.outputs is not None:
+        graph.outputs[:] = [value for value in graph.outputs if value.name in binding.outputs]
+    for_cache = pad_cache(graph, binding.cache) if binding.cache else []
     pin_outputs(graph)
     counts["sort_nodes"] += sort_nodes(graph)
     counts["inline_functions"] += inline_functions(model)
     counts["freeze_inputs"] += bind_inputs(graph, binding, state)
     counts["lift_constants"] += lift_constants(graph, state)
-    rewriter = Rewriter(_passes(settings), Editor(graph, state), counts)
+    rewriter = Rewriter([*for_cache, *_passes(settings)], Editor(graph, state), counts)
     try:
         counts["upgrade_legacy"] += upgrade_legacy(model, state)
         for _ in range(_MOST_SWEEPS):
@@ -188,6 +192,8 @@ def _simplify(
                 break
     except CannotRun as error:
         raise ModelCannotRun(binding, str(error)) from None
+    if binding.outputs is not None:
+        graph.inputs[:] = [value for value in graph.inputs if value.uses()]
     annotate(graph, state)
     unpin_outputs(graph)
     homes = place_constants(graph)

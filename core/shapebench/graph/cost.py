@@ -76,3 +76,15 @@ def _flops(node: ir.Node) -> int | None:
     if name in _ONE_PASS or name.endswith(_ONE_PASS_ENDINGS):
         return max(math.prod(first), math.prod(output))
     return None
+
+
+def weights_read(model: ir.Model) -> int:
+    """The bytes of all weights, but for tables of which only rows are looked up."""
+
+    def is_read(value: ir.Value) -> bool:
+        users = (user for user in value.consumers() if "Gather" not in user.op_type)
+        return any(op(user) not in COPYING or is_read(user.outputs[0]) for user in users)
+
+    weights = (value for graph in model.graphs() for value in graph.initializers.values())
+    tensors = (value.const_value for value in weights if is_read(value))
+    return sum(tensor.nbytes for tensor in tensors if tensor is not None)

@@ -3,7 +3,7 @@
 A node stays if its rule does not know one of its attributes, inputs or outputs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import onnx_ir as ir
 
@@ -54,7 +54,7 @@ _RULES: dict[str, Rule] = {
 OPERATORS = frozenset(_RULES)
 
 
-def lowering(target: int | None) -> Rewrite:
+def lowering(target: int | None, rules: Mapping[str, Rule] = _RULES) -> Rewrite:
     """The rewrite, for a graph that will be converted to the opset `target`."""
 
     def lower_fused(node: ir.Node, edit: Editor) -> Replacement:
@@ -62,7 +62,7 @@ def lowering(target: int | None) -> Rewrite:
         if _is_standard(node, opset):
             return None
         try:
-            return Expansion(node, edit, min(opset, target or opset)).apply(_RULES[op(node)])
+            return Expansion(node, edit, min(opset, target or opset)).apply(rules[op(node)])
         except Declined as reason:
             node.meta[_REASON] = f"it has {reason}"
             while edit.added:
