@@ -16,10 +16,10 @@ from shapebench_onnxruntime.outline import copy_nodes, repeats_initializers, wit
 from shapebench_onnxruntime.probe import probe
 from shapebench_onnxruntime.session import RawSession, is_tensor, session_class
 from shapebench_onnxruntime.settings import Settings, find_provider
+from shapebench_onnxruntime.weights import split_weights
 
 _MODEL, _WEIGHTS, _CONTENTS = "model.onnx", "weights.bin", "onnxruntime.json"
 _SOURCE_NODES = "source-nodes.pb"
-_SHARED_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,18 @@ class OnnxRuntime(Backend[Options]):
         return probe(self.options)
 
     def build(self, job: BuildJob, out: Path) -> Notes:
+        if not self.options.aot and job.resources.bundled:  # It is to be kept.
+            _copy_model(job.model, out)
+            Contents(op_libraries=_copy_libraries(job.op_libraries, out)).write(out)
+            return Notes(tied_to_cpu=False)
         if not self.options.aot:
             libraries = [str(path.absolute()) for path in job.op_libraries]
             Contents(str(job.model.absolute()), op_libraries=libraries).write(out)
             return Notes(tied_to_cpu=False)
         contents = Contents(op_libraries=_copy_libraries(job.op_libraries, out))
-        session = self._save_fused(job.model, self._settings(contents, out, job.resources), out)
+        settings = self._settings(contents, out, job.resources)
+        packed = job.resources.shares_weights and self.options.prepack
+        session = self._save_fused(job.model, settings, out, packed)
         if session is None:
             _copy_model(job.model, out)
             contents.write(out)
@@ -71,7 +77,7 @@ class OnnxRuntime(Backend[Options]):
             remark = f"{provider} cannot save its work, so it compiles at each load."
             return Notes(remarks=(remark,), tied_to_cpu=False)
         if job.resources.bundled:
-            _split_weights(out)
+            split_weights(out / _MODEL, out / _WEIGHTS)
         layout.record_block_size(out, out / _MODEL)
         takes_arrays = all(map(is_tensor, session.get_inputs()))
         plain = takes_arrays and session_class(session) is not RawSession
@@ -83,12 +89,15 @@ class OnnxRuntime(Backend[Options]):
         libraries = [artifact.absolute() / name for name in contents.op_libraries]
         return Settings.of(self.options, resources, libraries, optimized=contents.optimized)
 
-    def _save_fused(self, model: Path, settings: Settings, out: Path) -> Any:
+    def _save_fused(self, model: Path, settings: Settings, out: Path, packed: bool = False) -> Any:
         """Return the session that fused the graph, or None if the provider cannot save it."""
         settings.attributes["optimized_model_filepath"] = str(out / _MODEL)
         # Without a name of its own, the saved model would point at the source's weights.
         settings.config["session.optimized_model_external_initializers_file_name"] = _WEIGHTS
-        settings.config["session.disable_prepacking"] = "1"  # This session never runs.
+        if packed:
+            settings.config["session.save_external_prepacked_constant_initializers"] = "1"
+        else:
+            settings.config["session.disable_prepacking"] = "1"  # This session never runs.
         try:
             session = settings.open(model)
         except RuntimeError as error:
@@ -175,26 +184,6 @@ def _precision(provider_settings: Mapping[str, str]) -> str:
         if provider_settings.get(key, "").lower() in ("1", "true"):
             return precision
     return "fp32"
-
-
-def _split_weights(out: Path) -> None:
-    """Give each large weight a file, so that a bundle stores it once for all of its shapes."""
-    import onnx_ir as ir
-
-    model = ir.load(out / _MODEL)
-    weights = [value for graph in model.graphs() for value in graph.initializers.values()]
-    for number, value in enumerate(weights):
-        if not isinstance(tensor := value.const_value, ir.ExternalTensor):
-            continue
-        if tensor.nbytes >= _SHARED_BYTES:
-            (value.const_value,) = ir.external_data.convert_tensors_to_external(
-                [tensor], out, f"weight-{number}.bin"
-            )
-        else:
-            (value.const_value,) = ir.external_data.convert_tensors_from_external([tensor])
-        tensor.release()
-    ir.save(model, out / _MODEL)
-    (out / _WEIGHTS).unlink(missing_ok=True)
 
 
 def _copy_libraries(libraries: Sequence[Path], out: Path) -> list[str]:

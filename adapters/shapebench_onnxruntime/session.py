@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shapebench.backend import Notes, Session, Unsupported
 from shapebench_onnxruntime.runtime import explained, import_runtime
+from shapebench_onnxruntime.state import ON_CUDA, StateBinding
 
 _NUMPY_TYPES = {"bool", "float16", "float", "double", "string"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -35,6 +36,8 @@ class PlainSession(Session):
         self.notes = notes
         self._session = session
         self._outputs = [output.name for output in session.get_outputs()]
+        self._on_cuda = session.get_providers()[0] in ON_CUDA
+        self._binding: StateBinding | None = None
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
         try:
@@ -42,8 +45,21 @@ class PlainSession(Session):
         except Exception as error:
             raise explained(error) from error
 
+    def step(
+        self, feeds: Mapping[str, Any], state: Mapping[int, str], in_place: bool
+    ) -> Sequence[Any]:
+        if type(self) is not PlainSession or not (state and (in_place or self._on_cuda)):
+            return self.run(feeds)  # Each call's outputs are new arrays.
+        self._binding = self._binding or StateBinding(self._session, self._on_cuda)
+        try:
+            return self._binding.run(feeds, state, in_place)
+        except Exception as error:
+            raise explained(error) from error
+
     def sibling(self) -> Session:
-        return copy.copy(self)  # One InferenceSession serves any number of threads.
+        twin = copy.copy(self)  # One InferenceSession serves any number of threads.
+        twin._binding = None
+        return twin
 
 
 class StringSession(PlainSession):

@@ -53,6 +53,17 @@ class Request(Session):
             outputs[index] = outputs[index].view(ml_dtypes.bfloat16)  # It is labelled float16.
         return outputs
 
+    def step(
+        self, feeds: Mapping[str, Any], state: Mapping[int, str], in_place: bool
+    ) -> Sequence[Any]:
+        """New tensors for the state, so that the last call's are read where they lie."""
+        ov = import_runtime()
+        for index in state:
+            port = self._compiled.outputs[index]
+            least = port.partial_shape.get_min_shape() if port.partial_shape.rank.is_static else [0]
+            self.request.set_output_tensor(index, ov.Tensor(port.element_type, ov.Shape(least)))
+        return self.run(feeds)
+
     def sibling(self) -> Session:
         return Request(self._compiled, self._inputs, self.notes, self._weights)
 

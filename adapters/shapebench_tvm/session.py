@@ -15,6 +15,8 @@ from shapebench_tvm import host, thread_pool
 from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, Program, map_weights
 
 CPU, POOLED_ALLOCATOR = 1, 2
+_WORTH_SHARING = 2**15
+"""Bytes. A smaller input is copied sooner than it is wrapped."""
 
 
 class TvmSession(Session):
@@ -51,6 +53,10 @@ class TvmSession(Session):
             thread_pool.prepare(self._threads)
         for position, name in enumerate(self._inputs):
             feed, staged = feeds[name], self._staged.get(position)
+            if _can_share(feed):
+                self._arguments[position] = tensor(feed)
+                self._staged.pop(position, None)
+                continue
             if staged is None or staged.shape != feed.shape:
                 staged = self._staged[position] = aligned_like(feed)
                 self._arguments[position] = tensor(staged)
@@ -78,6 +84,12 @@ def load_runtime() -> None:
 
 def tensor(array: NDArray[Any]) -> Any:
     return tvm_ffi.from_dlpack(array, require_alignment=ALIGNMENT)
+
+
+def _can_share(feed: NDArray[Any]) -> bool:
+    """DLPack refuses read-only arrays."""
+    is_large = feed.nbytes >= _WORTH_SHARING
+    return is_large and feed.flags.writeable and not feed.ctypes.data % ALIGNMENT
 
 
 def aligned_like(array: NDArray[Any]) -> NDArray[Any]:

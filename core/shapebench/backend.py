@@ -70,6 +70,9 @@ class Resources:
     """This is one of several builds of a model that are stored and loaded together. Equal files
     are stored once, so large weights are best in files of their own. The sessions take turns, so
     none should leave threads spinning after a request."""
+    shares_weights: bool = False
+    """Bundled, and the weights are most of the memory: store them as they are computed with, so
+    that the sessions can map them rather than each repack a copy."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,18 @@ class Session(ABC):
         perhaps read-only or unaligned. They must not be changed. The next call may overwrite the
         outputs.
         """
+
+    def step(
+        self, feeds: Mapping[str, Any], state: Mapping[int, str], in_place: bool
+    ) -> Sequence[Any]:
+        """Like `run`, where the outputs at the places in `state` will be fed to those inputs.
+
+        Later calls must leave them as they are. They may stay on the device, as any object that
+        this method takes as a feed and `numpy.asarray` can read. With `in_place`, each has the
+        shape of its input, and may be written over that.
+        """
+        outputs = self.run(feeds)
+        return [each.copy() if place in state else each for place, each in enumerate(outputs)]
 
     def close(self) -> None:  # noqa: B027
         """Free whatever the garbage collector will not."""
