@@ -6,10 +6,11 @@ from typer.core import TyperCommand
 
 GROUPS = {
     "Common options": "out backend dim shape threads time quick format json html markdown verbose",
-    "Inputs": "inputs workload requests value freeze keep range seed",
-    "Rewriting": "unroll portable opset fold_limit strict verify",
+    "What to generate": "prompt_tokens prompt prompts new_tokens",
+    "Inputs": "inputs workload requests feed_back value freeze keep range seed",
+    "Rewriting": "unroll portable cache_size chunk opset fold_limit strict verify",
     "The bundle": "fallback max_clones max_size pad pad_value pad_side accept_drift",
-    "Rows": "original dynamic tune tune_time",
+    "Rows": "original dynamic build tune tune_time",
     "Measuring": "launches concurrency warm_up",
     "Lower precision": "precision variant min_cosine min_agreement check",
     "Failing a build": "baseline threshold drift fail_on max_latency max_memory max_arena",

@@ -18,6 +18,7 @@ from shapebench_cli.commands import (
     compare,
     diagnose,
     fix,
+    generate,
     inspect,
     profile,
     report,
@@ -52,6 +53,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    generate.generate,
     fix.fix,
     inspect.inspect,
     build.build,

@@ -103,10 +103,10 @@ Quick = Annotated[
 ]
 Precision = Annotated[
     list[str] | None,
-    Option("--precision", metavar="LIST", help="Add rows for the model converted: fp16,int8."),
+    Option("--precision", metavar="LIST", help="Add rows for the model converted: fp16,int8,int4."),
 ]
 OnePrecision = Annotated[
-    str | None, Option("--precision", metavar="fp16|int8", help="Convert the model first.")
+    str | None, Option("--precision", metavar="fp16|int8|int4", help="Convert the model first.")
 ]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Show every detail and remark.")]
 Backend = Annotated[
@@ -193,6 +193,34 @@ MaxLatency = Annotated[
 ]
 MaxMemory = Annotated[
     str | None, Option("--max-memory", metavar="SIZE", help="Fail if a row takes more: 500MB.")
+]
+Variant = Annotated[
+    list[str] | None,
+    Option("--variant", metavar="NAME=MODEL", help="Add rows for a model that you converted."),
+]
+MinAgreement = Annotated[
+    float | None,
+    Option("--min-agreement", metavar="0.99", help="Fail if a lossy row keeps fewer top classes."),
+]
+Baseline = Annotated[
+    str | None,
+    Option(
+        "--baseline",
+        metavar="MODEL",
+        help="The old model: fail if the new one is worse or differs.",
+    ),
+]
+Label = Annotated[
+    str | None,
+    Option("--label", metavar="NAME", help="The model's name in the table and in row ids."),
+]
+FeedBack = Annotated[
+    list[str] | None,
+    Option(
+        "--feed-back",
+        metavar="OUTPUT=INPUT",
+        help="Feed an output to the next call, as its state: stateN=state.",
+    ),
 ]
 
 

@@ -12,6 +12,7 @@ _MODULES = {
     "compare": "commands.compare",
     "diagnose": "commands.diagnose",
     "fix": "commands.fix",
+    "generate": "commands.generate",
     "inspect": "commands.inspect",
     "load": "deploy.artifact",
     "run": "commands.run",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from shapebench.commands.diagnose import diagnose as diagnose
     from shapebench.commands.fix import FixResult as FixResult
     from shapebench.commands.fix import fix as fix
+    from shapebench.commands.generate import generate as generate
     from shapebench.commands.inspect import Inspection as Inspection
     from shapebench.commands.inspect import inspect as inspect
     from shapebench.commands.run import run as run

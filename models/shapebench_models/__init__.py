@@ -33,6 +33,11 @@ SAMPLES: Mapping[str, Sample] = {
         {"batch": 1, "seq": 64},
         "encoder",
     ),
+    "decoder": Sample(
+        "a two-layer decoder with a cache, for `shapebench generate`",
+        {"batch": 1, "seq": 1, "past": 64},
+        "decoder",
+    ),
     "convnet": Sample(
         "a small residual network for images, with class scores and a heat map",
         {"batch": 1, "height": 128, "width": 128},

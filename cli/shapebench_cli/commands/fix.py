@@ -37,6 +37,10 @@ def fix(
         str,
         Option("--fold-limit", metavar="SIZE", help="Fold nothing that grows the file by more."),
     ] = "1MB",
+    cache_size: Annotated[
+        int | None,
+        Option(metavar="N", help="Write a decoder's step for one token, on a static cache of N."),
+    ] = None,
     strict: Annotated[bool, Option("--strict", help="Fail if any size depends on values.")] = False,
     verify: Annotated[
         bool, Option("--verify/--no-verify", help="Check outputs and shapes by a real run.")

@@ -22,6 +22,7 @@ def run(
     inputs: options.Inputs = None,
     workload: options.Workload = None,
     requests: options.Requests = None,
+    feed_back: options.FeedBack = None,
     keep: options.Keep = None,
     range: options.Range = None,
     original: options.Original = True,
@@ -44,23 +45,15 @@ def run(
         float, Option(metavar="SECONDS", help="How long to go on tuning each backend.")
     ] = 60,
     precision: options.Precision = None,
-    variant: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=MODEL", help="Add rows for a model that you converted."),
-    ] = None,
+    variant: options.Variant = None,
     min_cosine: Annotated[
         float | None, Option(metavar="0.99", help="Fail if a lossy row's cosine is lower.")
     ] = None,
-    min_agreement: Annotated[
-        float | None, Option(metavar="0.99", help="Fail if a lossy row keeps fewer top classes.")
-    ] = None,
+    min_agreement: options.MinAgreement = None,
     check: Annotated[
         str | None, Option(metavar="FILE.py:FUNCTION", help="Your own judge of lossy rows.")
     ] = None,
-    baseline: Annotated[
-        str | None,
-        Option(metavar="MODEL", help="The old model: fail if the new one is worse or differs."),
-    ] = None,
+    baseline: options.Baseline = None,
     threshold: options.Threshold = "5%",
     fail_on: options.FailOn = None,
     max_latency: options.MaxLatency = None,
@@ -73,9 +66,7 @@ def run(
     save_outputs: Annotated[
         Path | None, Option(metavar="FILE", help="Save the reference's outputs, for --inputs.")
     ] = None,
-    label: Annotated[
-        str | None, Option(metavar="NAME", help="The model's name in the table and in row ids.")
-    ] = None,
+    label: options.Label = None,
     seed: options.Seed = 0,
     op_library: options.OpLibrary = None,
     limit: options.Limit = None,

@@ -39,7 +39,9 @@ def show_fix(result: "FixResult") -> None:
     if check := result.verification:
         sets = f"{check.input_sets} input set{'s' * (check.input_sets > 1)}"
         agreement = f"are within {check.error:.1g}" if check.error else "are identical"
-        if len(check.random_outputs) < len(result.outputs):
+        if not check.shapes:
+            say(f"Verified over {check.input_sets} steps of generation: logits {agreement}.")
+        elif len(check.random_outputs) < len(result.outputs):
             say(f"Verified on {sets}: outputs {agreement}, and declared shapes are true.")
         else:
             say(f"Ran on {sets}: declared shapes are true.")

@@ -32,7 +32,7 @@ MOST_COMMANDS = 3
 FIGURES = ("latency", "memory", "size")
 """A change in these that fails nothing needs `-v`."""
 OUTCOMES = {"passed": "bold green", "could_not_tell": "bold yellow", "failed": "bold red"}
-READ = ("model", "baseline", "workload", "file")
+READ = ("model", "baseline", "workload", "file", "prompts")
 
 
 def measure_and_show(task: Callable[..., Result], flags: Mapping[str, Any]) -> None:

@@ -24,7 +24,6 @@ from shapebench.findings.timing import RunInterrupted
 from shapebench.graph import properties
 from shapebench.hosts.host import HostInfo
 from shapebench.inputs.model import LoadedModel
-from shapebench.inputs.signature import Signature
 from shapebench.measure.samples import GroupSamples
 from shapebench.results import document
 from shapebench.results.document import Result, Row, finding_fields
@@ -49,7 +48,6 @@ def assemble(
     made = max((len({each.number for each in row.launches}) for row in rows.values()), default=0)
     findings = [
         *([] if complete else [RunInterrupted()]),
-        *preparation_findings(context, cases, graphs),
         *analysis.findings,
         *noise_warnings(groups, rows.values(), resources.threads, host.cores),
         *other_threads(cases, rows),
@@ -74,7 +72,7 @@ def assemble(
         ),
         hosts=[_host(host)],
         models=[_model(model) for model in dict.fromkeys(case.model for case in cases)],
-        workloads=[_workload(group, cases, graphs, context.plan.signature) for group in groups],
+        workloads=[_workload(group, cases, graphs, context) for group in groups],
         rows=[_with_remedy(row, specs[key], context) for key, row in rows.items()],
         comparisons=list(analysis.comparisons),
         recommendations=list(analysis.recommendations),
@@ -123,7 +121,7 @@ def _host(host: HostInfo) -> document.Host:
 
 def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
     at_fault = row.status == "mismatch" or (row.status == "failed" and row.stage in DIAGNOSABLE)
-    if row.remedy or not at_fault or row.build == "bundle":
+    if row.remedy or not at_fault or row.build == "bundle" or spec.case.workload.sequences:
         return row
     model, tolerance = spec.case.model, context.config.tolerance
     flags = ["-b", str(spec.backend.spec), "--threads", str(spec.case.resources.threads)]
@@ -150,7 +148,7 @@ def _model(model: LoadedModel) -> document.Model:
 
 
 def _workload(
-    group: GroupSamples, cases: Sequence[ModelWorkload], graphs: Graphs, signature: Signature
+    group: GroupSamples, cases: Sequence[ModelWorkload], graphs: Graphs, context: RunContext
 ) -> document.Workload:
     traffic = group.workload.traffic
     subject = subject_cases(cases)[traffic.id]
@@ -176,7 +174,8 @@ def _workload(
             for spec in specs
             if spec in graphs
         ],
-        mix=_mix(group, signature),
+        stream=_stream(subject),
+        mix=_mix(group, context),
         second_shape=subject.second.label if subject.second else None,
         threads=subject.resources.threads if len({r.threads for r in every}) > 1 else None,
         concurrency=(
@@ -185,11 +184,17 @@ def _workload(
     )
 
 
-def _mix(group: GroupSamples, signature: Signature) -> document.Mix | None:
+def _stream(case: ModelWorkload) -> document.Stream | None:
+    if case.stream is None:
+        return None
+    return document.Stream(steps=len(case.workload.requests), checked_steps=len(case.stream.inputs))
+
+
+def _mix(group: GroupSamples, context: RunContext) -> document.Mix | None:
     if group.driver.replayed is None:
         return None
     warmed_up, *replayed = shapes_of(group, [0, *group.driver.replayed])
-    traffic = group.workload.traffic
+    traffic, signature = group.workload.traffic, context.plan.signature
     there = traffic.distinct / traffic.total if traffic.distinct and traffic.total else None
     return document.Mix(
         requests=len(replayed),

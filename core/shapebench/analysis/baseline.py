@@ -21,11 +21,8 @@ def against_baseline(
 ) -> Analysis:
     """Each row is set against its twin alone. Claiming no more keeps the gate sharp."""
     pairs = [(rows[spec.id], rows[spec.twin]) for spec in specs if spec.twin]
-    pending = (Pairing().compare(new, old, "gate") for new, old in pairs)
-    comparisons = apply_holm(list(filter(None, pending)), threshold=gate.threshold)
-    timings = {comparison.row: comparison for comparison in comparisons}
+    of_pairs = against_twins(pairs, gate)
     changes = [_outputs(subject, found, gate) for subject, found in outputs.items()]
-    changes += [c for new, old in pairs for c in row_changes(new, old, timings.get(new.id), gate)]
     own = [rows[spec.id] for spec in specs if spec.case.model.role == "subject"]
     findings = [
         *regressions(changes),
@@ -34,10 +31,20 @@ def against_baseline(
             for subject, found in outputs.items()
             if found.status == "unverified" and gate.covers("outputs")
         ),
-        *unsettled_latency(changes, comparisons, gate, rows=own),
+        *of_pairs.findings,
         *unmeasured(own, {new.id: old for new, old in pairs}, gate),
-        *sensitivity(comparisons),
+        *sensitivity(of_pairs.comparisons),
     ]
+    return Analysis(of_pairs.comparisons, changes=[*changes, *of_pairs.changes], findings=findings)
+
+
+def against_twins(pairs: Sequence[tuple[Row, Row]], gate: GateConfig) -> Analysis:
+    """Each pair is a new row and an old one."""
+    pending = (Pairing().compare(new, old, "gate") for new, old in pairs)
+    comparisons = apply_holm(list(filter(None, pending)), threshold=gate.threshold)
+    timings, news = {each.row: each for each in comparisons}, [new for new, _ in pairs]
+    changes = [c for new, old in pairs for c in row_changes(new, old, timings.get(new.id), gate)]
+    findings = [*regressions(changes), *unsettled_latency(changes, comparisons, gate, rows=news)]
     return Analysis(comparisons, changes=changes, findings=findings)
 
 

@@ -28,6 +28,9 @@ class CheckResult:
     rule: Tolerance | None = None
     """If it needed another than the checker's own."""
     remarks: tuple[str, ...] = ()
+    agreement: float | None = None
+    kl: float | None = None
+    """With `agreement`, of a generator's tokens against the original's."""
 
 
 def overall(

@@ -71,7 +71,7 @@ def rule_for(
     if model_precision == "int8":
         rule = QUANTIZED
     else:
-        rule = FP32 if model_precision == arithmetic == "fp32" else HALF
+        rule = FP32 if model_precision in ("fp32", "int4") and arithmetic == "fp32" else HALF
     return rule if limit is None else replace(rule, limit=limit)
 
 

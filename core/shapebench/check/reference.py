@@ -26,6 +26,9 @@ class Reference:
     random: frozenset[str] = frozenset()
     """Outputs on which the model disagrees with itself."""
 
+    def __add__(self, more: "Reference") -> "Reference":
+        return Reference([*self.inputs, *more.inputs], [*self.outputs, *more.outputs], self.random)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReferenceRun(Reference):

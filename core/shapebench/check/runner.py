@@ -4,6 +4,7 @@ import functools
 import shutil
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from shapebench.arrays import Array, Arrays, Packed
 from shapebench.backend import BuildJob, Resources
 from shapebench.backends import reference
 from shapebench.backends.registry import BackendSpec
+from shapebench.deploy.generation.layout import Layout
 from shapebench.errors import Error
 from shapebench.findings.graph import NodeCrashed
 from shapebench.inputs.model import ModelFile
@@ -20,6 +22,17 @@ from shapebench.workers.client import Worker, WorkerError
 from shapebench.workers.messages import Build, ImportRuntime, Load, Unload
 from shapebench.workers.pool import WorkerPool
 from shapebench.workers.reference_tools import RunNode
+
+
+@dataclass(frozen=True, eq=False)
+class GeneratorFiles:
+    """A file for each part of the layout."""
+
+    layout: Layout
+    files: Sequence[ModelFile]
+
+
+Runnable = ModelFile | GeneratorFiles
 
 
 class ModelRunner:
@@ -31,7 +44,7 @@ class ModelRunner:
         """The backend is by default ONNX Runtime, unoptimized."""
         self.pool, self._backend, self._threads = pool, backend, threads
         self._worker: Worker | None = None
-        self._loaded: tuple[ModelFile, Path] | None = None
+        self._loaded: tuple[Runnable, Path] | None = None
 
     @functools.cached_property
     def backend(self) -> BackendSpec:
@@ -44,7 +57,7 @@ class ModelRunner:
             self._worker.send(ImportRuntime())
         return self._worker
 
-    def run(self, model: ModelFile, sets: Sequence[Arrays]) -> list[Arrays]:
+    def run(self, model: Runnable, sets: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each input set. Raises `WorkerError`."""
         worker = self.start()
         if self._loaded is None or self._loaded[0] is not model:
@@ -56,16 +69,24 @@ class ModelRunner:
         if self._worker:
             self.pool.stop(self._worker)
 
-    def _load(self, worker: Worker, model: ModelFile) -> None:
+    def _load(self, worker: Worker, model: Runnable) -> None:
         earlier, self._loaded = self._loaded, None
         worker.call(Unload())
         if earlier:
             shutil.rmtree(earlier[1], ignore_errors=True)
         host, folder = self.pool.host, self.pool.folder("reference")
-        resources = Resources(self._threads)
-        job = BuildJob(model.path, model.inputs, model.outputs, resources, model.ranges)
-        with host.receive(folder) as there:
-            worker.call(Build(self.pool.put_job(job), there))
+        if isinstance(model, GeneratorFiles):
+            parts = dict(
+                zip((part.folder for part in model.layout.parts), model.files, strict=True)
+            )
+            model.layout.write(folder)
+        else:
+            parts = {"": model}
+        for name, file in parts.items():
+            resources = Resources(self._threads)
+            job = BuildJob(file.path, file.inputs, file.outputs, resources, file.ranges)
+            with host.receive(folder / name) as there:
+                worker.call(Build(self.pool.put_job(job), there))
         worker.call(Load(host.put(folder)))
         self._loaded = model, folder
 

@@ -26,9 +26,8 @@ from shapebench.findings.finding import Finding, FindingRecord, records, sentenc
 from shapebench.findings.graph import NotCovered
 from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings, Status, describe
-from shapebench.graph.load import load, weight_files
+from shapebench.graph.load import load
 from shapebench.graph.passes import lower_fused
-from shapebench.graph.save import data_file
 from shapebench.inputs.model import LoadedModel
 from shapebench.limits import parse_bytes
 from shapebench.progress import Progress, silent
@@ -67,6 +66,7 @@ def fix(
     portable: bool = False,
     opset: int | None = None,
     fold_limit: int | str = MB,
+    cache_size: int | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
     progress: Progress = silent,
     **options: Unpack[InputKeywords],
@@ -90,6 +90,11 @@ def fix(
     lower = lower_fused.OPERATORS if portable else frozenset()
     settings = FixSettings(limit, unroll, opset, strict=strict, lower=lower)
     check_writable(path := Path(out).expanduser())
+    if cache_size is not None:
+        from shapebench.experiment.generation.step import write_step  # Few fixes need all that.
+
+        fixed, decoder = write_step(config, cache_size, settings, path, progress)
+        return _result(fixed, decoder, records(fixed.findings))
     # The context ends first, which wakes the thread if it is still waiting for a worker.
     with ThreadPoolExecutor(1) as thread, open_context(config, progress) as context:
         return _fix(settings, path, thread, context)
@@ -98,13 +103,16 @@ def fix(
 def _fix(
     settings: FixSettings, out: Path, thread: ThreadPoolExecutor, context: RunContext
 ) -> FixResult:
-    _spare_the_original(subject := context.subject, out)
+    (subject := context.subject).spare(out)
     plan = context.plan
     binding = plan.binding(subject, plan.only_shape(), plan.kept())
     context.progress("Fixing shapes")
     verifier = _start_verifying(thread, context) if context.config.verify else None
     fixed = write_fixed(subject.source.path, binding, settings, out, context.run_node, verifier)
-    findings = records([*context.findings(), *fixed.findings])
+    return _result(fixed, subject, records([*context.findings(), *fixed.findings]))
+
+
+def _result(fixed: Fixed, subject: LoadedModel, findings: tuple[FindingRecord, ...]) -> FixResult:
     return FixResult(
         model=subject.source.text,
         path=fixed.path,
@@ -121,12 +129,6 @@ def _fix(
         warnings=sentences(findings, "warning"),
         findings=findings,
     )
-
-
-def _spare_the_original(subject: LoadedModel, out: Path) -> None:
-    for own in (subject.source.path, *weight_files(subject.ir)):
-        if any(path.exists() and path.samefile(own) for path in (out, data_file(out))):
-            raise Error(f"writing {out} would replace the original, {own}", "Choose another name.")
 
 
 def _start_verifying(thread: ThreadPoolExecutor, context: RunContext) -> Verifier:

@@ -4,20 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from shapebench.analysis.analysis import Analysis
-from shapebench.analysis.assemble import assemble
-from shapebench.analysis.baseline import against_baseline
+from shapebench.analysis.assemble import assemble, preparation_findings
 from shapebench.analysis.build_command import with_build_commands
-from shapebench.analysis.evidence import unverified
-from shapebench.analysis.failures import row_findings
-from shapebench.analysis.limits import over_limits
-from shapebench.analysis.quality import quality_failures
-from shapebench.analysis.tuning import Tuned, recommend_tuned
-from shapebench.backends.reference import for_original
-from shapebench.backends.registry import BackendSpec
-from shapebench.check.checker import CheckResult
+from shapebench.analysis.verdicts import analyse
 from shapebench.commands.examine import Examined, examine
-from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_backends, parse_reference
+from shapebench.config.config import DEFAULT_TIMEOUT_S, parse_backends, parse_reference
 from shapebench.config.gate import GateConfig
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import (
@@ -28,10 +19,12 @@ from shapebench.config.keywords import (
     Texts,
     refuse_unknown,
 )
+from shapebench.config.measuring import MeasuringConfig, with_untouched
 from shapebench.config.models import ModelsConfig, Variants
 from shapebench.config.quality import QualityThresholds
+from shapebench.config.state import FeedBack, parse_feed_back
 from shapebench.config.threads import Counts, ThreadSweep
-from shapebench.config.timing import Goal, TimingConfig, TuningConfig
+from shapebench.config.timing import Goal, TimingConfig, TuningConfig, fixing_flag
 from shapebench.errors import Error
 from shapebench.experiment.baseline import compare_outputs
 from shapebench.experiment.build import Builder
@@ -40,11 +33,12 @@ from shapebench.experiment.context import RunContext, open_context
 from shapebench.experiment.golden import GoldenSet
 from shapebench.experiment.overflow import half_overflows
 from shapebench.experiment.precision import convert_all
-from shapebench.experiment.rows import BuiltRow, build_rows, plan_rows
+from shapebench.experiment.rows import build_rows, plan_rows
+from shapebench.experiment.streams import as_streams, with_streams
 from shapebench.measure.engine import measure_until_interrupted
 from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.progress import Progress, silent
-from shapebench.results.document import Interrupted, Result, Row
+from shapebench.results.document import Interrupted, Result
 from shapebench.search.tuning import tune as tune_rows
 
 
@@ -53,18 +47,13 @@ class RunKeywords(InputKeywords, GateKeywords, QualityKeywords, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunConfig(Config):
-    named: tuple[BackendSpec, ...]
-    """The backends that the user asked for, each of which must give a usable row."""
-    sweep: ThreadSweep
+class RunConfig(MeasuringConfig):
     dynamic: bool
     quick: bool
-    timing: TimingConfig
     tuning: TuningConfig | None
     profile: bool
     golden: GoldenSet
-    gate: GateConfig
-    quality: QualityThresholds
+    feed_back: FeedBack
 
 
 def run(
@@ -80,6 +69,7 @@ def run(
     launches: int | None = None,
     time: str | float | None = None,
     requests: int | None = None,
+    feed_back: Texts | Mapping[str, str] = None,
     warm_up: float = TimingConfig.warm_up_s,
     threads: Counts = None,
     concurrency: Counts = 1,
@@ -104,20 +94,15 @@ def run(
     if tune and baseline is not None:
         raise Error("--tune and --baseline do not go together", "Tune first; gate with that -b.")
     inputs, backends = InputConfig.parse(options, requests), parse_backends(backend)
-    untouched = filter(None, [for_original(backends) if original else None])
     sweep = ThreadSweep.parse(threads, concurrency)
     gate = GateConfig.parse(options)
     timing = TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up)
-    if launches is None and not quick:
-        timing = timing.until_settled(time, gate, baseline is not None)
-    elif time is not None:
-        other = "--quick" if launches is None else "--launches"
-        raise Error(f"--time and {other} both say how long to measure", "Give one of them.")
+    timing = timing.or_until_settled(fixing_flag(launches, quick), time, gate, baseline is not None)
     config = RunConfig(
         command=("profile" if profile else "run",),
         models=ModelsConfig.parse(model, precision, variant, baseline, label),
         inputs=inputs,
-        backends=tuple({str(spec): spec for spec in (*untouched, *backends)}.values()),
+        backends=with_untouched(backends, original),
         named=backends if backend else (),
         threads=max(sweep.threads, default=None),
         concurrency=max(sweep.concurrency),
@@ -131,6 +116,7 @@ def run(
         tuning=TuningConfig.parse(tune, tune_time),
         profile=profile,
         golden=GoldenSet.parse(save_inputs, save_outputs),
+        feed_back=parse_feed_back(feed_back),
         gate=gate,
         quality=QualityThresholds.parse(options),
     )
@@ -153,16 +139,18 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     converted, of_converting = convert_all(cases, context, builder)
     cases = [*cases, *converted]
     prepared = [*against_old.findings, *of_converting, *half_overflows(cases, context, builder)]
+    if config.feed_back:
+        cases = as_streams(cases, config.feed_back, context)
+        against_old = with_streams(against_old, cases)
     cases = sweep_threads(cases, config.sweep.combinations(context.pool.host.fast_cores()))
     built = build_rows(plan_rows(cases, backends), builder)
     built, tuned = tune_rows(built, config.tuning, timing, context, builder)
 
     def result(samples: Sequence[GroupSamples], found: Examined) -> Result:
-        analysis = _analyse(config, context, against_old.outputs, built, found.rows, tuned)
-        unmet = quality_failures([*found.rows.values()], config.quality) if found.complete else ()
-        findings = [*prepared, *found.findings, *unmet, *analysis.findings]
-        analysis, graphs = replace(analysis, findings=findings), builder.graphs()
-        rows, complete = found.rows, found.complete
+        rows, complete, graphs = found.rows, found.complete, builder.graphs()
+        analysis = analyse(config, context, against_old.outputs, built, rows, complete, tuned)
+        findings = [*preparation_findings(context, cases, graphs), *prepared, *found.findings]
+        analysis = replace(analysis, findings=[*findings, *analysis.findings])
         made = assemble(context, timing, cases, graphs, samples, rows, analysis, complete)
         return with_build_commands(made, built, context)
 
@@ -175,23 +163,3 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
         groups, timing, context.pool, context.progress, interim
     )
     return result(samples, examine(samples, timed, *judged_by))
-
-
-def _analyse(
-    config: RunConfig,
-    context: RunContext,
-    against_old: Mapping[str, CheckResult],
-    built: Sequence[BuiltRow],
-    rows: Mapping[str, Row],
-    tuned: Sequence[Tuned],
-) -> Analysis:
-    specs, gate, measured = [row.spec for row in built], config.gate, list(rows.values())
-    if config.models.baseline is None:
-        too_lossy = (each.subject or "" for each in quality_failures(measured, config.quality))
-        analysis = recommend_tuned(rows, tuned, {*over_limits(measured, gate), *too_lossy})
-        doubts = list(unverified(measured, gate, every_row=False))
-    else:
-        analysis, doubts = against_baseline(against_old, specs, rows, gate), []
-    named = [backend for backend in context.backends if backend.spec in config.named]
-    of_rows = row_findings(specs, rows, analysis.changes, gate, named)
-    return replace(analysis, findings=[*analysis.findings, *of_rows, *doubts, *gate.warnings])

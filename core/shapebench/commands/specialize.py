@@ -3,12 +3,12 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack, cast
 
 from shapebench.analysis.analysis import Analysis
-from shapebench.analysis.assemble import assemble
+from shapebench.analysis.assemble import assemble, preparation_findings
 from shapebench.analysis.evidence import unverified
 from shapebench.analysis.failures import mismatches
 from shapebench.backend import Feature
@@ -142,6 +142,8 @@ def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder)
     findings += unverified([proof.rows[proof.comparison.row]], GateConfig(), every_row=True)
     analysis = Analysis([proof.comparison], [_advice(found, proof, not unwritten)], (), findings)
     graphs, samples = builder.graphs(), [proof.samples]
+    findings = [*preparation_findings(context, [case], graphs), *analysis.findings]
+    analysis = replace(analysis, findings=findings)
     result = assemble(context, config.timing, [case], graphs, samples, proof.rows, analysis)
     return result.model_copy(update={"specialization": found})
 

@@ -15,18 +15,23 @@ Typed = Texts | Mapping[str, Any]
 Check = Callable[..., object]
 
 
-class InputKeywords(TypedDict, total=False):
+class DecoderKeywords(TypedDict, total=False):
+    """Those about inputs that `generate` takes too."""
+
     dim: Typed
     shape: Typed
     value: Typed
-    freeze: Typed
-    keep: Texts
-    range: Typed
     inputs: File | Sequence[File] | None
-    workload: File | None
     seed: int
     limit: Typed
     op_library: File | Sequence[File] | None
+
+
+class InputKeywords(DecoderKeywords, total=False):
+    freeze: Typed
+    keep: Texts
+    range: Typed
+    workload: File | None
 
 
 class GateKeywords(TypedDict, total=False):

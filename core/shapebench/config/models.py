@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from shapebench.config.keywords import File, Texts, one_of, texts, words
 from shapebench.errors import Error
 
-PRECISIONS = ("fp32", "fp16", "int8")
+PRECISIONS = ("fp32", "fp16", "int8", "int4")
 
 Variants = Texts | Mapping[str, File]
 

@@ -20,7 +20,9 @@ class ThreadSweep:
 
     @staticmethod
     def parse(threads: Counts, concurrency: Counts) -> "ThreadSweep":
-        made = ThreadSweep(_counts(threads, "threads"), _counts(concurrency, "concurrency") or (1,))
+        made = ThreadSweep(
+            parse_counts(threads, "threads"), parse_counts(concurrency, "concurrency") or (1,)
+        )
         if made.threads:  # Each count must be in some combination.
             _check_split(made.threads[0], made.concurrency[0])
             _check_split(made.threads[-1], made.concurrency[-1])
@@ -39,7 +41,7 @@ class ThreadSweep:
 
 def one_count(threads: Counts, command: str) -> int | None:
     """For a command that cannot sweep."""
-    if len(counts := _counts(threads, "threads")) > 1:
+    if len(counts := parse_counts(threads, "threads")) > 1:
         remedy = f"Find the best with `shapebench run --threads {','.join(map(str, counts))}`."
         raise Error(f"{command} takes one number of --threads, not a list", remedy)
     return counts[0] if counts else None
@@ -51,7 +53,7 @@ def _check_split(threads: int, concurrency: int) -> None:
         raise Error(cause, f"Each takes a thread of its own: give --threads {concurrency}.")
 
 
-def _counts(typed: Counts, name: str) -> tuple[int, ...]:
+def parse_counts(typed: Counts, name: str) -> tuple[int, ...]:
     if typed is None:
         return ()
     parts = typed if isinstance(typed, Iterable) and not isinstance(typed, str) else [typed]

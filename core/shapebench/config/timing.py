@@ -54,6 +54,14 @@ class TimingConfig:
             whole_replay=requests is not None,
         )
 
+    def or_until_settled(
+        self, fixed_by: str | None, time: str | float | None, gate: GateConfig, has_baseline: bool
+    ) -> "TimingConfig":
+        """Unless a flag has fixed the number of launches."""
+        if fixed_by and time is not None:
+            raise Error(f"--time and {fixed_by} both say how long to measure", "Give one of them.")
+        return self if fixed_by else self.until_settled(time, gate, has_baseline)
+
     def until_settled(
         self, time: str | float | None, gate: GateConfig, has_baseline: bool
     ) -> "TimingConfig":
@@ -67,6 +75,10 @@ class TimingConfig:
             launches=FEWEST_UNSETTLED if time is None else 2,
             time_s=default if time is None else parse_seconds(time),
         )
+
+
+def fixing_flag(launches: int | None, quick: bool) -> str | None:
+    return "--launches" if launches is not None else "--quick" if quick else None
 
 
 def parse_seconds(time: str | float) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,8 @@ from shapebench.backend import Backend, Session, Unsupported
 from shapebench.backends import registry
 from shapebench.deploy import cpu
 from shapebench.deploy.bundle import BUNDLE, Bundle, damaged
+from shapebench.deploy.generation.generator import Generator
+from shapebench.deploy.generation.layout import GENERATOR, Layout
 from shapebench.deploy.manifest import FILES, Manifest
 from shapebench.deploy.model import Declined, Model, Source
 from shapebench.deploy.self_check import check_expected
@@ -24,11 +27,16 @@ _first_loaded_in: dict[str, int] = {}
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
-    """Open a folder that `shapebench build` or `shapebench specialize` wrote.
+    """Open a folder that `shapebench build`, `specialize` or `generate` wrote.
 
     It can hold machine code: load only those that you trust.
     """
     root = Path(folder).absolute()
+    if (root / GENERATOR).exists():
+        layout = Layout.read(root)
+        folders = [root / part.folder for part in layout.parts]
+        manifests = [Manifest.read(each) for each in folders]
+        return Generator(layout, manifests, *_open_all(folders, manifests))
     is_bundle = (root / BUNDLE).exists()
     bundle = Bundle.read(root) if is_bundle else Bundle()
     folders = [root / name for name in bundle.folders()] if is_bundle else [root]
@@ -36,6 +44,13 @@ def load(folder: str | os.PathLike[str]) -> Model:
     for clone, manifest in zip(bundle.clones, manifests[1:], strict=True):
         if clone.shapes != {spec.name: spec.shape for spec in manifest.inputs}:
             raise damaged(root, "does not match its clones")
+    sessions, sources = _open_all(folders, manifests)
+    return Model(manifests[0], sessions, bundle, sources)
+
+
+def _open_all(
+    folders: Sequence[Path], manifests: Sequence[Manifest]
+) -> tuple[list[Session], list[Source]]:
     with ExitStack() as on_failure:
         sessions, sources = [], []
         for each, manifest in zip(folders, manifests, strict=True):
@@ -47,7 +62,7 @@ def load(folder: str | os.PathLike[str]) -> Model:
             can_inherit = backend.fork_safe and manifest.resources.threads == 1
             sources.append(Source(can_inherit, partial(_reopen, each, manifest, backend)))
         on_failure.pop_all()
-    return Model(manifests[0], sessions, bundle, sources)
+    return sessions, sources
 
 
 def open_session(folder: Path, manifest: Manifest, backend: Backend[Any]) -> Session:

@@ -9,7 +9,7 @@ import os
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import starmap, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -131,6 +131,20 @@ class Model:
             if padding:
                 return {name: copy(padding.trim(name, each, amount)) for name, copy, each in named}
             return {name: copy(each) for name, copy, each in named}
+
+    def generate(
+        self,
+        ids: Sequence[int],
+        max_new_tokens: int = 64,
+        *,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        stop: Collection[int] | None = None,
+    ) -> Iterator[int]:
+        """Of what `shapebench generate` kept: the tokens that follow `ids`, each the likeliest.
+
+        It ends after one in `stop`, by default the model's end of text. `inputs` feed an encoder.
+        """
+        raise Error("this is not a generator", "Make one with `shapebench generate -o DIR`.")
 
     def write_workload(self, path: str | os.PathLike[str]) -> None:
         """Save the shapes seen so far, with their counts, as a CSV file for `--workload`.

@@ -15,10 +15,10 @@ from shapebench.backends.info import BackendInfo
 from shapebench.check.verify import Fixed, NotEquivalent, Verifier, write_fixed
 from shapebench.errors import Error, listing
 from shapebench.experiment.context import RunContext
-from shapebench.experiment.graphs import GraphSpec, NotFixed, adapt_graph
+from shapebench.experiment.graphs import GraphSpec, NotFixed, PartGraph, adapt_graph
 from shapebench.experiment.problems import Problem
 from shapebench.experiment.zipmaps import only_zipmaps, telling_of_zipmaps
-from shapebench.files import MB, files_in, sha256, size_of
+from shapebench.files import MB, files_in, sha256
 from shapebench.graph.canonical import FixSettings, ModelCannotRun
 from shapebench.workers.client import WorkerError
 
@@ -91,7 +91,7 @@ class Builder:
 
     def adapted(self, spec: GraphSpec, backend: BackendInfo) -> CanonicalGraph:
         """The graph as this backend gets it. Raises `Unsupported` if it cannot take it."""
-        if spec.kept and Feature.DYNAMIC_SHAPES not in backend.features:
+        if spec.kind == "dynamic" and Feature.DYNAMIC_SHAPES not in backend.features:
             raise Unsupported("it takes no dynamic shapes")
         zipmaps = backend.containers or not only_zipmaps(spec.model)
 
@@ -106,7 +106,8 @@ class Builder:
         return graph
 
     def ranges(self, spec: GraphSpec, graph: Fixed) -> dict[str, tuple[Shape, Shape]]:
-        every = self._context.plan.ranges(spec.kept) if spec.kept else {}
+        own = spec.ranges if isinstance(spec, PartGraph) else {}
+        every = self._context.plan.ranges(spec.kept) if spec.kept else own
         return {port.name: every[port.name] for port in graph.inputs if port.name in every}
 
     def build_all(self, requests: Sequence[BuildRequest]) -> list[Artifact | Problem]:
@@ -124,8 +125,8 @@ class Builder:
         self._context.reference.close()
         self._context.run_node.close()
         # Compilers come last by name and take longest, most of all on a dynamic graph.
-        queue = sorted(jobs, key=lambda key: (key[0], bool(key[1].kept)), reverse=True)
-        at_once = self._at_once([(request.backend, job) for request, job, _ in jobs.values()])
+        queue = sorted(jobs, key=lambda key: (key[0], key[1].kind == "dynamic"), reverse=True)
+        at_once = self._at_once([request for request, *_ in jobs.values()])
         built = self._build_each([jobs[key] for key in queue], at_once)
         self._context.pool.stand_down()
         self._built.update(zip(queue, built, strict=True))
@@ -143,13 +144,13 @@ class Builder:
         with ThreadPoolExecutor() as disk:  # It is idle again before anything is timed.
             return pool.map(build, jobs, at_once)
 
-    def _at_once(self, jobs: Sequence[tuple[BackendInfo, BuildJob]]) -> int:
+    def _at_once(self, requests: Sequence[BuildRequest]) -> int:
         # A compiler for a GPU times its kernels, which another build there would disturb.
-        if any(backend.probe.device != "CPU" for backend, _ in jobs):
+        if any(each.backend.probe.device != "CPU" for each in requests):
             return 1
         host = self._context.pool.host
-        ours = (job for backend, job in jobs if not reference.opens_original(backend))
-        largest = max((size_of(job.model.parent) for job in ours), default=0)
+        built = (each for each in requests if not reference.opens_original(each.backend))
+        largest = max((each.graph.model.size for each in built), default=0)
         return min(
             host.fast_cores(), host.free_memory() // (BUILD_BYTES + COPIES_OF_WEIGHTS * largest)
         )
@@ -157,10 +158,11 @@ class Builder:
     def _write(self, spec: GraphSpec, settings: FixSettings) -> CanonicalGraph:
         context, model = self._context, spec.model
         context.progress(f"Making the {spec.kind} graph of {model.label}")
-        binding = context.plan.binding(model, spec.point, spec.kept)
+        own = spec.binding if isinstance(spec, PartGraph) else None
+        binding = own or context.plan.binding(model, spec.point, spec.kept)
         out = context.pool.folder("graph") / "model.onnx"
         # Verifying a graph reads its inner shapes, which other runtimes need not keep.
-        can_verify = reference.is_reference(context.reference.backend)
+        can_verify = reference.is_reference(context.reference.backend) and own is None
         verifier = (
             Verifier(context.reference, lambda _: (spec.reference, ())) if can_verify else None
         )
@@ -170,8 +172,11 @@ class Builder:
 
     def _job(self, request: BuildRequest) -> tuple[BuildJob, str]:
         context, model, resources = self._context, request.graph.model, request.resources
+        path = model.source.path.absolute()
+        if isinstance(spec := request.graph, PartGraph) and spec.binding is None:
+            hashes = "".join(model.hashes) if request.backend.ahead_of_time else ""
+            return BuildJob(path, model.required, model.outputs, resources, spec.ranges), hashes
         if reference.opens_original(request.backend):
-            path = model.source.path.absolute()
             return BuildJob(path, context.plan.fed(model), model.outputs, resources), ""
         graph = self.adapted(request.graph, request.backend)
         own, spans = {port.name for port in graph.inputs}, context.config.inputs.ranges
@@ -182,13 +187,15 @@ class Builder:
 
     def _build(self, request: BuildRequest, job: BuildJob, graph_hash: str) -> Artifact | Problem:
         backend, pool = request.backend, self._context.pool
+        untouched = job.model == request.graph.model.source.path.absolute()
         if not (original := reference.opens_original(backend)):
-            self._context.progress(f"Building {backend.spec} {request.graph.kind}")
+            kind = "original" if untouched else request.graph.kind
+            self._context.progress(f"Building {backend.spec} {kind}")
         try:
             artifact = build_artifact(pool, self._cache, backend, job, graph_hash)
         except WorkerError as error:
             return Problem.of(error, "build")
         artifact = telling_of_zipmaps(artifact, request.graph.model)
-        if not original and self.adapted(request.graph, backend).report.lowered:
+        if not untouched and self.adapted(request.graph, backend).report.lowered:
             artifact = artifact.remarking(_LOWERED)
         return replace(artifact, size=request.graph.model.size) if original else artifact

@@ -4,6 +4,7 @@ import functools
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import onnx_ir as ir
 
@@ -70,6 +71,8 @@ class ModelWorkload:
     sensitivity: Sensitivity | None = None
     swept: str = ""
     """What a sweep of threads or of concurrency has added to its id."""
+    stream: Reference | None = None
+    """With `--feed-back`, its steps."""
 
     @property
     def id(self) -> str:
@@ -83,9 +86,10 @@ class ModelWorkload:
     @property
     def expected(self) -> Reference:
         """Outputs that came with the inputs are the original's. A variant is judged by its own."""
-        if self.model.role == "variant":
-            return self.reference
-        return with_expected(self.reference, self.workload)
+        own: Reference = self.reference
+        if self.model.role != "variant":
+            own = with_expected(own, self.workload)
+        return own + self.stream if self.stream else own
 
     def rule(self, arithmetic: str = "fp32") -> Tolerance:
         return rule_for(self.model.precision, arithmetic, self.tolerance)
@@ -130,12 +134,13 @@ def beside(
     return _prepare(model, workloads, static, kept, like, context, builder)
 
 
-def sweep_threads(
-    cases: Sequence[ModelWorkload], combinations: Mapping[str, Resources]
-) -> list[ModelWorkload]:
+Case = TypeVar("Case", bound=ModelWorkload)
+
+
+def sweep_threads(cases: Sequence[Case], combinations: Mapping[str, Resources]) -> list[Case]:
     """Each combination is a workload of its own, which shares its graphs and its reference."""
 
-    def swept(case: ModelWorkload, suffix: str) -> ModelWorkload:
+    def swept(case: Case, suffix: str) -> Case:
         traffic = replace(case.workload.traffic, id=case.id + suffix)
         workload = replace(case.workload, traffic=traffic)
         return replace(case, workload=workload, resources=combinations[suffix], swept=suffix)

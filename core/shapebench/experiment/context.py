@@ -72,7 +72,11 @@ class RunContext:
 
 
 @contextmanager
-def open_context(config: Config, progress: Progress = silent) -> Iterator[RunContext]:
+def open_context(
+    config: Config,
+    progress: Progress = silent,
+    models: Sequence[LoadedModel] = (),
+) -> Iterator[RunContext]:
     """Workers import their runtimes while the models are read. None outlives the block."""
 
     def step(text: str) -> None:
@@ -87,9 +91,9 @@ def open_context(config: Config, progress: Progress = silent) -> Iterator[RunCon
         if config.verify:
             reference.start()
         await_probes = start_probes(pool, config.backends, to_build=True)
-        if config.backends:
+        if config.backends and not models:
             step("Reading the model")
-        models = load_models(config, progress)
+        models = models or load_models(config, progress)
         resources = Resources(threads, config.concurrency)
         yield RunContext(
             config, step, pool, resources, reference, NodeRunner(pool), models, await_probes

@@ -1,13 +1,14 @@
 """The graphs that rows are built from."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeVar
 
 from shapebench.backend import Feature, Unsupported
 from shapebench.check.reference import Reference
 from shapebench.check.verify import NotEquivalent
 from shapebench.errors import Error
+from shapebench.graph.binding import Binding
 from shapebench.graph.canonical import FixSettings
 from shapebench.inputs.dynamic_dims import DynamicDims
 from shapebench.inputs.model import LoadedModel
@@ -38,6 +39,22 @@ class GraphSpec:
     @property
     def kind(self) -> GraphKind:
         return "dynamic" if self.kept else "static"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartGraph(GraphSpec):
+    """A part of a generator. It brings its own shapes, and is verified together with the others."""
+
+    point: InputShapes = field(default_factory=lambda: InputShapes({}, {}))
+    kept: None = None
+    reference: Reference = field(default_factory=lambda: Reference([], []))
+    binding: Binding | None
+    """None for the user's file as it is."""
+    ranges: Mapping[str, tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> GraphKind:
+        return "dynamic" if self.ranges else "static"
 
 
 class Needs(Protocol):

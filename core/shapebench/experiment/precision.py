@@ -23,13 +23,15 @@ from shapebench.graph import properties
 from shapebench.graph.canonical import FixSettings
 from shapebench.graph.load import load
 from shapebench.graph.passes.sort_nodes import sort_nodes
+from shapebench.graph.plain_products import write_products_plainly
+from shapebench.graph.quantized import has_quantized_weights
 from shapebench.graph.save import data_file, save
 from shapebench.hosts.host import HostInfo
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.source import Source
 from shapebench.workers.client import WorkerError
 from shapebench.workers.pool import WorkerPool
-from shapebench.workers.reference_tools import ConvertToFp16, QuantizeToInt8
+from shapebench.workers.reference_tools import ConvertToFp16, QuantizeToInt4, QuantizeToInt8
 
 PER_CHANNEL_OPSET = 13
 """At an older opset, the quantizer writes an invalid model without a word."""
@@ -72,29 +74,52 @@ def convert(
 ) -> Converted:
     """Convert the model once, for every backend. Raises `Error` if that cannot be done."""
     subject, own = context.subject, list(subject_cases(cases).values())
-    if subject.precision != "fp32":
-        raise Error(f"{subject.label} is already {subject.precision}", "Convert its fp32 original.")
-    if name in context.config.models.variants:
-        raise Error(f"--variant {name} has the name of a --precision", "Give it another.")
-    context.progress(f"Converting {subject.label} to {name}")
+    check_convertible(subject, name, context)
     too_old = name == "int8" and properties.opset(subject.ir) < PER_CHANNEL_OPSET
     settings = FixSettings(opset=PER_CHANNEL_OPSET if too_old else None)
     graph = builder.graph(_graph_for_all(own, context), settings)
     sets = [feeds for case in own for feeds in split_samples(case)[0]] if name == "int8" else []
     calibration = [{port.name: feeds[port.name] for port in graph.inputs} for feeds in sets]
-    try:
-        path = _run_tool(context.pool, graph.path, calibration if name == "int8" else None)
-    except WorkerError as error:
-        cause = f"ONNX Runtime cannot convert {subject.label} to {name}: {error}"
-        raise Error(cause, "Convert it yourself, and add it with --variant.") from error
-    source = Source(subject.source.text, path, f"{subject.label}+{name}")
-    converted = LoadedModel(source, load(path), "variant", name, converted=True)
-    if converted.precision != name:
-        raise Error(f"{subject.label} has nothing that {name} applies to", "Leave it out.")
+    converted = convert_file(subject, graph.path, name, context.pool, calibration)
+    if not is_converted(converted):
+        raise nothing_converted(subject, name)
     findings = _doubts(own) if name == "int8" else []
     if name == "int8" and saturates(context.pool.host.describe()):
         findings.append(SevenBitWeights())
     return beside(own, converted, context, builder), findings
+
+
+def check_convertible(model: LoadedModel, name: str, context: RunContext) -> None:
+    has_int4 = name == "int4" and any(map(has_quantized_weights, properties.all_nodes(model.ir)))
+    if model.precision != "fp32" or has_int4:
+        already = "quantized" if has_int4 else model.precision
+        raise Error(f"{model.label} is already {already}", "Convert its fp32 original.")
+    if name in context.config.models.variants:
+        raise Error(f"--variant {name} has the name of a --precision", "Give it another.")
+    context.progress(f"Converting {model.label} to {name}")
+
+
+def convert_file(
+    model: LoadedModel, graph: Path, name: str, pool: WorkerPool, calibration: Sequence[Arrays] = ()
+) -> LoadedModel:
+    """`graph` is the model's own file, or its canonical graph."""
+    try:
+        path = _run_tool(pool, graph, name, calibration)
+    except WorkerError as error:
+        cause = f"ONNX Runtime cannot convert {model.label} to {name}: {error}"
+        raise Error(cause, "Convert it yourself, and add it with --variant.") from error
+    source = Source(model.source.text, path, f"{model.label}+{name}")
+    return LoadedModel(source, load(path), "variant", name, converted=True)
+
+
+def is_converted(model: LoadedModel) -> bool:
+    if model.variant == "int4":
+        return any(map(has_quantized_weights, properties.all_nodes(model.ir)))
+    return model.precision == model.variant
+
+
+def nothing_converted(model: LoadedModel, name: str) -> Error:
+    return Error(f"{model.label} has nothing that {name} applies to", "Leave it out.")
 
 
 def saturates(host: HostInfo) -> bool:
@@ -128,16 +153,18 @@ def _graph_for_all(cases: Sequence[ModelWorkload], context: RunContext) -> Graph
     return replace(case.main_graph, kept=context.plan.kept())
 
 
-def _run_tool(pool: WorkerPool, source: Path, calibration: Sequence[Arrays] | None) -> Path:
-    """To int8 with `calibration`, and to fp16 without."""
+def _run_tool(pool: WorkerPool, source: Path, name: str, calibration: Sequence[Arrays]) -> Path:
+    if name == "int4":
+        write_products_plainly(model := load(source))
+        save(model, source := pool.folder("products") / source.name)
     raw, large = pool.folder("converting"), data_file(source).exists()
     with pool.host.receive(raw) as there, pool.worker(reference.unoptimized()) as worker:
         files = pool.host.put(source), there / source.name, large
-        if calibration is None:
-            worker.call(ConvertToFp16(*files))
-        else:
+        if name == "int8":
             seven_bits = saturates(pool.host.describe())
             worker.call(QuantizeToInt8(*files, pool.put_sets(calibration), seven_bits))
+        else:
+            worker.call((ConvertToFp16 if name == "fp16" else QuantizeToInt4)(*files))
     model = load(raw / source.name)
     sort_nodes(model.graph)  # The converter to fp16 appends its Casts.
     save(model, out := pool.folder("converted") / source.name)

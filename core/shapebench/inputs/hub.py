@@ -60,7 +60,7 @@ def download_model(address: Address, progress: Progress = silent) -> Path:
     """The file, with any external weights beside it."""
     from shapebench.graph.load import weight_locations
 
-    cached = _download(address, progress)
+    cached = download(address, progress)
     if not (locations := weight_locations(cached)):
         return cached
     # Some readers refuse weights that are links, as the hub's cache has them.
@@ -69,11 +69,11 @@ def download_model(address: Address, progress: Progress = silent) -> Path:
     for location in locations:
         if ".." in Path(location).parts or Path(location).is_absolute():
             raise Error(f"{address.path} keeps weights outside its folder, in {location}")
-        _copy(_download(weights := parent / location, progress), folder / weights.path)
+        _copy(download(weights := parent / location, progress), folder / weights.path)
     return _copy(cached, folder / address.path)
 
 
-def _download(address: Address, progress: Progress) -> Path:
+def download(address: Address, progress: Progress) -> Path:
     with _explained(f"download {address.path} from {address.repo}"):
         from huggingface_hub import hf_hub_download
 

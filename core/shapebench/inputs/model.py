@@ -10,9 +10,11 @@ import onnx_ir
 
 from shapebench.backend import TensorSpec
 from shapebench.config.config import Config
+from shapebench.errors import Error
 from shapebench.files import sha256
 from shapebench.graph import interface, properties
-from shapebench.graph.load import load, weight_locations
+from shapebench.graph.load import load, weight_files, weight_locations
+from shapebench.graph.save import data_file
 from shapebench.inputs.source import Source, find
 from shapebench.progress import Progress, silent
 
@@ -47,11 +49,19 @@ class LoadedModel:
 
     @functools.cached_property
     def precision(self) -> str:
+        if self.converted and self.variant == "int4":  # Of its weights alone.
+            return "int4"
         return properties.precision(self.ir)
 
     @functools.cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
         return interface.input_specs(self.ir)
+
+    @property
+    def required(self) -> tuple[TensorSpec, ...]:
+        """The inputs that have no default."""
+        defaults = interface.defaults(self.ir)
+        return tuple(spec for spec in self.inputs if spec.name not in defaults)
 
     @functools.cached_property
     def outputs(self) -> tuple[TensorSpec, ...]:
@@ -70,6 +80,13 @@ class LoadedModel:
     @functools.cached_property
     def hashes(self) -> list[str]:
         return [sha256(path) for path in self.files]
+
+    def spare(self, out: Path) -> None:
+        """Refuse to write a model there, if that would replace one of this one's files."""
+        for own in (self.source.path, *weight_files(self.ir)):
+            if any(path.exists() and path.samefile(own) for path in (out, data_file(out))):
+                cause = f"writing {out} would replace the original, {own}"
+                raise Error(cause, "Choose another name.")
 
     def unfixed(self) -> onnx_ir.Model:
         """A copy to stand in for a canonical graph, where the fixer fails."""

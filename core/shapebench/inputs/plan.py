@@ -70,6 +70,8 @@ class InputPlan:
         samples = None
         if inputs.data:
             samples = read_samples(inputs.data, specs, outputs, inputs.requests, inputs.seed)
+        ordered = sorted(samples.read, key=lambda sample: sample.place) if samples else []
+        self._in_order = [sample.inputs for sample in ordered]
         # An input with a default is fed only if the user says something about it.
         named = {*given.shapes, *given.values, *(samples.read[0].inputs if samples else ())}
         needed = {
@@ -257,6 +259,11 @@ class InputPlan:
     def sets_at(self, point: InputShapes) -> list[Arrays]:
         """One made-up set of each variant."""
         return [self._feeds(point, point, {}, number) for number in range(VARIANTS)]
+
+    def stream(self, traffic: ShapeDistribution, count: int) -> list[Arrays]:
+        """Requests of one shape: the user's samples in their order, over and over."""
+        point, given = traffic.extremes[0], itertools.cycle(self._in_order or [{}])
+        return [self._feeds(point, point, next(given), VARIANTS * n) for n in range(count)]
 
     def outside_domains(self, point: InputShapes) -> list[Arrays]:
         """The ordinary noise that `within` or `fainter` keeps out, if they do."""

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,8 @@ class Sample:
     inputs: Arrays = field(default_factory=dict)
     expected: Arrays = field(default_factory=dict)
     """Outputs that came with the inputs. They win over any reference run."""
+    place: int = 0
+    """Among the files of its folder."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def read_samples(
     read: list[Sample] = []
     size = 0
     for index in np.random.default_rng(seed).permutation(len(names))[:most]:
-        read.append(sample(read_sets(names[index])[0], names[index]))
+        read.append(replace(sample(read_sets(names[index])[0], names[index]), place=int(index)))
         size += sum(array.nbytes for array in read[-1].inputs.values())
         if size > MOST_BYTES:
             break

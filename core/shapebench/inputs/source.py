@@ -78,18 +78,18 @@ def _sample(text: str) -> Source:
 
 def _in_folder(folder: Path, text: str, command: Command) -> Path:
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return folder / _only_model(text, (file.as_posix() for file in files), command)
+    return folder / only_model(text, (file.as_posix() for file in files), command)
 
 
 def _from_hub(text: str, command: Command, progress: Progress) -> Source:
     address = hub.Address.parse(text)
     # A file may have any name, and is then all that there is at its path.
     if not address.path.lower().endswith(SUFFIX) and (files := hub.files_at(address)) != ["."]:
-        address = address / _only_model(text, files, command)
+        address = address / only_model(text, files, command)
     return Source(text, hub.download_model(address, progress), label_of(text))
 
 
-def _only_model(place: str, files: Iterable[str], command: Command) -> str:
+def only_model(place: str, files: Iterable[str], command: Command) -> str:
     # Hidden folders hold environments and caches, and macOS leaves a ._name beside each file.
     shown = (file for file in files if not re.search(r"(^|/)\.", file))
     models = sorted(file for file in shown if file.lower().endswith(SUFFIX))

@@ -1,7 +1,7 @@
 """The arrays of a workload: the requests that are timed, and the sets that are checked."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class WorkloadData:
     checks: Sequence[Sample]
     spare_checks: Sequence[Arrays] = ()
     """Made up to expose more faults, and dropped if the model cannot take them."""
+    sequences: Sequence[int] = ()
+    """If requests go on from one another's state, the length of each run of them."""
+    feed_back: Mapping[str, str] = field(default_factory=dict)
+    """In a stream, the output that each input of its state is fed from."""
 
 
 def make_workload(traffic: ShapeDistribution, feeds: MakeFeeds, seed: int) -> WorkloadData:

@@ -19,14 +19,7 @@ from shapebench.results.document import Block
 from shapebench.workers.client import Worker, WorkerError
 from shapebench.workers.drivers.closed_loop import TimeCalls
 from shapebench.workers.drivers.driver import Driver, Turn
-from shapebench.workers.messages import (
-    ComputeOverlapping,
-    Load,
-    Loaded,
-    LoadRequests,
-    ReadUsage,
-    WarmUp,
-)
+from shapebench.workers.messages import ComputeOverlapping, Load, Loaded, LoadRequests, ReadUsage
 from shapebench.workers.pool import WorkerPool
 from shapebench.workers.protocol import Request
 
@@ -59,8 +52,10 @@ def run_launch(
     turns = _Turns(pool, random.Random(f"{timing.seed} {number} {part}"))
     try:
         # The first launch's load times are the ones reported, so there each row loads alone.
-        loaded = turns.load(rows, requests, at_once=pool.host.cores() if number else 1)
-        warm = turns.call("warm-up", WarmUp(timing.warm_up_s))
+        loaded = turns.load(
+            rows, requests, group.workload.feed_back, pool.host.cores() if number else 1
+        )
+        warm = turns.call("warm-up", group.driver.warm_up(timing.warm_up_s))
         call_s = {key: each.call_ns / 1e9 for key, each in warm.items()}
         driver = group.driver.fitted(max(call_s.values()), number) if call_s else group.driver
         other_load = pool.host.watch_load([worker.process for worker in turns.workers.values()])
@@ -87,8 +82,8 @@ def run_launch(
             driver,
             loaded[key],
             warm[key],
-            first_pass[key],
-            blocks[key],
+            [*first_pass[key], *(b for b in blocks[key] if b.figures.round in driver.openings)],
+            [block for block in blocks[key] if block.figures.round not in driver.openings],
             usage[key],
             checks.get(key),
             float(np.median(other[key].calls.times_ns)) if key in other else None,
@@ -113,7 +108,11 @@ class _Turns:
         self._threads = 1
 
     def load(
-        self, rows: Mapping[str, RowSamples], requests: Path, at_once: int
+        self,
+        rows: Mapping[str, RowSamples],
+        requests: Path,
+        feed_back: Mapping[str, str],
+        at_once: int,
     ) -> dict[str, Loaded]:
         host, folders = self._pool.host, {}
         for key, row in rows.items():
@@ -126,7 +125,8 @@ class _Turns:
             folders[key] = host.put(row.row.require_artifact().folder)
             host.cache_pages(folders[key], afresh=not row.launches)
         self._each("start", lambda _, worker: worker.wait())
-        return self._each("load", lambda key, w: w.call(Load(folders[key])), at_once=at_once)
+        loads = {key: Load(folder, dict(feed_back)) for key, folder in folders.items()}
+        return self._each("load", lambda key, worker: worker.call(loads[key]), at_once=at_once)
 
     def call(
         self, stage: str, request: Request[Found], among: Collection[str] | None = None

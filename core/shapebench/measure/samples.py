@@ -9,10 +9,12 @@ from shapebench.config.timing import TimingConfig
 from shapebench.experiment.problems import Problem
 from shapebench.experiment.rows import BuiltRow
 from shapebench.inputs.workload import WorkloadData
+from shapebench.metrics import MetricName
 from shapebench.results.document import Block, Stopped
 from shapebench.workers.drivers.closed_loop import Repeat, Replay
 from shapebench.workers.drivers.driver import Driver
 from shapebench.workers.drivers.sampled import SampledReplay
+from shapebench.workers.drivers.sequence import Steps
 from shapebench.workers.messages import Loaded, Usage, WarmedUp
 
 
@@ -44,7 +46,7 @@ class LaunchSamples:
     loaded: Loaded
     warm_up: WarmedUp
     first_pass: Sequence[TimedBlock]
-    """In a mix, the calls that met each request before those that are compared."""
+    """Not compared: in a mix the calls that met each request, and a sequence's first call."""
     blocks: Sequence[TimedBlock]
     usage: Usage
     check: CheckResult | None
@@ -73,6 +75,10 @@ class GroupSamples:
 
 
 def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int = 1) -> Driver:
+    if workload.sequences:
+        # A decoder's steps grow dearer as it goes, so no one of them is typical.
+        metric: MetricName = "median" if workload.feed_back else "mean"
+        return Steps(workload.sequences, timing.blocks, timing.block_s, metric)
     if workload.replay is None:
         return Repeat(timing.blocks, timing.block_s, concurrency)
     if timing.short and not timing.whole_replay and concurrency == 1:

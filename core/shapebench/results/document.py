@@ -100,6 +100,30 @@ class Mix(Part):
     source_first_sights: float | None = None
 
 
+class Generated(Part):
+    """What a workload of `generate` is."""
+
+    prompts: list[list[int]]
+    tokens: list[list[int]]
+    """For each prompt, those that the reference chose. Every row is fed them."""
+    texts: list[str] = []
+    """The same as text, if the prompts were."""
+    wiring: list[str]
+    cache_sizes: list[int] = []
+    """Of the static rows."""
+    chunk: int | None = None
+    bandwidth_gb_s: float | None = None
+    """How fast these threads read memory, in 10**9 bytes a second."""
+
+
+class Stream(Part):
+    """What `--feed-back` ran."""
+
+    steps: int
+    checked_steps: int
+    """Fewer, if after them the reference's own rounding has grown too far to judge by."""
+
+
 class Workload(Part):
     id: str
     model: str
@@ -117,6 +141,8 @@ class Workload(Part):
     threads: int | None = None
     """With `concurrency`, what it has in place of the settings', if that is swept."""
     concurrency: int | None = None
+    generation: Generated | None = None
+    stream: Stream | None = None
 
 
 class Latency(Part):
@@ -207,6 +233,30 @@ class Quality(Part):
     """They fail `--min-cosine`, whatever `cosine` is."""
 
 
+class AtDepth(Part):
+    depth: int
+    """The mean number of tokens that these steps attend to."""
+    tokens_per_s: float
+
+
+class Generation(Part):
+    """A row of `generate`. Its `latency_ms` is that of a step."""
+
+    first_token_ms: float
+    """From the prompt's tokens, on a warm session. Any encoder is included."""
+    tokens_per_s: float
+    """After the first."""
+    by_depth: list[AtDepth]
+    agreement: float | None
+    """The share of its top tokens that are the original model's, given the same tokens before."""
+    kl: float | None
+    """The mean Kullback-Leibler divergence from the original's distribution, in nats."""
+    bandwidth_share: float | None = None
+    """The weights and cache that a step reads, over what the memory can deliver in its time."""
+    first_tokens_ms: list[float] = []
+    """In each launch."""
+
+
 class Kernel(Part):
     name: str
     op: str
@@ -254,6 +304,7 @@ class Row(Part):
     rule: str | None = None
     tolerance: float | None = None
     quality: Quality | None = None
+    generation: Generation | None = None
     metric: MetricName = "median"
     """What rows are compared by: the median of the calls; in a mix their mean; under concurrency,
     wall time for each request."""
@@ -466,6 +517,8 @@ class Result(Document):
     rows: list[Row]
     recommendations: list[Recommendation] = []
     specialization: Specialization | None = None
+    kept: str | None = None
+    """The id of the row that `generate -o` wrote."""
     jobs: list[Job] = []
     """If this is a suite's."""
 

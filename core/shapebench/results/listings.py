@@ -10,7 +10,7 @@ from shapebench.results.wording import Listing, agreement, channels_lost, checke
 
 def listings(result: Result, workload: Workload, verbose: bool) -> Iterator[Listing]:
     rows = [row for row in result.rows if row.workload == workload.id]
-    yield from _losses(rows, workload)
+    yield from () if workload.generation else _losses(rows, workload)
     yield from profile_listings(rows, verbose)
     if result.specialization:
         yield from specialization_listings(result.specialization)

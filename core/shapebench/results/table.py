@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from shapebench.errors import listing
 from shapebench.findings.rows import CheckRemark
+from shapebench.results import generation
 from shapebench.results.document import Mix, Result, Row, Workload, times_first_sights
 from shapebench.results.listings import listings
 from shapebench.results.wording import MARKS, Listing, counted, figure, outputs, speed
@@ -183,6 +184,12 @@ class _Layout:
         by = f", by the coarse rule for {listing(sorted(map(str, rules)))} models" if rules else ""
         as_expected = not (by or (graph and graph.blockers)) and workload.data != "golden"
         yield " ".join([*told, f"{DATA[workload.data]}{by}."]), as_expected
+        yield from generation.about(workload.generation) if workload.generation else ()
+        if stream := workload.stream:
+            said = f"A stream of {stream.steps:,} steps, each on the state of the one before"
+            if stream.checked_steps < stream.steps:
+                said += f"; checked over {stream.checked_steps:,}, after which rounding decides"
+            yield f"{said}.", False
         if mix := workload.mix:
             source = f", drawn from {mix.source_requests:,}" if mix.source_requests else ""
             replay = f"{counted(mix.requests, 'request')} of {counted(mix.shapes, 'shape')}"
@@ -202,8 +209,12 @@ class _Layout:
         yield Column("build", lambda row: row.build, numeric=False)
         if self._old:
             yield Column("model", self._model, numeric=False)
-        if not is_mix or {row.variant or row.precision for row in self._rows} != {"fp32"}:
+        is_plain = {row.variant or row.precision for row in self._rows} == {"fp32"}
+        if not (is_plain and (is_mix or self._workload.generation)):
             yield Column("prec", lambda row: row.variant or row.precision, numeric=False)
+        if self._workload.generation:
+            yield from self._generation_columns(is_plain)
+            return
         if is_mix:
             yield Column("mean\nms", latency("mean"))
             yield Column("p99", latency("p99"))
@@ -227,9 +238,21 @@ class _Layout:
             yield Column(
                 "built\nin s", lambda row: f"{row.build_s:.1f}" if row.build_s else "-", minor=True
             )
-        yield Column(
-            "outputs", lambda row: "waiting" if is_waiting(row) else outputs(row), numeric=False
-        )
+        yield Column("outputs", _outputs, numeric=False)
+
+    def _generation_columns(self, is_plain: bool) -> Iterator[Column]:
+        """Beside a column for the precision or the model, there is no room for the bandwidth."""
+        cell, share = generation.cell, generation.share
+        yield Column("first\nms", cell(lambda found: figure(found.first_token_ms)))
+        yield Column("tokens\n/s", cell(lambda found: figure(found.tokens_per_s)))
+        if self._against:
+            yield Column(f"speed\nvs {self._baseline_word()}", self._speed, numeric=False)
+        is_crowded = not is_plain or bool(self._old)
+        yield Column("band-\nwidth", cell(lambda g: share(g.bandwidth_share)), minor=is_crowded)
+        yield Column("MB", self._memory)
+        yield Column("same\ntop", cell(lambda found: share(found.agreement)))
+        yield Column("KL", cell(lambda found: generation.divergence(found.kl)), minor=True)
+        yield Column("outputs", _outputs, numeric=False)
 
     def _backend(self, row: Row) -> str:
         text = row.backend_text
@@ -303,6 +326,10 @@ class _Layout:
             yield "over twice as slow at a second shape, as if it had specialized to its first."
         if row.memory_mb and row.memory_mb.device:
             yield f"it also holds {row.memory_mb.device:.0f} MB on {row.device}."
+
+
+def _outputs(row: Row) -> str:
+    return "waiting" if is_waiting(row) else outputs(row)
 
 
 def _first_sights(mix: Mix, settled: bool) -> str:

@@ -4,7 +4,7 @@ import gc
 import hashlib
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapebench.arrays import Arrays, load_sets, save_sets
@@ -129,10 +129,11 @@ class Loaded:
 @dataclass(frozen=True)
 class Load(Request[Loaded]):
     artifact: Path
+    feed_back: dict[str, str] = field(default_factory=dict)
 
     def serve(self, state: WorkerState) -> Loaded:
         state.unload()
-        program, start = Program.read(self.artifact), time.perf_counter()
+        program, start = Program.read(self.artifact, self.feed_back), time.perf_counter()
         sessions = program.open(state.backend)
         seconds = time.perf_counter() - start
         requests = [program.own_inputs(feeds) for feeds in state.requests]
@@ -159,14 +160,19 @@ class WarmedUp:
 
 @dataclass(frozen=True)
 class WarmUp(Request[WarmedUp]):
-    """On the first of the requests."""
+    """On the first of the requests, and then the `steps` that continue it, if it has any."""
 
     most_seconds: float
+    steps: int = 0
 
     def serve(self, state: WorkerState) -> WarmedUp:
         loop, feeds = state.running.loop, state.running.requests[0]
         first_ns, first_bytes = loop.block(None, [feeds], seconds=0).times_ns[0], state.peak_bytes()
-        call_ns, calls, stable = loop.warm_up(feeds, self.most_seconds)
+        if self.steps:
+            sequence = state.running.requests[: self.steps + 1]
+            call_ns, calls, stable = loop.warm_up_steps(sequence, first_ns, self.most_seconds)
+        else:
+            call_ns, calls, stable = loop.warm_up(feeds, self.most_seconds)
         peak, mapped = state.peak_bytes(), memory.mapped_from(state.running.program.folder)
         return WarmedUp(first_ns, first_bytes, call_ns, calls + 1, stable, peak, mapped)
 

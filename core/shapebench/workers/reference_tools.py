@@ -100,3 +100,23 @@ class QuantizeToInt8(Request[None]):
                 "OpTypesToExcludeOutputQuantization": ["MatMul", "Gemm"],
             },
         )
+
+
+@dataclass(frozen=True)
+class QuantizeToInt4(Request[None]):
+    """The weights of each MatMul, in symmetric blocks. No data is needed."""
+
+    source: Path
+    out: Path
+    external_data: bool
+
+    def serve(self, state: WorkerState) -> None:
+        import onnx
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+        # At level 4 the products are computed in int8, which is what makes them fast on a CPU.
+        tool = MatMulNBitsQuantizer(
+            onnx.load(self.source), block_size=32, is_symmetric=True, accuracy_level=4
+        )
+        tool.process()
+        onnx.save(tool.model.model, self.out, save_as_external_data=self.external_data)

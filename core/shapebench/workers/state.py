@@ -1,61 +1,70 @@
 """What a worker keeps from one request to the next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from shapebench.arrays import Array, Arrays
+from shapebench.arrays import Arrays
 from shapebench.backend import Backend, Session
 from shapebench.backends.registry import BackendSpec
 from shapebench.containers import nest
-from shapebench.deploy.artifact import load, open_session
+from shapebench.deploy.artifact import open_session
 from shapebench.deploy.bundle import BUNDLE, FALLBACK
+from shapebench.deploy.generation.layout import GENERATOR, Layout
 from shapebench.deploy.manifest import Manifest
 from shapebench.workers import memory
+from shapebench.workers.sessions import (
+    GOES_ON,
+    LOGITS,
+    BundleSession,
+    GeneratorSession,
+    StreamSession,
+)
 from shapebench.workers.timing import TimingLoop
-
-
-class BundleSession(Session):
-    """A bundle, timed as it is deployed: with its guards, its dispatch and its copies."""
-
-    def __init__(self, folder: Path) -> None:
-        self._model = load(folder)
-
-    def run(self, feeds: Mapping[str, Array]) -> Sequence[Array]:
-        return list(self._model.run(feeds).values())
-
-    def close(self) -> None:
-        self._model.close()
 
 
 @dataclass(frozen=True)
 class Program:
-    """An artifact or a bundle."""
+    """An artifact, a bundle or a generator."""
 
     folder: Path
     manifest: Manifest
-    is_bundle: bool
+    kind: Literal["artifact", "bundle", "generator"]
+    feed_back: Mapping[str, str] = field(default_factory=dict)
+    """For inputs of an artifact, the outputs that they are fed from."""
 
     @staticmethod
-    def read(folder: Path) -> "Program":
-        is_bundle = (folder / BUNDLE).exists()
-        return Program(folder, Manifest.read(folder / FALLBACK if is_bundle else folder), is_bundle)
+    def read(folder: Path, feed_back: Mapping[str, str] | None = None) -> "Program":
+        if (folder / BUNDLE).exists():
+            return Program(folder, Manifest.read(folder / FALLBACK), "bundle")
+        if not (folder / GENERATOR).exists():
+            return Program(folder, Manifest.read(folder), "artifact", feed_back or {})
+        step = Manifest.read(folder / Layout.read(folder).parts[-1].folder)
+        return Program(folder, replace(step, outputs=(LOGITS,)), "generator")
 
     def open(self, backend: Backend[Any]) -> list[Session]:
         """A session for each request that will run at once."""
 
         def session() -> Session:
-            if self.is_bundle:
+            if self.kind == "bundle":
                 return BundleSession(self.folder)
-            return open_session(self.folder, self.manifest, backend)
+            if self.kind == "generator":
+                return GeneratorSession(self.folder, backend)
+            own = open_session(self.folder, self.manifest, backend)
+            places = {spec.name: place for place, spec in enumerate(self.manifest.outputs)}
+            state = {places[output]: name for name, output in self.feed_back.items()}
+            return StreamSession(own, state) if state else own
 
         first, count = session(), self.manifest.resources.concurrency
         return [first, *(first.sibling() or session() for _ in range(count - 1))]
 
     def own_inputs(self, feeds: Arrays) -> Arrays:
         """A workload serves several graphs, and an input that one has may be frozen in another."""
-        return nest(self.manifest.inputs, feeds)
+        if self.kind == "generator":
+            return feeds
+        marks = {GOES_ON: feeds[GOES_ON]} if self.feed_back and GOES_ON in feeds else {}
+        return nest(self.manifest.inputs, feeds) | marks
 
 
 @dataclass(frozen=True)
@@ -95,5 +104,5 @@ class WorkerState:
     def peak_bytes(self) -> int:
         assert self.meter, "memory counts from when the requests are loaded"
         program = self.running.program
-        shared = memory.counted_again(program.folder) if program.is_bundle else 0
+        shared = memory.counted_again(program.folder) if program.kind != "artifact" else 0
         return self.meter.peak() - shared

@@ -15,7 +15,7 @@ from shapebench.arrays import Arrays
 from shapebench.backend import Session
 
 FOREVER = 2**62
-WARM_UP_WINDOW_S = 0.02
+WARM_UP_WINDOW_S, STEPS_WARM_UP_S = 0.02, 0.3
 STABLE = 0.97
 """Warm-up ends once a window of calls takes at least this share of the best one before it."""
 
@@ -112,3 +112,18 @@ class TimingLoop:
                 # A call so slow that one uses up the cap gives no sign of being unsettled.
                 return median, calls, best == float("inf")
             best = median
+
+    def warm_up_steps(
+        self, sequence: Sequence[Arrays], first_ns: int, most_seconds: float
+    ) -> tuple[float, int, bool]:
+        """The same for a sequence that has been started. Each step bears its share of that start.
+
+        Steps differ from one another, so their times cannot show when it is warm.
+        """
+        first, *steps = sequence
+        run, budget_ns = self.sessions[0].run, int(min(STEPS_WARM_UP_S, most_seconds) * 1e9)
+        times, starts = time_calls(run, steps, budget_ns), 1
+        while sum(times) + starts * first_ns < budget_ns:
+            run(first)
+            times, starts = times + time_calls(run, steps, budget_ns), starts + 1
+        return statistics.median(times) + first_ns / len(steps), len(times) + starts - 1, True

@@ -97,6 +97,8 @@ class FaultySession(Session):
 def spoiled(outputs, fault):
     if fault == "scale":
         return [array * array.dtype.type(1.01) for array in outputs]
+    if fault == "leak":
+        return [array * array.dtype.type(0.999) for array in outputs]
     if fault == "reverse":
         return [array[::-1] for array in outputs]
     first = outputs[0]

@@ -18,11 +18,14 @@ COLUMNS = [
     *("quality_cosine", "quality_agreement"),
     *("baseline", "ratio", "low", "high", "verdict", "problem"),
 ]
+GENERATION = ("first_token_ms", "tokens_per_s", "agreement", "kl", "bandwidth_share")
 
 
 def comma_separated(results: Sequence[Result]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore")
+    generates = any(row.generation for result in results for row in result.rows)
+    columns = COLUMNS + [f"generation_{name}" for name in GENERATION] * generates
+    writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()
     for result in results:
         against = {c.row: c for c in result.comparisons if c.purpose in ("baseline", "gate")}
@@ -34,7 +37,7 @@ def comma_separated(results: Sequence[Result]) -> str:
 
 def _flat(row: Row) -> dict[str, object]:
     cells: dict[str, object] = dict(row) | {"options": row.backend_text.partition(":")[2]}
-    for group in ("latency_ms", "memory_mb", "quality"):
+    for group in ("latency_ms", "memory_mb", "quality", "generation"):
         cells |= {f"{group}_{name}": value for name, value in getattr(row, group) or ()}
     return cells
 

@@ -1,14 +1,12 @@
 """Putting artifacts together as a bundle, with equal files stored once."""
 
-import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from shapebench.artifacts.builder import Artifact
+from shapebench.artifacts.sharing import size_together, write_together
 from shapebench.deploy.bundle import Bundle
-from shapebench.deploy.manifest import FILES
 from shapebench.deploy.routing import CloneShapes, Padding
 
 
@@ -28,26 +26,9 @@ class Contents:
 
     @property
     def size(self) -> int:
-        files = {
-            checksum: artifact.folder / FILES / name
-            for artifact in self.artifacts
-            for name, checksum in artifact.manifest.checksums.items()
-        }
-        return sum(path.stat().st_size for path in files.values())
+        return size_together(self.artifacts)
 
     def write(self, folder: Path) -> Artifact:
-        """Repeated files are hard links, so a copy that does not keep those still works."""
-        written: dict[str, Path] = {}
-        for name, artifact in zip(self.bundle.folders(), self.artifacts, strict=True):
-            (folder / name / FILES).mkdir(parents=True)
-            artifact.manifest.write(folder / name)
-            for file, checksum in artifact.manifest.checksums.items():
-                target = folder / name / FILES / file
-                target.parent.mkdir(parents=True, exist_ok=True)
-                try:
-                    os.link(written[checksum], target)
-                except (KeyError, OSError):
-                    shutil.copy(artifact.folder / FILES / file, target)
-                    written[checksum] = target
+        write_together(folder, dict(zip(self.bundle.folders(), self.artifacts, strict=True)))
         self.bundle.write(folder)
         return Artifact(folder, self.fallback.manifest, self.size)

@@ -23,13 +23,14 @@ FEWEST_REQUESTS = 20
 class TimeCalls(Request[Turn]):
     """Repeat the `previous` request untimed, then time these: once each, or for some seconds."""
 
-    previous: int
+    previous: int | None
     requests: tuple[int, ...]
     seconds: float | None = None
 
     def serve(self, state: WorkerState) -> Turn:
         loop, held = state.running.loop, state.running.requests
-        calls = loop.block(held[self.previous], [held[n] for n in self.requests], self.seconds)
+        previous = None if self.previous is None else held[self.previous]
+        calls = loop.block(previous, [held[n] for n in self.requests], self.seconds)
         return Turn(calls, state.peak_bytes())
 
 

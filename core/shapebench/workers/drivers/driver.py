@@ -1,12 +1,13 @@
 """What the engine asks of a load."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from shapebench.arrays import Array
 from shapebench.metrics import MetricName
+from shapebench.workers.messages import WarmUp
 from shapebench.workers.protocol import Request
 from shapebench.workers.timing import Calls
 
@@ -29,6 +30,14 @@ class Driver(ABC):
     @abstractmethod
     def turns(self, call_s: float) -> Sequence[Request[Turn]]:
         """Those of one launch, for a row whose warm call takes this long."""
+
+    def warm_up(self, most_seconds: float) -> WarmUp:
+        return WarmUp(most_seconds)
+
+    @property
+    def openings(self) -> Collection[int]:
+        """The places of those of its turns that are timed, but not compared."""
+        return ()
 
     def settling_turns(self) -> Sequence[Request[Turn]]:
         """They come before the others. They are timed, but not compared."""
@@ -53,7 +62,7 @@ class Driver(ABC):
 
     @property
     def timed(self) -> Sequence[int]:
-        """In a mix, the request behind each compared call of this launch."""
+        """In a mix or a sequence, the request behind each compared call of this launch."""
         return ()
 
     @property

@@ -39,6 +39,14 @@ def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> I
             "Dots are calls, with outliers at the edge. The bar is the median, in its interval."
         )
         yield _figure("Latency", caption, plots.spreads(lanes, "ms"))
+    speeds = {
+        name: [(float(at.depth), at.tokens_per_s) for at in row.generation.by_depth]
+        for name, row in named.items()
+        if row.generation
+    }
+    if speeds:
+        plot = plots.lines(speeds, "tokens so far", "tokens a second", pens=_pens(named, colours))
+        yield _figure("Speed against depth", "Each step reads all the tokens before it.", plot)
     by_id = {row.id: row for row in rows}
     costs = [
         Spread(f"{row.backend_text}: {c.verdict}", c.ratio, c.low, c.high, (), colours[row.backend])

@@ -107,7 +107,7 @@ def lines(
     """With `x_names`, each x is a place among them. Without `pens`, all lines are grey."""
     pen = pens or {name: Pen(COLOURS - 1, number) for number, name in enumerate(series)}
     xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
-    ends = (-0.5, len(x_names) - 0.5) if x_names else (min(0, *xs), max(xs) * 1.02 or 1)
+    ends = (-0.5, len(x_names) - 0.5) if x_names else _ends(xs)
     x, y = Scale(ends[0], ends[1], MARGIN + 12, WIDTH - 12), Scale.over(ys, HEIGHT, 22)
 
     def curve(name: str) -> Element:
@@ -172,6 +172,13 @@ def boxes(items: Sequence[tuple[str, int, int, float, float]], x_unit: str, y_un
         for number, (name, left, right, bottom, top) in enumerate(items)
     )
     return _svg(HEIGHT, _y_axis(y, y_unit), _x_axis(x, HEIGHT, x_unit), drawn)
+
+
+def _ends(xs: Sequence[float]) -> tuple[float, float]:
+    """From zero, unless that would leave most of the plot empty."""
+    low, high = min(xs), max(xs)
+    room = 0.05 * (high - low) or 1
+    return (low - room, high + room) if low > high / 2 else (min(0, low), high * 1.02 or 1)
 
 
 def _svg(bottom: float, *parts: Iterable[Element]) -> Element:

@@ -1,0 +1,45 @@
+"""All that a measuring command concludes from its rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.baseline import against_baseline
+from shapebench.analysis.evidence import unverified
+from shapebench.analysis.failures import row_findings
+from shapebench.analysis.limits import over_limits
+from shapebench.analysis.quality import quality_failures
+from shapebench.analysis.tuning import Tuned, recommend_tuned
+from shapebench.check.checker import CheckResult
+from shapebench.config.measuring import MeasuringConfig
+from shapebench.experiment.context import RunContext
+from shapebench.experiment.rows import BuiltRow
+from shapebench.results.document import Row
+
+
+def analyse(
+    config: MeasuringConfig,
+    context: RunContext,
+    against_old: Mapping[str, CheckResult],
+    built: Sequence[BuiltRow],
+    rows: Mapping[str, Row],
+    complete: bool,
+    tuned: Sequence[Tuned] = (),
+) -> Analysis:
+    specs, gate, measured = [row.spec for row in built], config.gate, list(rows.values())
+    if config.models.baseline is None:
+        analysis = recommend_tuned(rows, tuned, barred(measured, config))
+        doubts = list(unverified(measured, gate, every_row=False))
+    else:
+        analysis, doubts = against_baseline(against_old, specs, rows, gate), []
+    named = [backend for backend in context.backends if backend.spec in config.named]
+    of_rows = row_findings(specs, rows, analysis.changes, gate, named)
+    unmet = quality_failures(measured, config.quality) if complete else ()
+    findings = [*unmet, *analysis.findings, *of_rows, *doubts, *gate.warnings]
+    return replace(analysis, findings=findings)
+
+
+def barred(rows: Sequence[Row], config: MeasuringConfig) -> set[str]:
+    """The ids of those that break one of the user's limits."""
+    too_lossy = (each.subject or "" for each in quality_failures(rows, config.quality))
+    return {*over_limits(rows, config.gate), *too_lossy}

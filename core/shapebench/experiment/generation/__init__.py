@@ -1,0 +1,1 @@
+"""From a decoder to the rows of `generate`."""

@@ -1,0 +1,1 @@
+"""Models that generate: their files, their wiring and their prompts."""
