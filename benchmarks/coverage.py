@@ -167,15 +167,23 @@ def path(name: str) -> Path:
 
 
 def prepare(names: Iterable[str]) -> None:
-    """Fetch or export what is missing. Recipes share a process, as PyTorch is slow to import."""
+    """Fetch or export what is missing."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    recipes = defaultdict(list)
+    made = []
     for name in (name for name in names if not path(name).exists()):
         if isinstance(source := EXPORTS[name].source, Made):
-            recipes[source.environment].append(source.recipe)
+            made.append(source)
         else:
             source.fetch(name, draft := path(name).with_suffix(".partial"))
             draft.replace(path(name))
+    export(made)
+
+
+def export(sources: Iterable[Made]) -> None:
+    """Recipes share a process, as PyTorch is slow to import."""
+    recipes = defaultdict(list)
+    for source in (each for each in sources if not (FOLDER / each.recipe).exists()):
+        recipes[source.environment].append(source.recipe)
     script = Path(__file__).with_name("coverage_export.py")
     for environment, wanted in recipes.items():
         python = corpus.environment(FOLDER / environment, ENVIRONMENTS[environment].split())

@@ -46,6 +46,10 @@ ARCHITECTURES: dict[str, tuple[str, dict[str, Any]]] = {
     "modernbert": ("ModernBertForMaskedLM", TEXT | {"reference_compile": False}),
     "roberta": ("RobertaForQuestionAnswering", TEXT),
     "qwen": ("Qwen2ForCausalLM", TEXT | {"num_key_value_heads": 2}),
+    "neox": ("GPTNeoXForCausalLM", TEXT),
+    "opt": ("OPTForCausalLM", TEXT | {"ffn_dim": 128, "word_embed_proj_dim": 64}),
+    "bloom": ("BloomForCausalLM", {"vocab_size": 1000, "hidden_size": 64, "n_head": 4}),
+    "mistral": ("MistralForCausalLM", TEXT | {"num_key_value_heads": 1, "sliding_window": 16}),
     "t5": (
         "T5ForConditionalGeneration",
         {
@@ -215,6 +219,13 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     **{name: partial(scikit_learn, name) for name in PIPELINES},
     **{name: partial(boosted, name) for name in ("lightgbm", "xgboost")},
     **{f"smollm-{precision}": partial(genai, precision) for precision in ("fp32", "int4")},
+    **{
+        name: partial(optimum_untrained, name, "text-generation-with-past")
+        for name in ("neox", "opt", "bloom", "mistral")
+    },
+    "smollm": partial(optimum, SMOLLM, "text-generation-with-past"),
+    "distilgpt2": partial(optimum, "distilbert/distilgpt2", "text-generation-with-past"),
+    "t5-small": partial(optimum, "google-t5/t5-small", "text2text-generation-with-past"),
     "whisper": partial(optimum, "openai/whisper-tiny", "automatic-speech-recognition-with-past"),
     "dinov2": partial(optimum, "facebook/dinov2-small", "feature-extraction"),
     "reranker": partial(optimum, "cross-encoder/ms-marco-MiniLM-L6-v2", "text-classification"),
