@@ -129,6 +129,8 @@ class _Advice:
             first, *tied = self._leaders(field)
             return first.name + (f" (or {_names(tied, 'or')})" if tied else "")
 
+        if any(row.generation for row in use):  # A static cache takes any prompt that fits.
+            return
         if self._ranking.static and self._ranking.open:
             yield f"Best for this shape only: {best(self._ranking.static)}."
             yield f"Best for any shape: {best(self._ranking.open)}."

@@ -187,7 +187,8 @@ def _workload(
 def _stream(case: ModelWorkload) -> document.Stream | None:
     if case.stream is None:
         return None
-    return document.Stream(steps=len(case.workload.requests), checked_steps=len(case.stream.inputs))
+    steps, checked = len(case.workload.requests), len(case.stream.inputs)
+    return document.Stream(steps=steps, checked_steps=checked, samples=case.workload.traffic.total)
 
 
 def _mix(group: GroupSamples, context: RunContext) -> document.Mix | None:

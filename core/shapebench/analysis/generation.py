@@ -21,7 +21,7 @@ from shapebench.findings.finding import Finding
 from shapebench.findings.generation import SlowFirstToken
 from shapebench.inputs.decoders.wiring import describe
 from shapebench.measure.samples import GroupSamples, RowSamples
-from shapebench.results.document import AtDepth, Generated, Generation, Quality, Row
+from shapebench.results.document import AtDepth, Comparison, Generated, Generation, Quality, Row
 
 DEPTHS = 8
 SLOWER_START = 1.25
@@ -76,9 +76,17 @@ def with_first_tokens(
 
 
 def best_to_keep(
-    rows: Collection[Row], swept: Mapping[str, str], barred: Collection[str]
+    rows: Collection[Row],
+    comparisons: Collection[Comparison],
+    swept: Mapping[str, str],
+    barred: Collection[str],
 ) -> Row | None:
-    """The fastest over all prompts of those that are `ok` on each. `swept` are their threads."""
+    """The fastest over all prompts of those that are `ok` on each. `swept` are their threads.
+
+    Nothing is lost for a gain that is not settled.
+    """
+    unproven = {c.row for c in comparisons if c.purpose == "baseline" and c.verdict != "faster"}
+    barred = {*barred, *(row.id for row in rows if row.lossy and row.id in unproven)}
     alike: dict[object, list[Row]] = {}
     for row in rows:
         alike.setdefault((row.model, row.name, swept[row.workload]), []).append(row)

@@ -56,6 +56,8 @@ class OutputChecker:
     coverage: Coverage = field(default_factory=Coverage)
     ties: NearTies | None = None
     sensitivity: Sensitivity | None = None
+    lacking: str = ""
+    """What the sets are known not to show."""
 
     def __call__(self, outputs: Sequence[Arrays]) -> CheckResult:
         # A row that gives the tensor behind a ZipMap has no keys to be wrong about.
@@ -84,6 +86,8 @@ class OutputChecker:
 
     def unverified_reason(self) -> str:
         """Why agreeing with the reference proves nothing, if it does not."""
+        if self.lacking:
+            return self.lacking
         if self.reference.random:
             return f"{listing(sorted(self.reference.random), 3)} is random, and cannot be checked"
         detections, sets = self.kinds.detections, self.reference.outputs

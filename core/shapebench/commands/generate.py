@@ -179,12 +179,15 @@ def _generate(
     samples, complete = measure_until_interrupted(
         groups, config.timing, context.pool, context.progress, result
     )
+    made = result(samples, complete)
     if not (config.out and complete):
-        return result(samples, complete)
+        return made
+    if config.models.baseline and made.failures:
+        return result(samples, True, NothingKept(str(config.out), "the gate fails"))
     specs = {row.id: row.spec for row in built if row.spec.case.model.role != "baseline"}
-    own = [row for key, row in rows_of(samples).items() if key in specs]
+    own = [row for row in made.rows if row.id in specs]
     swept = {name: case.swept for name, case in subjects.items()}
-    if (best := best_to_keep(own, swept, barred(own, config))) is None:
+    if (best := best_to_keep(own, made.comparisons, swept, barred(own, config))) is None:
         return result(samples, True, NothingKept(str(config.out), "no row is ok and within limits"))
     context.progress(f"Writing {config.out}")
     made = result(samples, True, told := keep(specs[best.id], best, config.out, builder))
@@ -196,7 +199,7 @@ def _prepare(
 ) -> tuple[list[DecoderWorkload], list[Finding]]:
     subject, asked = decoders[0], config.generation
     workloads = make_prompts(subject, asked, config.inputs, encoder_inputs(subject, context))
-    ladder = ladder_for(decoders, workloads, asked, kept=config.out is not None)
+    ladder = ladder_for(decoders, workloads, asked, config.inputs, kept=config.out is not None)
     made = list(converted(subject, context))
     decoders = [*decoders, *(each for each in made if isinstance(each, Decoder))]
     cases = prepare_decoders(decoders, workloads, config.builds, ladder, context, builder)

@@ -101,7 +101,7 @@ def run(
     config = RunConfig(
         command=("profile" if profile else "run",),
         models=ModelsConfig.parse(model, precision, variant, baseline, label),
-        inputs=inputs,
+        inputs=replace(inputs, in_order=bool(feed_back)),
         backends=with_untouched(backends, original),
         named=backends if backend else (),
         threads=max(sweep.threads, default=None),

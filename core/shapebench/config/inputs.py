@@ -40,6 +40,8 @@ class InputConfig:
     op_libraries: tuple[Path, ...]
     flags: tuple[str, ...]
     """All this as it would be typed, for the commands that we print."""
+    in_order: bool = False
+    """Of a large folder of samples the first are taken, and not a random few."""
 
     @staticmethod
     def parse(options: InputKeywords, requests: int | None = None) -> "InputConfig":

@@ -36,6 +36,7 @@ def load(folder: str | os.PathLike[str]) -> Model:
         layout = Layout.read(root)
         folders = [root / part.folder for part in layout.parts]
         manifests = [Manifest.read(each) for each in folders]
+        layout.check(root, manifests)
         return Generator(layout, manifests, *_open_all(folders, manifests))
     is_bundle = (root / BUNDLE).exists()
     bundle = Bundle.read(root) if is_bundle else Bundle()

@@ -100,7 +100,11 @@ class ModelWorkload:
             self.kinds if self.tolerance is None else replace(self.kinds, weight_only=frozenset())
         )
         rule = self.rule(arithmetic)
-        return OutputChecker(reference, rule, kinds, self.coverage, self.ties, self.sensitivity)
+        is_cut = self.stream is not None and len(self.stream.inputs) < 2
+        lacking = "rounding alone decides its stream from the second step on" * is_cut
+        return OutputChecker(
+            reference, rule, kinds, self.coverage, self.ties, self.sensitivity, lacking
+        )
 
 
 def subject_cases(cases: Sequence[ModelWorkload]) -> dict[str, ModelWorkload]:

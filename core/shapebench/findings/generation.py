@@ -26,10 +26,13 @@ class GeneratorKept(Note):
     cache_size: int | None
     agreement: float | None
     """If it is lossy."""
+    encoder_tokens: int | None
+    """If a prompt goes to an encoder of one size."""
 
     def seen(self) -> str:
         room = f", for up to {self.cache_size:,} tokens" if self.cache_size else ""
-        lossy = "" if self.agreement is None else f" It is lossy: {self.agreement:.0%} same tokens."
+        room += f" after a prompt of {self.encoder_tokens:,}" if self.encoder_tokens else ""
+        lossy = "" if self.agreement is None else f" It is lossy: {self.agreement:.1%} same tokens."
         return f"Kept {self.name} in {self.path}{room}.{lossy}"
 
     def remedy(self) -> str:

@@ -69,9 +69,10 @@ class InputPlan:
         _refuse_frozen_containers(self._subject, given.frozen)
         samples = None
         if inputs.data:
-            samples = read_samples(inputs.data, specs, outputs, inputs.requests, inputs.seed)
-        ordered = sorted(samples.read, key=lambda sample: sample.place) if samples else []
-        self._in_order = [sample.inputs for sample in ordered]
+            samples = read_samples(
+                inputs.data, specs, outputs, inputs.requests, inputs.seed, inputs.in_order
+            )
+        self._samples = [sample.inputs for sample in samples.read] if samples else []
         # An input with a default is fed only if the user says something about it.
         named = {*given.shapes, *given.values, *(samples.read[0].inputs if samples else ())}
         needed = {
@@ -262,7 +263,7 @@ class InputPlan:
 
     def stream(self, traffic: ShapeDistribution, count: int) -> list[Arrays]:
         """Requests of one shape: the user's samples in their order, over and over."""
-        point, given = traffic.extremes[0], itertools.cycle(self._in_order or [{}])
+        point, given = traffic.extremes[0], itertools.cycle(self._samples or [{}])
         return [self._feeds(point, point, next(given), VARIANTS * n) for n in range(count)]
 
     def outside_domains(self, point: InputShapes) -> list[Arrays]:

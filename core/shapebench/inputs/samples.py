@@ -1,8 +1,9 @@
 """The user's own requests, from `--inputs`."""
 
 import contextlib
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,6 @@ class Sample:
     inputs: Arrays = field(default_factory=dict)
     expected: Arrays = field(default_factory=dict)
     """Outputs that came with the inputs. They win over any reference run."""
-    place: int = 0
-    """Among the files of its folder."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ def read_samples(
     outputs: Sequence[TensorSpec],
     most: int,
     seed: int,
+    in_order: bool = False,
 ) -> Samples:
     """Files join into one request. Each file of a folder is a request of its own."""
 
@@ -59,12 +59,18 @@ def read_samples(
     names = sample_files(paths[0])
     read: list[Sample] = []
     size = 0
-    for index in np.random.default_rng(seed).permutation(len(names))[:most]:
-        read.append(replace(sample(read_sets(names[index])[0], names[index]), place=int(index)))
+    drawn = [names[index] for index in np.random.default_rng(seed).permutation(len(names))]
+    for name in (sorted(names, key=_by_number) if in_order else drawn)[:most]:
+        read.append(sample(read_sets(name)[0], name))
         size += sum(array.nbytes for array in read[-1].inputs.values())
         if size > MOST_BYTES:
             break
     return Samples(read, len(names), paths[0])
+
+
+def _by_number(path: Path) -> str:
+    """So that `10.npz` follows `9.npz`."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path.name)
 
 
 def _join(parts: Sequence[Sample]) -> Sample:

@@ -28,6 +28,8 @@ class WorkloadData:
     """Made up to expose more faults, and dropped if the model cannot take them."""
     sequences: Sequence[int] = ()
     """If requests go on from one another's state, the length of each run of them."""
+    varied: bool = False
+    """Later steps use graphs that the first ones do not."""
     feed_back: Mapping[str, str] = field(default_factory=dict)
     """In a stream, the output that each input of its state is fed from."""
 

@@ -28,18 +28,28 @@ def lossy_outputs(
     if not (lossy := [row for row in rows if row.spec.lossy and row.runs]):
         return
     context.progress("Finding what lossy rows lose")
+    sets, want = _samples(lossy, original, context)
+    feed_back, threads = original.workload.feed_back, original.resources.threads
+    for row in lossy:
+        backend, folder = row.spec.backend.spec, row.require_artifact().folder
+        try:
+            got = context.pool.run_artifact(backend, folder, threads, sets, feed_back)
+        except WorkerError as error:
+            yield LossyOutputs(row.id, sets, want, error)
+        else:
+            yield LossyOutputs(row.id, sets, want, got)
+
+
+def _samples(
+    lossy: Sequence[BuiltRow], original: ModelWorkload, context: RunContext
+) -> tuple[Sequence[Arrays], Sequence[Arrays]]:
+    """With the original's outputs. In a stream, what a row loses may add up."""
+    if original.stream and original.stream.inputs:
+        return original.stream.inputs, original.stream.outputs
     models = (row.spec.case.model for row in lossy)
     calibrated = any(model.converted and model.variant == "int8" for model in models)
     size = max(sum(a.nbytes for a in outputs.values()) for outputs in original.reference.outputs)
     sets = split_samples(original)[1] if calibrated else samples_of(original)
     sets = sets[: max(1, MOST_BYTES // max(1, size))]
     workload = replace(original.workload, checks=[*map(Sample, sets)], spare_checks=())
-    want = run_original(context.reference, original.model, workload).outputs
-    for row in lossy:
-        backend, folder = row.spec.backend.spec, row.require_artifact().folder
-        try:
-            got = context.pool.run_artifact(backend, folder, original.resources.threads, sets)
-        except WorkerError as error:
-            yield LossyOutputs(row.id, sets, want, error)
-        else:
-            yield LossyOutputs(row.id, sets, want, got)
+    return sets, run_original(context.reference, original.model, workload).outputs

@@ -78,7 +78,7 @@ def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int =
     if workload.sequences:
         # A decoder's steps grow dearer as it goes, so no one of them is typical.
         metric: MetricName = "median" if workload.feed_back else "mean"
-        return Steps(workload.sequences, timing.blocks, timing.block_s, metric)
+        return Steps(workload.sequences, timing.blocks, timing.block_s, metric, workload.varied)
     if workload.replay is None:
         return Repeat(timing.blocks, timing.block_s, concurrency)
     if timing.short and not timing.whole_replay and concurrency == 1:

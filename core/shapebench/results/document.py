@@ -122,6 +122,8 @@ class Stream(Part):
     steps: int
     checked_steps: int
     """Fewer, if after them the reference's own rounding has grown too far to judge by."""
+    samples: int | None = None
+    """In the folder of `--inputs`. Any beyond the steps were not fed."""
 
 
 class Workload(Part):

@@ -187,6 +187,8 @@ class _Layout:
         yield from generation.about(workload.generation) if workload.generation else ()
         if stream := workload.stream:
             said = f"A stream of {stream.steps:,} steps, each on the state of the one before"
+            if (stream.samples or 0) > stream.steps:
+                said += f"; --requests {stream.samples} would feed all of your samples"
             if stream.checked_steps < stream.steps:
                 said += f"; checked over {stream.checked_steps:,}, after which rounding decides"
             yield f"{said}.", False

@@ -3,7 +3,7 @@
 import itertools
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -88,11 +88,16 @@ class WorkerPool:
             shutil.rmtree(folder, ignore_errors=True)
 
     def run_artifact(
-        self, backend: BackendSpec, artifact: Path, threads: int, sets: Sequence[Arrays]
+        self,
+        backend: BackendSpec,
+        artifact: Path,
+        threads: int,
+        sets: Sequence[Arrays],
+        feed_back: Mapping[str, str] | None = None,
     ) -> list[Arrays]:
         """The same, in a fresh worker."""
         with self.worker(backend, threads) as worker:
-            worker.send(Load(self.host.put(artifact)))
+            worker.send(Load(self.host.put(artifact), dict(feed_back or {})))
             return self.compute(worker, sets)
 
     def start(self, backend: BackendSpec, threads: int = 1) -> Worker:

@@ -203,3 +203,18 @@ def test_the_host_decides_the_bits_of_the_weights(
     arrays = map(onnx.numpy_helper.to_array, onnx.load(out / "model.onnx").graph.initializer)
     assert max(abs(a.astype(int)).max() for a in arrays if a.dtype == np.int8) == peak
     assert [each.kind for each in built.findings if "bit" in each.kind] == [kind]
+
+
+@pytest.mark.parametrize(
+    "product",
+    ["y = MatMul(x, w)", "y = Gemm <transB = 1> (x, w, b)", "t = Transpose(w) y = MatMul(x, t)"],
+)
+def test_int4_takes_every_form_of_a_product(product, tmp_path):
+    w, b = (np.random.default_rng(0).standard_normal(s, np.float32) for s in ((64, 64), 64))
+    model = tiny.save(
+        tmp_path / "m.onnx", f"g (float[4, 64] x) => (float[4, 64] y) {{ {product} }}", w=w, b=b
+    )
+    exact, lossy = tiny.run(model, precision="int4").rows
+    assert (lossy.status, lossy.precision) == ("ok", "int4")
+    assert 0.98 < lossy.quality.cosine < 0.9999
+    assert lossy.artifact_mb < exact.artifact_mb / 2

@@ -155,9 +155,30 @@ def test_int4_is_judged_against_the_original(model):
 @pytest.mark.parametrize(("gain", "passes"), [(1, True), (1.05, False)])
 def test_a_gate_compares_logits_and_first_tokens(model, gain, passes, tmp_path):
     new = decoders.decoder(tmp_path / "new.onnx", gain=gain)
-    result = generate(new, baseline=model, build="original", fail_on="outputs")
-    assert (result.outcome == "passed") == passes
+    result = generate(
+        new, baseline=model, build="original", fail_on="outputs", out=tmp_path / "out"
+    )
+    assert (result.outcome == "passed") == (tmp_path / "out").exists() == passes
     assert any(each.subject.endswith("(first token)") for each in result.changes)
+
+
+def test_a_limit_that_nothing_declares_costs_only_the_static_row(tmp_path):
+    model = decoders.decoder(tmp_path / "model.onnx", "shape")
+    result = generate(model, prompt_tokens=130, quick=True)
+    assert list(statuses(result).values()) == ["ok", "unsupported"]
+    assert "does not run for 192 tokens; give a smaller --cache-size" in result.rows[1].problem
+    with pytest.raises(shapebench.Error, match="tokens would take"):
+        generate(model, cache_size=10**11)
+
+
+def test_a_variant_must_have_room_and_is_kept_only_for_a_settled_gain(model, tmp_path):
+    (short := tmp_path / "short").mkdir()
+    decoders.decoder(short / "model.onnx", gain=2)
+    (short / "config.json").write_text('{"n_positions": 48}')
+    with pytest.raises(shapebench.Error, match="short has 48 positions"):
+        generate(model, variant={"v": short}, prompt_tokens=60)
+    result = generate(model, variant={"v": short}, build="original", out=tmp_path / "out")
+    assert result.kept == result.rows[0].id
 
 
 def test_fix_writes_the_step_alone(model, tmp_path):
@@ -208,6 +229,9 @@ def test_flags_mend_wiring_that_is_not_understood(model):
         ({"prompt": "Once", "prompt_tokens": 3}, "both give the prompt"),
         ({"new_tokens": 1}, "--new-tokens 1 is too small"),
         ({"inputs": "in.npz"}, "--inputs feeds an encoder"),
+        ({"dim": "batch=4"}, "one text at a time"),
+        ({"dim": "pest=4"}, "Did you mean 'past'"),
+        ({"shape": "input_ids:1x9"}, "--shape is for an encoder"),
         ({"build": "statik"}, "Did you mean 'static'"),
         ({"precision": "int8"}, "converts to int4"),
     ],

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +43,8 @@ def test_it_stops_at_the_end_of_text_unless_told_not_to(kept):
         ([1] * 30, 3, "come to 33, and the cache holds 32"),
         ([50], 1, "not in the model's vocabulary of 50"),
         ([-1], 1, "not in the model's vocabulary"),
-        ([], 1, "not a list of token ids"),
+        ([], 1, "the prompt is empty"),
+        ([[1], [2, 3]], 1, "not a list of token ids"),
         ("Once upon", 1, "not a list of token ids"),
         ([1], -1, "max_new_tokens is -1"),
     ],
@@ -50,6 +52,25 @@ def test_it_stops_at_the_end_of_text_unless_told_not_to(kept):
 def test_a_bad_request_is_refused_before_any_token(kept, ids, count, said):
     with shapebench.load(kept[0]) as model, pytest.raises(shapebench.Error, match=said):
         model.generate(ids, count)
+
+
+@pytest.mark.parametrize(
+    ("part", "changes", "said"),
+    [
+        ("wiring", {"tokens": "other"}, "does not match its graphs"),
+        ("wiring", {"cache": []}, "does not match its graphs"),
+        (None, {"cache_size": 99}, "does not match its graphs"),
+        (None, {"parts": 3}, "cannot be read"),
+        (None, {"generator_version": 2}, "newer shapebench"),
+    ],
+)
+def test_a_damaged_one_is_refused(kept, part, changes, said, tmp_path):
+    file = shutil.copytree(kept[0], tmp_path / "copy") / "generator.json"
+    fields = json.loads(file.read_text())
+    fields.get(part, fields).update(changes)
+    file.write_text(json.dumps(fields))
+    with pytest.raises(shapebench.Error, match=said):
+        shapebench.load(file.parent)
 
 
 def test_it_needs_only_numpy_and_the_runtime(kept):
@@ -103,6 +124,7 @@ def test_a_shared_buffer_keeps_its_tokens_when_it_grows():
         ([(5, 69)], 8192, True, (128, 1024), 16),
         ([(1, 65)], 448, True, (128, 448), 16),
         ([(8, 1032)], None, False, (576, 1088), 16),
+        ([(100, 164), (400, 464), (800, 864)], None, True, (192, 512, 1024), 128),
         ([(960, 1024)], 1024, False, (1024,), 128),
         ([(100, 164), (150, 214)], None, False, (256,), 128),
     ],

@@ -8,6 +8,7 @@ import pytest
 
 import shapebench
 from shapebench.deploy.bundle import Bundle
+from shapebench.deploy.generation.layout import Layout
 from shapebench.deploy.manifest import Manifest
 from shapebench.results.formats.html.page import html_of_files
 from shapebench.suites.file import read_suite
@@ -24,7 +25,7 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("name", ["suite.result.json", "specialize.json"])
+@pytest.mark.parametrize("name", ["suite.result.json", "specialize.json", "generate.json"])
 def test_a_result_opens_whole(name):
     result = shapebench.Result.read(FIRST / name)
     assert holds(json.loads(result.to_json()), json.loads((FIRST / name).read_text()))
@@ -32,7 +33,9 @@ def test_a_result_opens_whole(name):
     assert result.rows[0].model in html_of_files([FIRST / name])
 
 
-@pytest.mark.parametrize(("kind", "name"), [(Manifest, "manifest"), (Bundle, "bundle")])
+@pytest.mark.parametrize(
+    ("kind", "name"), [(Manifest, "manifest"), (Bundle, "bundle"), (Layout, "generator")]
+)
 def test_a_manifest_opens_whole(kind, name):
     stored = json.loads((FIRST / f"{name}.json").read_text())
     assert stored.pop(f"{name}_version") == 1

@@ -1,5 +1,6 @@
 """A loaded generator."""
 
+import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -48,14 +49,15 @@ class Generator(Model):
         inputs: Mapping[str, ArrayLike] | None = None,
         stop: Collection[int] | None = None,
     ) -> Iterator[int]:
-        wiring, prompt = self._layout.wiring, np.asarray(ids)
-        if prompt.ndim != 1 or not prompt.size or prompt.dtype.kind not in "iu":
-            raise Error("the prompt is not a list of token ids", "Give one integer or more.")
+        wiring = self._layout.wiring
+        if not (prompt := _integers(ids, "the prompt")):
+            raise Error("the prompt is empty", "Give one token id or more.")
+        ends = wiring.stop if stop is None else _integers(stop, "stop")
         if not isinstance(max_new_tokens, int | np.integer) or max_new_tokens < 0:
             raise Error(f"max_new_tokens is {max_new_tokens!r}", "Give 0 or more.")
-        request = wiring.request(prompt.tolist(), guard(self.inputs, inputs or {}))
-        self._check_lengths(prompt.size, request[PROMPT].size + max_new_tokens)
-        return self._tokens(request, max_new_tokens, wiring.stop if stop is None else stop)
+        request = wiring.request(prompt, guard(self.inputs, inputs or {}))
+        self._check_lengths(len(prompt), request[PROMPT].size + max_new_tokens)
+        return self._tokens(request, max_new_tokens, ends)
 
     def _check_lengths(self, prompt: int, total: int) -> None:
         wiring, size = self._layout.wiring, self._layout.cache_size
@@ -89,3 +91,10 @@ class Generator(Model):
         with (part := self._parts[place]).lock:
             outputs = (part.session or part.reopen()).step(feeds, state, in_place)
             return [each if n in state else np.array(each) for n, each in enumerate(outputs)]
+
+
+def _integers(given: Collection[int], what: str) -> list[int]:
+    try:
+        return [*map(operator.index, given)]
+    except TypeError:
+        raise Error(f"{what} is not a list of token ids", "Give a flat list of integers.") from None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from shapebench.deploy.generation.wiring import Wiring
+from shapebench.deploy.manifest import Manifest
 from shapebench.errors import Error
 from shapebench.serialization import fields_of, from_json, to_json
 
@@ -51,9 +53,31 @@ class Layout:
             fields = json.loads((folder / GENERATOR).read_text(encoding="utf-8-sig"))
             if fields["generator_version"] > VERSION:
                 raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
-            if not any(part["role"] == "step" for part in fields["parts"]):
-                raise ValueError("no step")
             return from_json(Layout, fields)
         except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
-            cause = f"the generator is damaged: {folder / GENERATOR} cannot be read"
-            raise Error(cause, "Make it again with `shapebench generate -o`.") from error
+            raise damaged(folder, "cannot be read") from error
+
+    def check(self, folder: Path, manifests: Sequence[Manifest]) -> None:
+        """That its wiring feeds every input of these parts, and that they give what it reads."""
+        wiring, steps = self.wiring, [part for part in self.parts if part.role == "step"]
+        fed = {wiring.tokens, wiring.mask, wiring.positions, wiring.cache_position, wiring.branch}
+        fed |= {
+            *wiring.constants,
+            *wiring.from_encoder,
+            *(t.past for t in wiring.cache + wiring.cross),
+        }
+        fits = steps and all((part.slots is None) == (self.cache_size is None) for part in steps)
+        for part, manifest in zip(self.parts, manifests, strict=True):
+            read = {each.present for each in wiring.cache} | (
+                {wiring.logits} if part in steps else set()
+            )
+            is_fed = {spec.name for spec in manifest.inputs} <= fed
+            gives = read <= {spec.name for spec in manifest.outputs}
+            fits = fits and (part.role == "encoder" or (is_fed and gives))
+        if not fits or (self.cache_size or 0) > (steps[-1].slots or 0) + 1:
+            raise damaged(folder, "does not match its graphs")
+
+
+def damaged(folder: Path, fault: str) -> Error:
+    remedy = "Make it again with `shapebench generate -o`."
+    return Error(f"the generator is damaged: {folder / GENERATOR} {fault}", remedy)

@@ -8,6 +8,7 @@ from shapebench.backend import Unsupported
 from shapebench.check.reference import Reference, ReferenceRun
 from shapebench.check.tokens import forced, greedy
 from shapebench.config.generation import GenerationConfig
+from shapebench.config.inputs import InputConfig
 from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload
@@ -20,7 +21,7 @@ from shapebench.experiment.graphs import NotFixed
 from shapebench.experiment.problems import Problem
 from shapebench.graph.cost import weights_read
 from shapebench.inputs.decoders.decoder import Decoder
-from shapebench.inputs.decoders.prompts import Prompts, cache_bytes
+from shapebench.inputs.decoders.prompts import Prompts, cache_bytes, check_room
 from shapebench.inputs.distribution import ShapeDistribution
 from shapebench.inputs.signature import InputShapes
 from shapebench.inputs.workload import WorkloadData
@@ -66,8 +67,14 @@ def prepare_decoders(
 
 
 def ladder_for(
-    decoders: Sequence[Decoder], workloads: Sequence[Prompts], config: GenerationConfig, kept: bool
+    decoders: Sequence[Decoder],
+    workloads: Sequence[Prompts],
+    config: GenerationConfig,
+    inputs: InputConfig,
+    kept: bool,
 ) -> Ladder:
+    for decoder in decoders:
+        check_room(decoder, workloads, config, inputs)
     spans = [(each.longest, each.longest + each.new_tokens) for each in workloads]
     most = min(filter(None, (each.wiring.most_positions for each in decoders)), default=None)
     return choose_ladder(spans, config, most, kept)
@@ -112,7 +119,7 @@ def _prepare(
         subject = like.get(prompts.id)
         return DecoderWorkload(
             model=decoder.model,
-            workload=subject.workload if subject else _workload(prompts, run),
+            workload=subject.workload if subject else _workload(prompts, run, ladder),
             items=1,
             reference=ReferenceRun(run.inputs, run.outputs, file=decoder.model.file),
             tolerance=context.config.tolerance,
@@ -137,11 +144,13 @@ def _reference(prompts: Prompts, subject: DecoderWorkload | None, verifier: Veri
     return greedy(runner, files, [(request, prompts.new_tokens) for request in prompts.requests])
 
 
-def _workload(prompts: Prompts, run: Reference) -> WorkloadData:
+def _workload(prompts: Prompts, run: Reference, ladder: Ladder) -> WorkloadData:
     point = InputShapes({}, {})
     traffic = ShapeDistribution(prompts.id, "shape", [point], [point, point])
     lengths = [prompts.new_tokens] * len(prompts.requests)
-    return WorkloadData(traffic, run.inputs, None, (), sequences=lengths)
+    climbs = any(0 <= size - prompts.longest + 1 < prompts.new_tokens for size in ladder.sizes[:-1])
+    varied = climbs or len(lengths) > 1
+    return WorkloadData(traffic, run.inputs, None, (), sequences=lengths, varied=varied)
 
 
 def _static(verifier: Verifier, workloads: Sequence[Prompts], ladder: Ladder) -> Verified | Problem:

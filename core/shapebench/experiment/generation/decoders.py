@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shapebench.arrays import Arrays
 from shapebench.config.config import Config
+from shapebench.config.inputs import InputConfig
 from shapebench.config.state import FeedBack
 from shapebench.errors import Error
 from shapebench.experiment.context import RunContext
@@ -36,6 +37,7 @@ def read_decoders(config: Config, feed_back: FeedBack, progress: Progress) -> li
     named = config.models
     decoders = [read(named.model, named.label, "subject")]
     label, wiring = decoders[0].model.label, decoders[0].wiring
+    _check_sizes(decoders[0], config.inputs)
     if named.baseline is not None:
         decoders.append(read(named.baseline, f"{label}-old", "baseline"))
     for name, text in named.variants.items():
@@ -47,6 +49,19 @@ def read_decoders(config: Config, feed_back: FeedBack, progress: Progress) -> li
             )
             raise Error(cause, "Compare exports of one vocabulary, or run each by itself.")
     return decoders
+
+
+def _check_sizes(decoder: Decoder, inputs: InputConfig) -> None:
+    signature = Signature([spec for model in decoder.parts.values() for spec in model.inputs])
+    for name, sizes in inputs.dims.items():
+        signature.check_symbol(name, "--dim")
+        if not isinstance(sizes, list) or len(sizes) > 1:
+            raise Error(f"--dim {name} has several sizes", "Give one. --prompt-tokens sweeps.")
+        if "batch" in name.lower() and sizes != [1]:
+            raise Error("a decoder generates one text at a time", f"Leave out --dim {name}.")
+    if inputs.shapes and "encoder" not in decoder.parts:
+        cause = f"--shape is for an encoder, and {decoder.export.text} has none"
+        raise Error(cause, "Give the prompt's length with --prompt-tokens.")
 
 
 def converted(subject: Decoder, context: RunContext) -> Iterator[Decoder | Finding]:

@@ -32,4 +32,5 @@ def keep(spec: RowSpec, row: Row, out: Path, builder: Builder) -> Finding:
     except Error as error:
         return NothingKept(str(out), error.in_one_line())
     agreement = row.quality.agreement if row.quality else None
-    return GeneratorKept(row.name, str(out), layout.cache_size, agreement)
+    encoded = layout.parts[0].tokens if layout.wiring.encoder_tokens else None
+    return GeneratorKept(row.name, str(out), layout.cache_size, agreement, encoded)

@@ -35,15 +35,12 @@ def choose_ladder(
     spans: Sequence[tuple[int, int]], config: GenerationConfig, most: int | None, kept: bool
 ) -> Ladder:
     """`spans` are the lengths of each workload's prompt and of its whole text."""
-    if most and max(config.cache_sizes, default=0) > most:
-        cause = f"--cache-size {max(config.cache_sizes):,} is over the model's {most:,} positions"
-        raise Error(cause, f"Give --cache-size {most} or less.")
     sizes = tuple(config.cache_sizes) or _sizes(spans, most, kept)
     if config.chunk and config.chunk >= sizes[-1]:
         cause = f"--chunk {config.chunk:,} leaves no room in a cache of {sizes[-1]:,}"
         raise Error(cause, "Give a smaller --chunk, or a larger --cache-size.")
     # The last token of a prompt is a step, as only that computes logits.
-    needed = max(prompt for prompt, _ in spans) - 1
+    needed = max((prompt for prompt, _ in spans), default=1) - 1
     usual = min(LONGEST_CHUNK, _round_up(max(needed, kept), GRAIN // 4), sizes[-1] // 2)
     return Ladder(sizes, config.chunk or max(usual, 1), most)
 
@@ -53,12 +50,12 @@ def _sizes(spans: Sequence[tuple[int, int]], most: int | None, kept: bool) -> tu
     top = max(wanted)
     if top >= WORTH_HALVING and min(prompt for prompt, _ in spans) < top // 4 < min(wanted):
         wanted.add(_round_up(top // 2, GRAIN))
+    wanted |= {KEPT_SIZE} if kept and top < KEPT_SIZE else set()
     sizes: list[int] = []
-    for size in sorted(wanted, reverse=True):
+    for size in sorted({min(size, most or size) for size in wanted}, reverse=True):
         if not sizes or size * LEAST_GROWTH <= sizes[-1]:
             sizes.append(size)
-    sizes = [KEPT_SIZE] * (kept and top < KEPT_SIZE) + sizes[:MOST_SIZES]
-    return tuple(sorted({min(size, most or size) for size in sizes}))
+    return tuple(sorted(sizes[:MOST_SIZES]))
 
 
 def _round_up(number: int, grain: int) -> int:

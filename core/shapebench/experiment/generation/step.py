@@ -37,7 +37,8 @@ def write_step(
     with open_context(config, progress, [decoder.model]) as context, Builder(context) as builder:
         encoded = encoder_inputs(decoder, context)
         prompts = make_prompts(decoder, GenerationConfig(), config.inputs, encoded)
-        ladder, requests = ladder_for([decoder], prompts, asked, kept=True), prompts[0].requests
+        requests = prompts[0].requests
+        ladder = ladder_for([decoder], [], asked, config.inputs, kept=True)
 
         def make(ladder: Ladder) -> programs.Program:
             return programs.static(decoder, requests, ladder, builder)

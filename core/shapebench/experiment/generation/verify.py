@@ -24,10 +24,10 @@ from shapebench.graph.properties import all_nodes
 from shapebench.graph.quantized import has_quantized_weights
 from shapebench.inputs.decoders.decoder import Decoder
 from shapebench.inputs.decoders.prompts import made_up
+from shapebench.inputs.decoders.wiring import describe
 from shapebench.workers.sessions import LOGITS
 
 SHORT, STEPS = 5, 4
-WIRING = "-v shows what was found. --feed-back, --value and --dim change it."
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Verifier:
 
     def wiring(self, request: Arrays) -> Reference:
         """Tokens that are fed one by one must give what they give as one prompt."""
+        told = "; ".join(describe(self.decoder.parts, self.decoder.wiring))
+        remedy = f"It took {told}. --feed-back, --value and --dim change that."
         runner, start = self.context.reference, self._start(request, SHORT, STEPS)
         try:
             run = greedy(runner, self.files, [start])
@@ -69,10 +71,10 @@ class Verifier:
         except ReferenceFailed as error:
             if not error.in_running:
                 raise
-            raise Error("the decoder does not run as it was wired", error.reason, WIRING) from error
+            raise Error("the decoder does not run as it was wired", error.reason, remedy) from error
         if (found := self.checker(at_once)(run.outputs[-1:])).status == "mismatch":
             cause = "the wiring is not understood: with its cache, the decoder gives other logits"
-            raise Error(cause, f"{found.reason}.", WIRING)
+            raise Error(cause, f"{found.reason}.", remedy)
         return run
 
     def rewrite(
@@ -98,7 +100,11 @@ class Verifier:
         top, reason = ladder.sizes[-1], ""
         prompts = dict.fromkeys([SHORT, *(size - 1 for size in ladder.sizes)])
         starts = [self._start(request, length, STEPS, top) for length in prompts]
-        want = greedy(self.context.reference, self.files, starts)
+        try:
+            want = greedy(self.context.reference, self.files, starts)
+        except ReferenceFailed as error:
+            cause = f"the export does not run for {top:,} tokens; give a smaller --cache-size"
+            raise Unsupported(f"{cause} ({error.reason})") from error
         # Some exports take only one token beside a cache.
         for each in dict.fromkeys([ladder, replace(ladder, chunk=1)]):
             try:

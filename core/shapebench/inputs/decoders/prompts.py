@@ -66,12 +66,25 @@ def make_prompts(
         requests = [wiring.request(ids, feeds) for feeds in encoded for ids in prompts]
         longest = max(request[PROMPT].size for request in requests)
         new = config.new_tokens or _default_new_tokens(longest, wiring, config)
-        _check_fits(longest, new, wiring, config)
+        _check_fits(longest, new, decoder, config)
         _check_size(wiring, max(map(len, prompts)), new, inputs)
         _check_logits(len(requests), new, wiring)
         given = bool(texts or inputs.data)
         made.append(Prompts(f"{name} new={new}", requests, new, given, tokenizer))
     return made
+
+
+def check_room(
+    decoder: Decoder, workloads: Sequence[Prompts], config: GenerationConfig, inputs: InputConfig
+) -> None:
+    """For any decoder that is to run them. A static cache is verified on a prompt that fills it."""
+    for each in workloads:
+        _check_fits(each.longest, each.new_tokens, decoder, config)
+    size, most = max(config.cache_sizes, default=0), decoder.wiring.most_positions
+    if most and size > most:
+        cause = f"--cache-size {size:,} is over the model's {most:,} positions"
+        raise Error(cause, f"Give --cache-size {most} or less.")
+    _check_size(decoder.wiring, size, 0, inputs)
 
 
 def made_up(wiring: Wiring, length: int, seed: int) -> list[int]:
@@ -142,11 +155,12 @@ def _default_new_tokens(prompt: int, wiring: Wiring, config: GenerationConfig) -
     return max(2, min([DEFAULT_NEW_TOKENS, *(limit - prompt for limit in limits)]))
 
 
-def _check_fits(prompt: int, new: int, wiring: Wiring, config: GenerationConfig) -> None:
+def _check_fits(prompt: int, new: int, decoder: Decoder, config: GenerationConfig) -> None:
     needed = f"a prompt of {prompt:,} tokens and {new:,} new ones come to {prompt + new:,}"
     shorter = "--prompt-tokens" if config.lengths else "the prompt's length"
-    if (most := wiring.most_positions) and prompt + new > most:
-        cause = f"{needed}, and the model has {most:,} positions"
+    if (most := decoder.wiring.most_positions) and prompt + new > most:
+        model = "the model" if decoder.model.role == "subject" else decoder.export.text
+        cause = f"{needed}, and {model} has {most:,} positions"
         raise Error(cause, f"Lower {shorter} or --new-tokens.")
     if config.cache_sizes and prompt + new > (size := max(config.cache_sizes)):
         raise Error(f"{needed}, and the cache holds {size:,}", f"Give --cache-size {prompt + new}.")

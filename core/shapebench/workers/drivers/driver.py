@@ -44,7 +44,7 @@ class Driver(ABC):
         return ()
 
     def trial_turns(self) -> Sequence[Request[Turn]]:
-        """They follow the settling turns, and tell the load what later launches need."""
+        """They follow the settling turns, are not kept, and may tell what later launches need."""
         return ()
 
     def after_trial(self, first_pass: Sequence[Array], trial: Sequence[Array]) -> Self:

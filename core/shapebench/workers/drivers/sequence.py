@@ -25,6 +25,8 @@ class Steps(Driver):
     blocks: int
     block_s: float
     figure: MetricName
+    rehearsed: bool = False
+    """All is run once before it is timed."""
     repeats: int = 1
     parts: int = 1
 
@@ -44,6 +46,9 @@ class Steps(Driver):
         return replace(
             self, repeats=int(np.clip(self.blocks / blocks, 1, self.blocks)), parts=parts
         )
+
+    def trial_turns(self) -> Sequence[TimeCalls]:
+        return [TimeCalls(None, tuple(range(sum(self.lengths))))] * self.rehearsed
 
     def turns(self, call_s: float) -> Sequence[TimeCalls]:
         ends = itertools.accumulate(self.lengths, initial=0)
