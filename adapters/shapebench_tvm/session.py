@@ -17,6 +17,7 @@ from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, Program, map_weights
 CPU, POOLED_ALLOCATOR = 1, 2
 _WORTH_SHARING = 2**15
 """Bytes. A smaller input is copied sooner than it is wrapped."""
+_loaded: dict[Path, dict[tuple[int, int], int]] = {}
 
 
 class TvmSession(Session):
@@ -45,7 +46,7 @@ class TvmSession(Session):
         pool = thread_pool.size(threads) if threads else 1
         notes = Notes("fp32", pool * resources.concurrency, program.facts, tuple(program.remarks))
         weights = [tensor(weight) for weight in map_weights(folder, program)]
-        library = tvm_ffi.load_module(str(folder.resolve() / LIBRARY))
+        library = tvm_ffi.load_module(_fresh_name(folder.resolve() / LIBRARY))
         return cls(library, program.inputs, weights, notes, threads)
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
@@ -72,6 +73,13 @@ class TvmSession(Session):
 
     def sibling(self) -> Session:
         return TvmSession(self._library, self._inputs, self._weights, self.notes, self._threads)
+
+
+def _fresh_name(library: Path) -> str:
+    """The loader goes by a path's spelling, and would return what an earlier build put there."""
+    status, earlier = library.stat(), _loaded.setdefault(library, {})
+    number = earlier.setdefault((status.st_ino, status.st_mtime_ns), len(earlier))
+    return f"{library.parent}{'/.' * number}/{library.name}"
 
 
 def load_runtime() -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from shapebench.deploy.routing import CloneShapes, Padding
+from shapebench.deploy.versioned import UNREADABLE, read_versioned, write_versioned
 from shapebench.errors import Error
-from shapebench.serialization import fields_of, from_json, to_json
+from shapebench.serialization import from_json
 
 VERSION = 1
 BUNDLE = "bundle.json"
@@ -28,17 +28,14 @@ class Bundle:
         return [FALLBACK, *map(clone_folder, range(len(self.clones)))]
 
     def write(self, folder: Path) -> None:
-        document = {"bundle_version": VERSION, **fields_of(self)}
-        (folder / BUNDLE).write_text(to_json(document, indent=2) + "\n", encoding="utf-8")
+        write_versioned(folder / BUNDLE, VERSION, self)
 
     @staticmethod
     def read(folder: Path) -> Bundle:
         try:
-            fields = json.loads((folder / BUNDLE).read_text(encoding="utf-8-sig"))
-            if fields["bundle_version"] > VERSION:
-                raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
+            fields = read_versioned(folder / BUNDLE, VERSION)
             return from_json(Bundle, {key: fields[key] for key in ("clones", "padding")})
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        except UNREADABLE as error:
             raise damaged(folder, "cannot be read") from error
 
 

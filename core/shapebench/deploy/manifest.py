@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from shapebench.backend import Notes, Resources, TensorSpec
+from shapebench.deploy.versioned import UNREADABLE, read_versioned, write_versioned
 from shapebench.errors import Error
 from shapebench.files import files_in, sha256
-from shapebench.serialization import fields_of, from_json, to_json
+from shapebench.serialization import from_json
 
 VERSION = 1
 """A field may be added without a new version, if it has a default and a reader may ignore it."""
@@ -37,8 +37,7 @@ class Manifest:
     """The SHA-256 of each of the backend's files."""
 
     def write(self, folder: Path) -> None:
-        document = {"manifest_version": VERSION, **fields_of(self)}
-        (folder / MANIFEST).write_text(to_json(document, indent=2) + "\n", encoding="utf-8")
+        write_versioned(folder / MANIFEST, VERSION, self)
 
     @staticmethod
     def read(folder: Path) -> Manifest:
@@ -47,11 +46,9 @@ class Manifest:
             remedy = "Name a folder that `shapebench build` wrote."
             raise Error(f"{folder} is not an artifact: it has no {MANIFEST}", remedy)
         try:
-            fields = json.loads(path.read_text(encoding="utf-8-sig"))
-            if fields.pop("manifest_version") > VERSION:
-                raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
+            fields = read_versioned(path, VERSION)
             return from_json(Manifest, fields)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except UNREADABLE as error:
             raise Error(f"the artifact is damaged: {path} cannot be read", REBUILD) from error
 
     def check_files(self, folder: Path) -> None:

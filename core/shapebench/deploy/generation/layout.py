@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,9 @@ from typing import Literal
 
 from shapebench.deploy.generation.wiring import Wiring
 from shapebench.deploy.manifest import Manifest
+from shapebench.deploy.versioned import UNREADABLE, read_versioned, write_versioned
 from shapebench.errors import Error
-from shapebench.serialization import fields_of, from_json, to_json
+from shapebench.serialization import from_json
 
 VERSION = 1
 GENERATOR = "generator.json"
@@ -44,17 +44,14 @@ class Layout:
     """Its operators can use one buffer for a past and its present."""
 
     def write(self, folder: Path) -> None:
-        document = {"generator_version": VERSION, **fields_of(self)}
-        (folder / GENERATOR).write_text(to_json(document, indent=2) + "\n", encoding="utf-8")
+        write_versioned(folder / GENERATOR, VERSION, self)
 
     @staticmethod
     def read(folder: Path) -> Layout:
         try:
-            fields = json.loads((folder / GENERATOR).read_text(encoding="utf-8-sig"))
-            if fields["generator_version"] > VERSION:
-                raise Error(f"{folder} was built by a newer shapebench", "Upgrade shapebench.")
+            fields = read_versioned(folder / GENERATOR, VERSION)
             return from_json(Layout, fields)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        except UNREADABLE as error:
             raise damaged(folder, "cannot be read") from error
 
     def check(self, folder: Path, manifests: Sequence[Manifest]) -> None:
