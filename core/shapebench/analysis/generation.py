@@ -1,5 +1,6 @@
 """A generator's figures, from its steps."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Collection, Iterator, Mapping
@@ -49,11 +50,12 @@ def generated(case: DecoderWorkload, bandwidth: float) -> Generated:
     wiring, prompts, static = case.decoder.wiring, case.prompts, case.programs.get("static")
     tokens = np.reshape([top(each) for each in case.original], (-1, prompts.new_tokens)).tolist()
     parts = static.layout.parts if isinstance(static, Program) else ()
+    spoken = ([*itertools.takewhile(lambda n: n not in wiring.stop, each)] for each in tokens)
     given = (each[wiring.encoder_tokens or PROMPT] for each in prompts.requests)
     return Generated(
         prompts=[ids.ravel().tolist() for ids in given],
         tokens=tokens,
-        texts=[prompts.tokenizer.decode(each) for each in tokens] if prompts.tokenizer else [],
+        texts=[prompts.tokenizer.decode(each) for each in spoken] if prompts.tokenizer else [],
         wiring=describe(case.decoder.parts, wiring),
         cache_sizes=list(case.ladder.sizes) if parts else [],
         chunk=next((part.tokens for part in parts if part.role == "chunk"), None),

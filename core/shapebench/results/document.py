@@ -107,7 +107,7 @@ class Generated(Part):
     tokens: list[list[int]]
     """For each prompt, those that the reference chose. Every row is fed them."""
     texts: list[str] = []
-    """The same as text, if the prompts were."""
+    """The same as text up to its end, if the prompts were text."""
     wiring: list[str]
     cache_sizes: list[int] = []
     """Of the static rows."""
