@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import shapebench_models
+from shapebench.arithmetic import evaluate, symbols_in
 from shapebench_models import SAMPLES
 from shapebench_onnxruntime.runtime import import_runtime
 
@@ -26,7 +27,8 @@ def random_feeds(name, sizes, seed=0):
     for port in SAMPLES[name].build().graph.input:
         tensor = port.type.tensor_type
         shape = [
-            sizes[dim.dim_param] if dim.dim_param else dim.dim_value for dim in tensor.shape.dim
+            evaluate(dim.dim_param, sizes) if dim.dim_param else dim.dim_value
+            for dim in tensor.shape.dim
         ]
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 2, shape)
@@ -44,18 +46,21 @@ def test_a_sample_is_valid_and_the_same_each_time(name):
 @each_sample
 def test_every_symbol_has_a_default_size(name):
     inputs = SAMPLES[name].build().graph.input
-    symbols = {dim.dim_param for port in inputs for dim in port.type.tensor_type.shape.dim}
-    assert symbols - {""} == set(SAMPLES[name].sizes)
+    terms = {dim.dim_param for port in inputs for dim in port.type.tensor_type.shape.dim}
+    assert {symbol for term in terms - {""} for symbol in symbols_in(term)} == set(
+        SAMPLES[name].sizes
+    )
 
 
 @each_sample
 def test_each_input_moves_the_output(name):
     run = runner(name)
     feeds = random_feeds(name, SAMPLES[name].sizes)
-    expected = run(feeds)[-1]
+    last = 0 if name == "decoder" else -1  # Its logits, and not its cache.
+    expected = run(feeds)[last]
     for key, value in feeds.items():
         other = -value if value.dtype.kind == "f" else np.asarray(value == 0, value.dtype)
-        change = np.abs(run(feeds | {key: other})[-1] - expected).max()
+        change = np.abs(run(feeds | {key: other})[last] - expected).max()
         assert change > 0.01 * np.abs(expected).max(), key
 
 

@@ -25,7 +25,7 @@ def feeds(batch, seq):
 
 def test_a_static_winner_keeps_its_shape_and_options(tmp_path):
     model = tiny.save(tmp_path / "it's $HOME; `m`.onnx")
-    found = tiny.run(model, "onnxruntime:arena=false", dim="seq=4,6", value="mask=1")
+    found = tiny.run(model, "onnxruntime:arena=false", dim="seq=4,6", value="mask=1", dynamic=False)
     first, second = (each.command for each in found.recommendations)
     assert shlex.split(first)[-1] != shlex.split(second)[-1]
     assert "--value mask=1 -b onnxruntime:arena=false --threads 1" in second
