@@ -22,7 +22,7 @@ import shapebench
 from figures import Figure, conclude, table
 from shapebench_onnxruntime.runtime import import_runtime
 
-DEPTH, NEW, THREADS, ROUNDS = 1024, 64, 2, 7
+DEPTH, NEW, THREADS, ROUNDS = 1024, 64, 2, 5
 CACHE_MB = 30 * 2 * 3 * 64 * 4 * (DEPTH + NEW) / 2**20
 """SmolLM2's."""
 REAL = ("smollm", "smollm-fp32", "smollm-int4", "distilgpt2", "whisper", "t5-small")
