@@ -126,6 +126,8 @@ def scenarios(count: int) -> list[Scenario]:
     return [
         *(Scenario(count, noise) for noise in NOISES),
         Scenario(count, slow_original=True),
+        Scenario(count, budget=FEWEST_UNSETTLED),
+        Scenario(count, "unequal", budget=FEWEST_UNSETTLED),
         Scenario(count, budget=40),
         Scenario(count, "unequal", budget=40),
         Scenario(count, budget=None),

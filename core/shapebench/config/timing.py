@@ -11,7 +11,7 @@ from shapebench.errors import Error
 Goal = Literal["latency", "memory"]
 
 DEFAULT_S, DEFAULT_GATE_S = 20.0, 120.0
-FEWEST_UNSETTLED = 7
+FEWEST_UNSETTLED = 5
 SECONDS = {
     **dict.fromkeys(["", "s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
@@ -33,7 +33,9 @@ class TimingConfig:
     time_s: float | None = None
     """Measure until the questions are settled, or for this long."""
     short: bool = False
-    """Launches are short, so that more of them fit: see also `SampledReplay`."""
+    """Blocks are short, so that more launches fit, and a mix is sampled. They are no fewer: the
+    median over rounds is what outvotes a machine's slow spells.
+    """
 
     @staticmethod
     def parse(
@@ -71,7 +73,7 @@ class TimingConfig:
         default = DEFAULT_GATE_S if has_baseline and gate.covers("latency") else DEFAULT_S
         is_check = has_baseline or gate.max_latency_ms
         return replace(
-            self if is_check else replace(self, blocks=3, block_s=0.03, short=True),
+            self if is_check else replace(self, block_s=0.015, short=True),
             launches=FEWEST_UNSETTLED if time is None else 2,
             time_s=default if time is None else parse_seconds(time),
         )

@@ -13,7 +13,7 @@ from shapebench.metrics import MetricName
 from shapebench.results.document import Block, Stopped
 from shapebench.workers.drivers.closed_loop import Repeat, Replay
 from shapebench.workers.drivers.driver import Driver
-from shapebench.workers.drivers.sampled import SampledReplay
+from shapebench.workers.drivers.sampled import SAMPLE_BLOCKS, SampledReplay
 from shapebench.workers.drivers.sequence import Steps
 from shapebench.workers.messages import Loaded, Usage, WarmedUp
 
@@ -83,7 +83,7 @@ def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int =
         return Repeat(timing.blocks, timing.block_s, concurrency)
     if timing.short and not timing.whole_replay and concurrency == 1:
         sizes = [sum(array.size for array in feeds.values()) for feeds in workload.requests]
-        return SampledReplay(workload.replay, timing.blocks, sizes=sizes)
+        return SampledReplay(workload.replay, SAMPLE_BLOCKS, sizes=sizes)
     return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay)
 
 

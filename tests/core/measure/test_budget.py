@@ -29,7 +29,7 @@ def test_any_other_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    ("time", "launch_s", "launches"), [(None, 1, 20), (None, 9, 7), (10, 3, 3), (1, 9, 2)]
+    ("time", "launch_s", "launches"), [(None, 1, 20), (None, 9, 5), (10, 3, 3), (1, 9, 2)]
 )
 def test_no_launch_starts_that_would_overrun_but_for_the_fewest(
     monkeypatch, time, launch_s, launches

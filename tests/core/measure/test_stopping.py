@@ -102,14 +102,14 @@ def test_counts_of_threads_are_compared_over_the_launches_that_all_had():
 
 
 @pytest.mark.parametrize(
-    ("gate", "limit", "sampled", "blocks"),
-    [(False, False, True, 3), (True, False, False, 10), (False, True, False, 10)],
+    ("gate", "limit", "sampled", "block_s"),
+    [(False, False, True, 0.015), (True, False, False, 0.05), (False, True, False, 0.05)],
 )
-def test_no_check_of_latency_rests_on_a_sample_of_the_mix(gate, limit, sampled, blocks):
+def test_no_check_of_latency_rests_on_a_sample_of_the_mix(gate, limit, sampled, block_s):
     timing = TimingConfig().until_settled(
         None, GateConfig(max_latency_ms={"p99": 1} if limit else {}), gate
     )
-    assert (timing.short, timing.blocks) == (sampled, blocks)
+    assert (timing.short, timing.block_s) == (sampled, block_s)
 
 
 def test_the_time_that_is_advised_follows_from_what_the_launches_took():

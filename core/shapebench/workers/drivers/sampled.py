@@ -11,6 +11,7 @@ from shapebench.workers.drivers.closed_loop import FEWEST_REQUESTS, Replay, Time
 
 SAMPLE_S = 0.4
 """A sample is what the slowest row could replay in this time, if all were the largest."""
+SAMPLE_BLOCKS = 3
 ALIKE = 0.05
 """How far a sample's mean size, and mean square size, may be from those of the whole replay."""
 DEAR, FORGETFUL = 1.15, 1.05
