@@ -8,6 +8,7 @@ from pathlib import Path
 from shapebench.artifacts.cache import Cache
 from shapebench.backend import BuildJob
 from shapebench.backends.info import BackendInfo
+from shapebench.backends.registry import PYTHON
 from shapebench.deploy import manifest
 from shapebench.deploy.manifest import FILES, Manifest
 from shapebench.files import sha256, size_of
@@ -24,6 +25,11 @@ class Artifact:
     size: int
     key: str | None = None
     cached: bool = False
+
+    def to_keep(self) -> "Artifact":
+        """Where the workers ran is a fact about this machine, and not about the artifact."""
+        typed = {key: value for key, value in self.manifest.options.items() if key != PYTHON}
+        return dataclasses.replace(self, manifest=dataclasses.replace(self.manifest, options=typed))
 
     def remarking(self, remark: str) -> "Artifact":
         """With one more remark for its rows."""

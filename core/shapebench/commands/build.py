@@ -170,9 +170,9 @@ def _write(row: BuiltRow, graph_folder: Path, tried: _Tried, out: Path) -> None:
     with replacing_folder(out) as draft:
         shutil.copytree(graph_folder, draft, dirs_exist_ok=True)
         shutil.copytree(artifact.folder / FILES, draft / FILES)
-        # Where the workers ran is a fact about this machine, and not about the artifact.
-        typed = {k: v for k, v in row.spec.backend.spec.options.items() if k != registry.PYTHON}
-        replace(manifest, options=typed).write(draft)
+        # A cached artifact may have been asked for with its options spelt otherwise.
+        typed = replace(manifest, options=row.spec.backend.spec.options)
+        replace(artifact, manifest=typed).to_keep().manifest.write(draft)
         write_sets(
             draft / INPUTS,
             [{spec.name: feeds[spec.name] for spec in plain_inputs(manifest.inputs)}],

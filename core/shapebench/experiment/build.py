@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeGuard
 
 from shapebench.artifacts.builder import Artifact, build_artifact
 from shapebench.artifacts.cache import Cache
@@ -173,8 +173,10 @@ class Builder:
     def _job(self, request: BuildRequest) -> tuple[BuildJob, str]:
         context, model, resources = self._context, request.graph.model, request.resources
         path = model.source.path.absolute()
-        if isinstance(spec := request.graph, PartGraph) and spec.binding is None:
+        if _is_as_given(spec := request.graph):
             hashes = "".join(model.hashes) if request.backend.ahead_of_time else ""
+            if not reference.is_reference(request.backend.spec):  # A plugin may take the folder.
+                path = model.copy_to(context.pool.folder("original"))
             return BuildJob(path, model.required, model.outputs, resources, spec.ranges), hashes
         if reference.opens_original(request.backend):
             return BuildJob(path, context.plan.fed(model), model.outputs, resources), ""
@@ -187,8 +189,9 @@ class Builder:
 
     def _build(self, request: BuildRequest, job: BuildJob, graph_hash: str) -> Artifact | Problem:
         backend, pool = request.backend, self._context.pool
-        untouched = job.model == request.graph.model.source.path.absolute()
-        if not (original := reference.opens_original(backend)):
+        original = reference.opens_original(backend)
+        untouched = original or _is_as_given(request.graph)
+        if not original:
             kind = "original" if untouched else request.graph.kind
             self._context.progress(f"Building {backend.spec} {kind}")
         try:
@@ -199,3 +202,7 @@ class Builder:
         if not untouched and self.adapted(request.graph, backend).report.lowered:
             artifact = artifact.remarking(_LOWERED)
         return replace(artifact, size=request.graph.model.size) if original else artifact
+
+
+def _is_as_given(spec: GraphSpec) -> TypeGuard[PartGraph]:
+    return isinstance(spec, PartGraph) and spec.binding is None

@@ -1,6 +1,7 @@
 """The models that a command reads."""
 
 import functools
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -80,6 +81,14 @@ class LoadedModel:
     @functools.cached_property
     def hashes(self) -> list[str]:
         return [sha256(path) for path in self.files]
+
+    def copy_to(self, folder: Path) -> Path:
+        """With its weights, and nothing else that lies beside it."""
+        for path in self.files:
+            target = folder / path.relative_to(self.source.path.parent)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+        return folder / self.source.path.name
 
     def spare(self, out: Path) -> None:
         """Refuse to write a model there, if that would replace one of this one's files."""

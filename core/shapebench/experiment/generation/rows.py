@@ -7,7 +7,7 @@ from pathlib import Path
 from shapebench.artifacts.builder import Artifact
 from shapebench.artifacts.sharing import size_together, write_together
 from shapebench.backend import Feature
-from shapebench.backends import reference, registry
+from shapebench.backends import reference
 from shapebench.backends.info import BackendInfo
 from shapebench.deploy.generation.layout import Layout
 from shapebench.experiment.build import Builder, BuildRequest
@@ -76,9 +76,7 @@ def write_generator(row: RowSpec, builder: Builder, folder: Path) -> Layout:
     for part in builder.build_all(requests):
         if isinstance(part, Problem):
             raise NotBuilt(str(row.backend.spec), part)
-        # Where the workers ran is a fact about this machine, and not about the artifact.
-        typed = {k: v for k, v in part.manifest.options.items() if k != registry.PYTHON}
-        parts.append(replace(part, manifest=replace(part.manifest, options=typed)))
+        parts.append(part.to_keep())
     _write(folder, layout := _layout(row), parts)
     return layout
 
