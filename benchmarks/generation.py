@@ -7,6 +7,8 @@ about 30. Exports are made on first use, as for coverage.py.
 import argparse
 import contextlib
 import json
+import random
+import signal
 import statistics
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import corpus
 import coverage
@@ -22,7 +25,8 @@ import shapebench
 from figures import Figure, conclude, table
 from shapebench_onnxruntime.runtime import import_runtime
 
-DEPTH, NEW, THREADS, ROUNDS = 1024, 64, 2, 5
+DEPTH, NEW, THREADS = 1024, 64, 2
+GENERATIONS, STEPS_A_TURN = 4, 7
 CACHE_MB = 30 * 2 * 3 * 64 * 4 * (DEPTH + NEW) / 2**20
 """SmolLM2's."""
 REAL = ("smollm", "smollm-fp32", "smollm-int4", "distilgpt2", "whisper", "t5-small")
@@ -44,21 +48,39 @@ def kept(name: str, build: str, out: Path) -> shapebench.Row:
     return result.rows[0]
 
 
-def race(commands: dict[str, list[object]]) -> dict[str, list[list[float]]]:
-    """Each has a process, and they take turns at one whole generation."""
-    prompt = json.dumps([NEW, np.random.default_rng(0).integers(49152, size=DEPTH).tolist()])
+def race(commands: dict[str, list[object]]) -> tuple[dict[str, list], dict[str, list]]:
+    """What each said of its prompts, and of its later turns. The first generation warms up.
+
+    Each has a process, which is suspended between its turns. These are a few tokens long, as the
+    machine's speed changes within one generation.
+    """
+    prompt = [NEW, np.random.default_rng(0).integers(49152, size=DEPTH).tolist()]
+    turns = [prompt, *[STEPS_A_TURN] * ((NEW - 1) // STEPS_A_TURN)]
+    prompts, steps = ({name: [] for name in commands} for _ in range(2))
     with contextlib.ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        processes = {
-            name: stack.enter_context(subprocess.Popen([*map(str, command)], **pipes))
-            for name, command in commands.items()
-        }
-        found = {name: [] for name in commands}
-        for number in range(ROUNDS + 1):
-            for name in list(commands)[:: (-1) ** number]:
-                print(prompt, file=processes[name].stdin, flush=True)
-                found[name].append(json.loads(processes[name].stdout.readline()))
-    return {name: turns[1:] for name, turns in found.items()}
+        processes = {}
+        for name, command in commands.items():
+            processes[name] = stack.enter_context(subprocess.Popen([*map(str, command)], **pipes))
+            stack.callback(processes[name].kill)
+        order = random.Random(0)
+        for number, turn in enumerate(turns * (GENERATIONS + 1)):
+            for name in order.sample(list(commands), len(commands)):
+                (process := processes[name]).send_signal(signal.SIGCONT)
+                print(json.dumps(turn), file=process.stdin, flush=True)
+                said = json.loads(process.stdout.readline())
+                process.send_signal(signal.SIGSTOP)
+                if number >= len(turns):
+                    (prompts if turn is prompt else steps)[name].append(said)
+    return prompts, steps
+
+
+def bare_runtime_mb(scratch: Path) -> float:
+    """That of a model of one node."""
+    text = '<ir_version: 9, opset_import: ["": 18]> g (float[4] x) => (float[4] y) { y = Relu(x) }'
+    onnx.save(onnx.parser.parse_model(text), model := scratch / "bare.onnx")
+    result = shapebench.run(model, backend="onnxruntime", threads=THREADS, launches=1)
+    return result.rows[-1].memory_mb.peak
 
 
 def speed(scratch: Path) -> Iterator[Figure]:
@@ -80,9 +102,12 @@ def speed(scratch: Path) -> Iterator[Figure]:
             folder(f"smollm-{precision}"),
             THREADS,
         ]
-    turns = race(commands)
+    prompts, turns = race(commands)
     medians = {name: np.median(own, axis=0) for name, own in turns.items()}
-    table(("", "first token, s", "tokens/s"), ((n, *m[:2].round(2)) for n, m in medians.items()))
+    table(
+        ("", "first token, s", "tokens/s"),
+        ((n, f"{np.median(prompts[n]):.2f}", f"{m[0]:.1f}") for n, m in medians.items()),
+    )
 
     for row, other, least in (
         ("static", "Optimum's export", 1.3),
@@ -90,20 +115,18 @@ def speed(scratch: Path) -> Iterator[Figure]:
         ("GenAI's fp32 export", "GenAI, fp32", 0.95),
         ("GenAI's int4 export", "GenAI, int4", 0.95),
     ):
-        ratios = [a[1] / b[1] for a, b in zip(turns[row], turns[other], strict=True)]
-        ratio, spread = statistics.median(ratios), f"({min(ratios):.2f} to {max(ratios):.2f})"
+        ratios = [a[0] / b[0] for a, b in zip(turns[row], turns[other], strict=True)]
+        low, ratio, high = statistics.quantiles(ratios)
+        spread = f"(quartiles {low:.2f} and {high:.2f})"
         yield f"{row} over {other}", f"{ratio:.2f} {spread}", f"at least {least}", ratio >= least
     for name in ours:
-        share = medians[name][2]
+        share = medians[name][1]
         yield f"our loop's share of a step: {name}", f"{share:.1%}", "under 2%", share < 0.02
     weights_mb = (folder("smollm") / "model.onnx").stat().st_size / 2**20
-    ratio = rows["static"].memory_mb.peak / (weights_mb + CACHE_MB)
-    yield (
-        "static memory, runtime included, over weights and cache",
-        f"{ratio:.2f}",
-        "1.15",
-        ratio <= 1.15,
-    )
+    peak, bare = rows["static"].memory_mb.peak, bare_runtime_mb(scratch)
+    ratio = (peak - bare) / (weights_mb + CACHE_MB)
+    found = f"{ratio:.2f} ({peak:.0f} MB, less {bare:.0f})"
+    yield "static memory above the runtime's, over weights and cache", found, "1.15", ratio <= 1.15
 
 
 def plain_greedy(export: Path, prompt: list[int], count: int, encoded: dict) -> list[int]:

@@ -1,9 +1,11 @@
 """One side of generation.py's race: a kept generator, or with a count of threads GenAI itself.
 
-For each line `[NEW, IDS]` it prints the seconds to the first token, the tokens a second after it,
-and the share of that time which was spent outside the session.
+For a line `[NEW, IDS]` it starts a generation, and prints the seconds to the first token. For a
+line `N` it goes on for N tokens, and prints the tokens a second and the share of that time which
+was spent outside the session. The first of them, which follows a pause, does not count.
 """
 
+import itertools
 import json
 import os
 import sys
@@ -52,10 +54,12 @@ def genai(folder: str, threads: str) -> Generate:
 if __name__ == "__main__":
     generate = (genai if sys.argv[2:] else ours)(*sys.argv[1:])
     for line in sys.stdin:
-        new, ids = json.loads(line)
         start = time.perf_counter()
-        ends = [time.perf_counter() for _ in generate(ids, new)]
+        if isinstance(count := json.loads(line), list):
+            next(tokens := generate(count[1], count[0]))
+            print(time.perf_counter() - start, flush=True)
+            continue
+        ends = [time.perf_counter() for _ in itertools.islice(tokens, count)]
         steps_s = ends[-1] - ends[0]
-        outside = 1 - sum(inside[1 - new :]) / steps_s
-        time.sleep(0.3)  # Until its threads have stopped spinning.
-        print(json.dumps([ends[0] - start, (new - 1) / steps_s, outside]), flush=True)
+        outside = 1 - sum(inside[1 - count :]) / steps_s
+        print(json.dumps([(count - 1) / steps_s, outside]), flush=True)
