@@ -77,7 +77,7 @@ class OnnxRuntime(Backend[Options]):
             remark = f"{provider} cannot save its work, so it compiles at each load."
             return Notes(remarks=(remark,), tied_to_cpu=False)
         if job.resources.bundled:
-            split_weights(out / _MODEL, out / _WEIGHTS)
+            split_weights(out / _MODEL, out / _WEIGHTS, packed)
         layout.record_block_size(out, out / _MODEL)
         takes_arrays = all(map(is_tensor, session.get_inputs()))
         plain = takes_arrays and session_class(session) is not RawSession

@@ -66,7 +66,8 @@ class Settings:
             # Parallel requests share one pool, and each brings its calling thread.
             "intra_op_num_threads": max(1, resources.threads - resources.concurrency + 1),
             "enable_cpu_mem_arena": options.arena and tuned,
-            "enable_mem_pattern": options.memory_pattern and tuned,
+            # A pattern is one more block in the arena, beside what the first call took.
+            "enable_mem_pattern": options.memory_pattern and tuned and not resources.shares_weights,
         }
         config = {}
         if not (options.prepack and tuned):

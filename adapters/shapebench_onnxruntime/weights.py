@@ -3,17 +3,21 @@
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from shapebench_onnxruntime.tied import share_tied_weights
+
 _SHARED_BYTES = _ALIGNMENT = 2**16
 _PREPACKED = "prepacked"
 """An entry of external data: `KEY|OFFSET;LENGTH;CHECKSUM|...`, for a kernel's own layout."""
 
 
-def split_weights(model: Path, weights: Path) -> None:
+def split_weights(model: Path, weights: Path, packed: bool = False) -> None:
     import onnx
 
     if not weights.exists():
         return
     proto = onnx.load(model, load_external_data=False)
+    if packed:
+        share_tied_weights(proto.graph, model.parent)
     with weights.open("rb") as source:
         for number, tensor in enumerate(_initializers(proto.graph)):
             if tensor.external_data:

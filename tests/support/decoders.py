@@ -22,15 +22,20 @@ def generate(model, *backends, **keywords):
     return shapebench.generate(model, backend=backends or "onnxruntime", **defaults | keywords)
 
 
-def decoder(path, positions="input", mask=True, window=None, cached=True, cross=False, gain=1):
-    """`positions` are an `input`, the `mask`'s sum, the cache's `shape`, or a `sine` of that."""
+def decoder(
+    path, positions="input", mask=True, window=None, cached=True, cross=False, gain=1, torch=False
+):
+    """`positions` are an `input`, the `mask`'s sum, the cache's `shape`, or a `sine` of that.
+
+    As `torch` exports it, it has tied embeddings, and guards its attention against NaN.
+    """
     g, middle = Builder(), ".decoder" * cross
     inputs = [port("input_ids", INT, "batch", "new")]
     outputs = [port("logits", FLOAT, "batch", "new", VOCABULARY)]
     past = g.size(f"past_key_values.0{middle}.key", 2) if cached else g.ints(0)
     total = g.op("Add", past, g.size("input_ids", 1))
     places = g.op("Range", past, total, g.ints(1))
-    x = g.op("Gather", g.random(VOCABULARY, WIDTH, deviation=1), "input_ids")
+    x = g.op("Gather", table := g.random(VOCABULARY, WIDTH, deviation=1), "input_ids")
     x = g.op("Add", x, _positions(g, positions, places))
     inputs += [port("position_ids", INT, "batch", "new")] * (positions == "input")
 
@@ -49,7 +54,7 @@ def decoder(path, positions="input", mask=True, window=None, cached=True, cross=
         entries.append(g.op("Concat", *parts, axis=2, to_name=f"present.{name}"))
         inputs += [_cache(f"past_key_values.{name}", "past")] * cached
         outputs.append(_cache(f"present.{name}", "total"))
-    x = _attend(g, x, *entries, g.op("Where", seen, g.constant(0), g.constant(-1e30)))
+    x = _attend(g, x, *entries, g.op("Where", seen, g.constant(0), g.constant(-1e30)), torch)
 
     if cross:
         entries = [f"{'past_key_values' if cached else 'present'}.0.encoder.{k}" for k in KINDS]
@@ -59,7 +64,8 @@ def decoder(path, positions="input", mask=True, window=None, cached=True, cross=
             g.op("Identity", made, to_name="" if cached else name)
         inputs += [port("encoder_hidden_states", FLOAT, "batch", "source", WIDTH)] * (not cached)
         x = _attend(g, x, *entries, g.constant(0))
-    scores = g.op("MatMul", x, g.random(WIDTH, VOCABULARY, deviation=0.3))
+    head = g.op("Transpose", table) if torch else g.random(WIDTH, VOCABULARY, deviation=0.3)
+    scores = g.op("MatMul", x, head)
     g.op("Mul", scores, g.constant(gain), to_name="logits")
     return _save(g.model("decoder", inputs, outputs), path)
 
@@ -205,7 +211,7 @@ def _heads(g, x, count):
     return g.op("Transpose", split, perm=(0, 2, 1, 3))
 
 
-def _attend(g, x, keys, values, bias):
+def _attend(g, x, keys, values, bias, guarded=False):
     def repeated(cache):
         times = g.ints([1, 1, HEADS // GROUPS, 1, 1])
         whole = g.op("Expand", g.op("Unsqueeze", cache, g.ints([2])), times)
@@ -215,6 +221,8 @@ def _attend(g, x, keys, values, bias):
     weights = g.op(
         "Softmax", g.op("Add", g.op("MatMul", _heads(g, x, HEADS), turned), bias), axis=-1
     )
+    if guarded:
+        weights = g.op("Where", g.op("IsNaN", weights), g.constant(0), weights)
     mixed = g.op("Transpose", g.op("MatMul", weights, repeated(values)), perm=(0, 2, 1, 3))
     return g.op("Add", x, g.linear(g.op("Reshape", mixed, g.ints([0, 0, WIDTH])), WIDTH, WIDTH))
 
@@ -226,3 +234,15 @@ def _cache(name, tokens):
 def _save(model, path):
     onnx.save(model, path)
     return path
+
+
+def check_kept_generators(backend, folder):
+    """Two generations at once, on each build, against the plain loop."""
+    export = genai(folder / "genai")
+    want = [plain_greedy(export / "model.onnx", ids, 20) for ids in ([1, 2], [5] * 20)]
+    for build in ("dynamic", "static"):
+        result = generate(export, backend, build=build, cache_size=64, out=folder / build)
+        assert [(row.status, row.generation.agreement) for row in result.rows] == [("ok", 1)]
+        with shapebench.load(folder / build) as kept:
+            side_by_side = zip(kept.generate([1, 2], 20), kept.generate([5] * 20, 20), strict=True)
+            assert list(map(list, zip(*side_by_side, strict=True))) == want

@@ -8,6 +8,7 @@ import pytest
 import decoders
 import shapebench
 from decoders import generate, plain_greedy
+from shapebench.artifacts.builder import build_artifact
 from shapebench.results.formats.csv import comma_separated
 from shapebench.results.formats.html.page import html
 from tiny import cli, statuses
@@ -70,6 +71,30 @@ def test_a_static_cache_is_right_however_positions_are_told(form, tmp_path):
         for ids in ([3], prompt, prompt * 3):
             count = 40 - len(ids)
             assert list(kept.generate(ids, count)) == plain_greedy(model, ids, count)
+
+
+def test_a_static_step_holds_tied_weights_once_and_needs_no_guard_against_nan(tmp_path):
+    model, out = decoders.decoder(tmp_path / "model.onnx", torch=True), tmp_path / "out"
+    assert statuses(generate(model, build="static", cache_size=40, out=out)) == {
+        "onnxruntime static": "ok"
+    }
+    step = onnx.load(out / "step-40/files/model.onnx", load_external_data=False).graph
+    assert "IsNaN" not in {node.op_type for node in step.node}
+    tables = [list(each.dims) for each in step.initializer if decoders.VOCABULARY in each.dims]
+    assert tables == [[decoders.VOCABULARY, decoders.WIDTH]]
+
+
+@pytest.mark.usefixtures("plugins")
+def test_a_plugin_is_given_the_export_and_nothing_that_lies_beside_it(model, monkeypatch):
+    def recorded(pool, cache, backend, job, graph_hash):
+        seen.append([path.name for path in job.model.parent.iterdir()])
+        return build_artifact(pool, cache, backend, job, graph_hash)
+
+    seen = []
+    model.with_name("private.txt").touch()
+    monkeypatch.setattr("shapebench.experiment.build.build_artifact", recorded)
+    result = generate(model, "own-buffers", build="original")
+    assert (seen, statuses(result)) == ([["model.onnx"]], {"own-buffers original": "ok"})
 
 
 def test_a_model_that_counts_slots_gets_no_static_row(tmp_path):

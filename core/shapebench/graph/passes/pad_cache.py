@@ -50,6 +50,7 @@ def pad_cache(graph: ir.Graph, cache: PaddedCache) -> list[Pass]:
         Pass(lowering(None), OTHER_ATTENTION, early=True),
         Pass(take_new_entries, ["Slice"]),
         Pass(splitting(axes, mask if cache.mask in added else None), ["MatMul"]),
+        Pass(_drop_nan_guard, ["Where"]),
         Pass(look_up_positions, ["Gather", "Slice"] * (cache.positions in added)),
     ]
 
@@ -66,6 +67,18 @@ def _give_new_entries(graph: ir.Graph, cache: PaddedCache) -> None:
         graph.extend([*bounds, tail])
         graph.outputs[place] = new = tail.outputs[0]
         new.name, new.type = name, whole.type
+
+
+def _drop_nan_guard(node: ir.Node, edit: Editor) -> Replacement:
+    """PyTorch zeroes the weights of a token that may see nothing, at a fifth of a chunk's time.
+    Here each token sees at least itself.
+    """
+    test, weights = required(node).producer(), required(node, 2)
+    if test is None or op(test) != "IsNaN" or required(test) is not weights:
+        return None
+    source, shape = weights.producer(), edit.state.shape
+    is_guard = source and op(source) == "Softmax" and shape(weights) == shape(node.outputs[0])
+    return weights if is_guard else None
 
 
 def _true_positions(
