@@ -46,6 +46,11 @@ class Tvm(Backend[TvmOptions]):
             return Probe(version, can_build=False, problem=problem, remedy=remedy)
         return Probe(version)
 
+    def describe_target(self) -> str:
+        from shapebench_tvm.machine import Machine
+
+        return Machine.of().described()
+
     def import_compiler(self) -> None:
         importlib.import_module("shapebench_tvm.compiler.build")
 

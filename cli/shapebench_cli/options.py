@@ -129,6 +129,14 @@ Backends = Annotated[
         autocompletion=backend_names,
     ),
 ]
+On = Annotated[
+    list[str] | None,
+    Option(
+        "--on",
+        metavar="HOST",
+        help='Where to build and run: ssh://user@host, "exec:docker exec -i NAME" or local.',
+    ),
+]
 Workload = Annotated[
     Path | None,
     Option(

@@ -92,6 +92,8 @@ class BuildJob:
     """A folder that outlives the build, for what speeds up later ones. Builds may share it."""
     op_libraries: tuple[Path, ...] = ()
     """The user's custom operators, as libraries for ONNX Runtime."""
+    target: str | None = None
+    """The machine to build for, as `describe_target` gave it there. None: this one."""
 
 
 @dataclass(frozen=True)
@@ -245,6 +247,13 @@ class Backend(ABC, Generic[Options]):
         The process that probed then does so while the graphs are made, and takes the first build.
         Its `OMP_NUM_THREADS` is 1, whatever the job's threads.
         """
+
+    def describe_target(self) -> str | None:
+        """For a cross compiler: all that `build` must know to build for this machine on another.
+
+        It is asked on a remote host, and the build is then made on the user's own machine.
+        """
+        return None
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         """Changes to the options that `--tune` should try, the most promising first.

@@ -17,6 +17,9 @@ from shapebench.errors import Error, listing
 from shapebench.scratch import scratch_folder
 
 MB = 2**20
+DEFAULT_CAP_MB = 10_240
+RECEIVED = "received"
+"""In the cache: what this machine was sent as another's host."""
 # Control codes, what breaks a line or turns its direction, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -28,6 +31,20 @@ def cache_location() -> Path:
 
     chosen = os.environ.get("SHAPEBENCH_CACHE")
     return Path(chosen).expanduser().absolute() if chosen else user_cache_path("shapebench")
+
+
+def plain_cache_location() -> Path:
+    """For a deployment or a remote host, which have only the standard library."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("SHAPEBENCH_CACHE") or caches / "shapebench").expanduser().absolute()
+
+
+def cache_cap_mb() -> float:
+    text = os.environ.get("SHAPEBENCH_CACHE_MB") or str(DEFAULT_CAP_MB)
+    try:
+        return float(text)
+    except ValueError:
+        raise Error(f"SHAPEBENCH_CACHE_MB is '{text}'", "Set it to a number.") from None
 
 
 def cache_root() -> Path:

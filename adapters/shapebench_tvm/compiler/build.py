@@ -20,6 +20,7 @@ from shapebench_tvm.compiler.importer import Importer
 from shapebench_tvm.compiler.operators.fallback import importer_declines
 from shapebench_tvm.compiler.pipeline import compile_module
 from shapebench_tvm.compiler.tensors.tensor import Array
+from shapebench_tvm.machine import Machine
 from shapebench_tvm.options import TvmOptions
 
 OURS = "It uses shapebench's schedules, with fast exp, tanh and erf."
@@ -36,13 +37,15 @@ class _Compiled:
 
 
 def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
-    cpu, is_stock = CpuTarget.of(options, job.resources), options.schedule == "stock"
+    machine = Machine.of(job.target)
+    cpu, is_stock = CpuTarget.of(options, job.resources, machine), options.schedule == "stock"
     if options.target == "host":
+        linker = machine.linker()
         with tempfile.TemporaryDirectory(dir=out) as objects:
             compiled = _stock(job, cpu) if is_stock else _scheduled(job, cpu, Path(objects))
             addons = sorted(map(str, Path(objects).iterdir()))
             compiled.executable.export_library(
-                str(out / LIBRARY), cc=host.c_compiler(), addons=addons
+                str(out / LIBRARY), cc=linker, addons=addons
             )
     else:
         compiled = (_stock if is_stock else _scheduled)(job, cpu)

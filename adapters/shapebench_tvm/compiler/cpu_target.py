@@ -12,6 +12,7 @@ from shapebench.backend import Resources, Unsupported
 from shapebench_tvm import host
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.sizes import Size
+from shapebench_tvm.machine import Machine
 from shapebench_tvm.options import TvmOptions
 
 # A feature, with its float32 lanes and its vector registers. TVM's own llvm_get_vector_width
@@ -48,10 +49,10 @@ class CpuTarget:
     options: TvmOptions
 
     @classmethod
-    def of(cls, options: TvmOptions, resources: Resources) -> Self:
+    def of(cls, options: TvmOptions, resources: Resources, machine: Machine | None = None) -> Self:
         if options.target == "c":
             return cls(Target("c"), "C source", frozenset(), 1, 16, 1, resources.bundled, options)
-        target = _llvm_target(options)
+        target = _llvm_target(options, machine or Machine.of())
         names = [*host.INSTRUCTION_SETS, "avxvnni", *(name for name, *_ in _VECTORS)]
         features = frozenset(n for n in names if codegen.target_has_features(n, target))
         lanes, registers = next((v[1:] for v in _VECTORS if v[0] in features), (1, 16))
@@ -110,26 +111,25 @@ def _no_more(count: int, size: Size, step: int) -> int:
     return max(1, min(count, math.ceil(size / step))) if sizes.is_fixed(size) else count
 
 
-def _llvm_target(options: TvmOptions) -> Any:
+def _llvm_target(options: TvmOptions, machine: Machine) -> Any:
     here = options.target == "host"
-    triple = codegen.llvm_get_system_triple() if here else options.target
+    triple = machine.triple if here else options.target
     # TVM would crash on an architecture that it lacks.
     family, built_in = (
         re.sub(r"(?<=arm|umb)v\d.*", "", triple.split("-")[0]),
         codegen.llvm_get_targets(),
     )
-    if not here and _ALIASES.get(family, family) not in built_in:
+    if _ALIASES.get(family, family) not in built_in:
         names = ", ".join(sorted(built_in))
         raise Unsupported(f"TVM's LLVM has no code generator for {triple}. It has: {names}")
     cpus = codegen.llvm_get_cpu_archlist(Target({"kind": "llvm", "mtriple": triple}))
     if options.cpu and options.cpu not in cpus:
         raise Unsupported(f"LLVM knows no CPU {options.cpu} for {triple}: {', '.join(cpus)}")
     baseline = next((c for c in ["x86-64", "generic-rv64", "generic"] if c in cpus), cpus[0])
-    cpu = options.cpu or (codegen.llvm_get_system_cpu() if here else baseline)
+    cpu = options.cpu or (machine.cpu if here else baseline)
     settings = {"kind": "llvm", "mtriple": triple, "mcpu": cpu}
     if not here or options.cpu:
         return Target(settings)
-    # A hypervisor may hide instructions that this model of CPU has.
     target = Target(settings)
-    hidden = [n for n in host.missing_instruction_sets() if codegen.target_has_features(n, target)]
+    hidden = [n for n in machine.missing if codegen.target_has_features(n, target)]
     return Target({**settings, "mattr": [f"-{name}" for name in sorted(hidden)]})

@@ -21,6 +21,7 @@ def build(
     keep: options.Keep = None,
     range: options.Range = None,
     precision: options.OnePrecision = None,
+    on: options.On = None,
     threads: options.Threads = None,
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,

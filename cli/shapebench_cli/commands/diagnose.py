@@ -26,6 +26,7 @@ def diagnose(
     range: options.Range = None,
     dynamic: Annotated[bool, Option("--dynamic", help="Examine the dynamic build.")] = False,
     precision: options.OnePrecision = None,
+    on: options.On = None,
     threads: options.Threads = None,
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,

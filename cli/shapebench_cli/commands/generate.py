@@ -50,6 +50,7 @@ def generate(
     ] = False,
     launches: options.Launches = None,
     time: options.Time = None,
+    on: options.On = None,
     threads: options.Threads = None,
     precision: Annotated[
         list[str] | None, Option(metavar="int4", help="Add rows with the weights quantized.")

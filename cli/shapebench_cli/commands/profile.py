@@ -22,6 +22,7 @@ def profile(
     quick: options.Quick = False,
     launches: options.Launches = None,
     time: options.Time = None,
+    on: options.On = None,
     threads: options.Threads = None,
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,

@@ -33,6 +33,7 @@ def run(
     warm_up: Annotated[
         float, Option(metavar="SECONDS", help="The most to spend waiting for steady times.")
     ] = 2,
+    on: options.On = None,
     threads: options.Threads = None,
     concurrency: Annotated[
         str, Option(metavar="N", help="Requests to run at once, or a list to sweep.")

@@ -57,6 +57,7 @@ def specialize(
     launches: Annotated[
         int | None, Option(metavar="N", help="More give narrower intervals. [default: 6]")
     ] = None,
+    on: options.On = None,
     threads: options.Threads = None,
     reference: options.Reference = None,
     tolerance: options.Tolerance = None,

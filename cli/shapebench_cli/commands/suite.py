@@ -19,6 +19,7 @@ def suite(
     each_host: Annotated[
         bool, Option("--each-host", help="Run everything on every host, to compare hardware.")
     ] = False,
+    on: options.On = None,
     json: Annotated[
         str | None,
         Option(
@@ -33,6 +34,6 @@ def suite(
     from shapebench_cli.views.result import measure_and_show
 
     out = Path(json) if json and json != "-" else file.with_suffix(".result.json")
-    keywords = {"resume": resume, "scheduler": scheduler, "each_host": each_host}
+    keywords = {"resume": resume, "scheduler": scheduler, "each_host": each_host, "on": on}
     views = {"json": json or str(out), "html": html, "verbose": verbose}
     measure_and_show(shapebench.suite, {"file": file, "out": out, **keywords, **views})

@@ -3,7 +3,8 @@
 import datetime
 from collections.abc import Sequence
 
-from shapebench.artifacts.cache import Cache, CacheEntry, cap_mb
+from shapebench.artifacts.cache import Cache, CacheEntry
+from shapebench.files import cache_cap_mb
 from shapebench.backends.registry import format_spec
 from shapebench.deploy.manifest import Manifest
 from shapebench.errors import Error
@@ -18,7 +19,7 @@ def show_cache(cache: Cache) -> None:
         lines = [_line(entry) for entry in reversed(entries)]
         grid(["backend", "first input", "MB", "last used"], lines, numeric={2})
         print()
-    say(f"{_amount(entries)} of at most {cap_mb():,.0f}, in {cache.root}")
+    say(f"{_amount(entries)} of at most {cache_cap_mb():,.0f}, in {cache.root}")
 
 
 def show_cleared(removed: Sequence[CacheEntry], left: Sequence[CacheEntry]) -> None:

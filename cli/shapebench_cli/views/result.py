@@ -13,8 +13,9 @@ from shapebench.findings.rows import InternalFault
 from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Changes, Document, Interrupted, Result, is_unsettled
 from shapebench.results.formats.html.page import html
-from shapebench.results.suite import parts_of, summary
-from shapebench.results.table import Section, keeps, sections, why_absent
+from shapebench.results.suite import is_suite, parts_of, summary
+from shapebench.results.section import Section
+from shapebench.results.table import keeps, sections, why_absent
 from shapebench.results.wording import Listing, aspect_of
 from shapebench_cli.views.console import (
     check_destination,
@@ -57,16 +58,17 @@ def measure_and_show(task: Callable[..., Result], flags: Mapping[str, Any]) -> N
 
 def show(result: Result, verbose: bool = False, tables: bool = True) -> None:
     """Without `tables`, a suite gets only its summary."""
-    for part in parts_of(result) if tables or not result.jobs else ():
+    of_suite = is_suite(result)
+    for part in (parts_of(result) if tables else ()) if of_suite else [result]:
         for number, section in enumerate(sections(part, verbose)):
             if number:
                 print()
             _show_section(section, verbose, explain=verbose or bool(part.failures))
         _show_closing(part, verbose, apart=verbose or len(part.workloads) > 1)
         _show_commands(part, verbose)
-        if result.jobs:
+        if of_suite:
             print()
-    if result.jobs:
+    if of_suite:
         _show_listing(summary(result))
         warnings = [] if tables else result.warnings
         _show_closing(

@@ -3,7 +3,8 @@
 from rich.text import Text
 
 from shapebench.results.document import Row
-from shapebench.results.table import Section, is_waiting
+from shapebench.results.section import Section
+from shapebench.results.table import is_waiting
 from shapebench_cli.views.console import grid_lines
 
 STYLES = {"mismatch": "red", "unverified": "yellow", "failed": "red"}

@@ -125,6 +125,7 @@ def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
         return row
     model, tolerance = spec.case.model, context.config.tolerance
     flags = ["-b", str(spec.backend.spec), "--threads", str(spec.case.resources.threads)]
+    flags += context.config.host_flags
     flags += ["--dynamic"] * (spec.build == "dynamic")
     flags += ["--precision", model.variant or ""] * model.converted
     flags += ["--tolerance", str(tolerance)] * (tolerance is not None)

@@ -45,6 +45,7 @@ def _command(spec: RowSpec, out: str, context: RunContext) -> str:
     flags += ["--tolerance", str(config.tolerance)] * (config.tolerance is not None)
     if context.reference.backend != reference.unoptimized():
         flags += ["--reference", str(context.reference.backend)]
+    flags += config.host_flags
     flags += ["-b", str(spec.backend.spec), "--threads", str(_threads(spec)), "-o", out]
     bare = replace(config, inputs=replace(config.inputs, flags=()))
     return bare.command_line(spec.case.model.source.text, "build", *flags)
@@ -90,6 +91,8 @@ def _ranges(point: InputShapes, kept: DynamicDims | None, context: RunContext) -
 def _folder(spec: RowSpec, context: RunContext, with_threads: bool) -> str:
     """The commands of a sweep do not replace each other's."""
     words = [spec.backend.spec.name, spec.build]
+    if (host := context.config.host) and host.prefix:
+        words.append(host.name)
     points = [traffic.extremes[1].key for traffic in context.plan.traffic]
     if spec.build == "static" and len(set(points)) > 1:
         words.append(context.plan.signature.label(spec.case.workload.traffic.extremes[1]))

@@ -74,6 +74,8 @@ def unmeasured(
         built = [new for new, old in pairs if "built" in (new.status, old.status)]
         required = "latency" in gate.typed and not measured
         reason, remedy = "no row ran for both models", "Name a backend that runs both, with -b."
+        if not measured and any(new.ran and old.ran for new, old in pairs):
+            reason, remedy = "an emulated host has no times", "Add --fail-on outputs,status,size."
         if aspect and built:
             yield from (could_not_tell(r.id, aspect, *NEVER_RAN, required, gate) for r in built)
         elif aspect and not measured:

@@ -29,7 +29,7 @@ SLOWER_START = 1.25
 FIRST_TOKEN = " (first token)"
 
 
-def generation_rows(group: GroupSamples, threads: int, bandwidth: float) -> dict[str, Row]:
+def generation_rows(group: GroupSamples, threads: int, bandwidth: float | None) -> dict[str, Row]:
     """`bandwidth` is in bytes a second."""
     depths = np.array(lengths(group.workload.requests))
 
@@ -46,7 +46,7 @@ def generation_rows(group: GroupSamples, threads: int, bandwidth: float) -> dict
     return {key: with_figures(row, group.rows[key]) for key, row in rows.items()}
 
 
-def generated(case: DecoderWorkload, bandwidth: float) -> Generated:
+def generated(case: DecoderWorkload, bandwidth: float | None) -> Generated:
     wiring, prompts, static = case.decoder.wiring, case.prompts, case.programs.get("static")
     tokens = np.reshape([top(each) for each in case.original], (-1, prompts.new_tokens)).tolist()
     parts = static.layout.parts if isinstance(static, Program) else ()
@@ -59,7 +59,7 @@ def generated(case: DecoderWorkload, bandwidth: float) -> Generated:
         wiring=describe(case.decoder.parts, wiring),
         cache_sizes=list(case.ladder.sizes) if parts else [],
         chunk=next((part.tokens for part in parts if part.role == "chunk"), None),
-        bandwidth_gb_s=bandwidth / 1e9,
+        bandwidth_gb_s=bandwidth and bandwidth / 1e9,
     )
 
 

@@ -29,7 +29,7 @@ def check_limits(rows: Sequence[Row], gate: GateConfig) -> list[Finding]:
                     else OverLatencyLimit(name, value, limit, subject=row.id)
                 )
     if limits and not rows:
-        reason, remedy = "no row was measured", "Name a backend that runs it, with -b."
+        reason, remedy = "no row was measured", "Name a backend that runs it, on real hardware."
         return [could_not_tell(None, "limit", reason, remedy, True, gate)]
     return found or ([WithinLimits()] if limits else [])
 

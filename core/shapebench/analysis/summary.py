@@ -11,7 +11,7 @@ from shapebench.analysis.drift import without_drift
 from shapebench.analysis.ratios import Pairing
 from shapebench.analysis.statistics import Estimate
 from shapebench.arrays import Array
-from shapebench.check.checker import overall
+from shapebench.check.checker import CheckResult, overall
 from shapebench.experiment.problems import Problem
 from shapebench.files import MB
 from shapebench.measure.samples import GroupSamples, LaunchSamples, RowSamples
@@ -54,6 +54,10 @@ def first_sights(group: GroupSamples, launch: LaunchSamples) -> Array:
 
 def _row(samples: RowSamples, group: GroupSamples, threads: int) -> Row:
     fields = _identity(samples, group, threads) | _artifact(samples)
+    if samples.untimed:
+        checks = _verdict(samples.untimed, samples)
+        fields["remarks"] += checks.pop("remarks")
+        return Row(**fields, **checks)
     if samples.problem or not samples.launches:
         return Row(**fields, **_problem(samples.problem))
     times = _times(samples.launches, group, samples.row.spec.case.items)
@@ -179,9 +183,6 @@ def _memory(launches: Sequence[LaunchSamples], group: GroupSamples) -> Fields:
 
 
 def _checks(samples: RowSamples) -> Fields:
-    def finite(error: float) -> float | None:
-        return error if math.isfinite(error) else None
-
     spec, launches, second_shape = samples.row.spec, samples.launches, None
     elsewhere = {}
     if spec.second and (found := launches[0].second_check):
@@ -190,17 +191,24 @@ def _checks(samples: RowSamples) -> Fields:
         slowdown = np.median(np.divide(times_ms, [np.median(calls_ms(n)) for n in there]))
         second_shape = SecondShape(
             median_ms=statistics.median(times_ms),
-            error=finite(found.error),
+            error=_finite(found.error),
             suspect=bool(slowdown > SUSPECT_SLOWDOWN * max(1.0, spec.second.growth)),
         )
         elsewhere = {spec.second.label: found}
     worst = overall([launch.check for launch in launches if launch.check], elsewhere)
+    return _verdict(worst, samples) | {"second_shape": second_shape}
+
+
+def _verdict(worst: CheckResult, samples: RowSamples) -> Fields:
     return {
         "status": worst.status,
         "problem": worst.reason or None,
-        "error": finite(worst.error),
-        "rule": (rule := worst.rule or spec.checker.rule).name,
+        "error": _finite(worst.error),
+        "rule": (rule := worst.rule or samples.row.spec.checker.rule).name,
         "tolerance": rule.limit,
         "remarks": worst.remarks,
-        "second_shape": second_shape,
     }
+
+
+def _finite(error: float) -> float | None:
+    return error if math.isfinite(error) else None

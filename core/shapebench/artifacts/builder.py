@@ -56,17 +56,27 @@ def build_artifact(
     pool: WorkerPool, cache: Cache, backend: BackendInfo, job: BuildJob, graph_hash: str
 ) -> Artifact:
     """Raises `WorkerError` if the backend declines or fails."""
-    job = dataclasses.replace(job, cache=cache.backend_folder(backend.spec.name))
-    threads = job.resources.threads
+    job = dataclasses.replace(job, cache=cache.backend_folder(backend.spec.name), target=backend.target)
+    threads, host = job.resources.threads, pool.host.describe()
 
     def build(out: Path) -> None:
-        with pool.host.receive(out) as folder, pool.builder(backend.spec, threads) as worker:
-            worker.call(Build(pool.put_job(job), folder))
+        own, spec = (pool.local, backend.spec.without_python()) if job.target else (pool, backend.spec)
+        with own.host.receive(out) as folder, own.builder(spec, threads) as worker:
+            worker.call(Build(own.put_job(job), folder))
+        if job.target:
+            _as_built_on(host, Manifest.read(out)).write(out)
 
     if not backend.ahead_of_time:
         build(folder := pool.folder("artifact"))
         return Artifact(folder, Manifest.read(folder), job.model.stat().st_size)
     graph_hash += "".join(map(sha256, pool.op_libraries))
-    key = cache_key(backend, job, graph_hash, pool.host.describe())
+    key = cache_key(backend, job, graph_hash, host)
     folder, cached = cache.fetch(key, build)
     return Artifact(folder, Manifest.read(folder), size_of(folder / FILES), key, cached)
+
+
+def _as_built_on(host: HostInfo, built: Manifest) -> Manifest:
+    """An emulator's instruction sets have other names than the device will give them."""
+    is_tied = built.notes.tied_to_cpu and not host.emulated
+    sets = host.instruction_sets if is_tied else ()
+    return dataclasses.replace(built, architecture=host.system, instruction_sets=sets)

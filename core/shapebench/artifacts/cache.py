@@ -17,9 +17,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from shapebench.deploy.manifest import MANIFEST, Manifest
 from shapebench.errors import Error
-from shapebench.files import MB, cache_root, size_of
+from shapebench.files import MB, RECEIVED, cache_cap_mb, cache_root, size_of
 
-DEFAULT_CAP_MB = 10_240
 DRAFT = "draft-"
 
 
@@ -30,19 +29,11 @@ class CacheEntry:
     last_used: float
 
 
-def cap_mb() -> float:
-    text = os.environ.get("SHAPEBENCH_CACHE_MB") or str(DEFAULT_CAP_MB)
-    try:
-        return float(text)
-    except ValueError:
-        raise Error(f"SHAPEBENCH_CACHE_MB is '{text}'", "Set it to a number.") from None
-
-
 class Cache:
     """What is fetched stays in place until the `with` block ends."""
 
     def __init__(self) -> None:
-        self.root, self._cap = cache_root(), cap_mb() * MB
+        self.root, self._cap = cache_root(), cache_cap_mb() * MB
         self._artifacts, self._leases = self.root / "artifacts", self.root / "leases"
         for folder in (self._artifacts, self._leases):
             folder.mkdir(exist_ok=True)
@@ -105,7 +96,7 @@ class Cache:
     def clear(self) -> list[CacheEntry]:
         removed = self.trim(-1)
         if not self.entries():
-            for name in ("backends", "checked", "hub"):
+            for name in ("backends", "checked", "hub", f"{RECEIVED}/files"):
                 shutil.rmtree(self.root / name, ignore_errors=True)
         return removed
 

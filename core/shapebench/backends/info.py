@@ -22,3 +22,5 @@ class BackendInfo:
     containers: bool = False
     fused_operators: frozenset[str] = frozenset()
     imports_compiler: bool = False
+    target: str | None = None
+    """Of a remote host, if this machine builds for it."""

@@ -51,6 +51,10 @@ class BackendSpec:
     def changed(self, options: Mapping[str, str]) -> BackendSpec:
         return dataclasses.replace(self, options={**self.options, **options})
 
+    def without_python(self) -> BackendSpec:
+        own = {key: value for key, value in self.options.items() if key != PYTHON}
+        return dataclasses.replace(self, options=own)
+
     def create(self) -> Backend[Any]:
         module, _, name = self.target.partition(":")
         cls = getattr(importlib.import_module(module), name)
@@ -61,8 +65,7 @@ class BackendSpec:
                 f"it is written for version {cls.api_version} of the backend interface, "
                 f"and this is version {Backend.api_version}"
             )
-        own = {key: value for key, value in self.options.items() if key != PYTHON}
-        return cls(_build_options(self.name, _options_type(cls), own))
+        return cls(_build_options(self.name, _options_type(cls), self.without_python().options))
 
 
 def format_spec(name: str, options: Mapping[str, str]) -> str:

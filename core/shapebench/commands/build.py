@@ -14,8 +14,9 @@ from shapebench.artifacts.example import example_program
 from shapebench.backends import registry
 from shapebench.check.checker import CheckResult, overall
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_reference
+from shapebench.config.hosts import one_host
 from shapebench.config.inputs import InputConfig
-from shapebench.config.keywords import File, InputKeywords, refuse_unknown
+from shapebench.config.keywords import File, InputKeywords, Texts, refuse_unknown
 from shapebench.config.models import ModelsConfig
 from shapebench.config.quality import QualityThresholds
 from shapebench.config.threads import Counts, one_count
@@ -36,6 +37,7 @@ from shapebench.findings.backends import BackendRemark
 from shapebench.findings.finding import Finding, FindingRecord, records
 from shapebench.findings.precision import LossyArtifact
 from shapebench.findings.rows import NotVerified
+from shapebench.hosts.host import HostInfo
 from shapebench.inputs.data import write_sets
 from shapebench.measure.lossy import lossy_outputs
 from shapebench.progress import Progress, silent
@@ -73,6 +75,7 @@ def build(
     backend: str,
     out: File,
     precision: str | None = None,
+    on: Texts = None,
     threads: Counts = None,
     reference: str | None = None,
     tolerance: float | None = None,
@@ -90,6 +93,7 @@ def build(
         models=ModelsConfig.parse(model, precision),
         inputs=InputConfig.parse(options),
         backends=(registry.choose(backend),),
+        host=one_host(on, "`build`"),
         threads=one_count(threads, "build"),
         reference=parse_reference(reference),
         tolerance=tolerance,
@@ -117,7 +121,7 @@ def _build(out: Path, context: RunContext, builder: Builder) -> Built:
     loss = list(_loss(row, original, context))
     loss += half_overflows([case], context, builder)
     graph = builder.adapted(case.main_graph, backend)
-    _write(row, graph.path.parent, tried, out)
+    _write(row, graph.path.parent, tried, out, context.pool.host.describe())
 
     findings = [*preparation_findings(context, [case], {case.main_graph: graph}), *of_converting]
     findings += [*loss, *map(BackendRemark, row.require_artifact().manifest.notes.remarks)]
@@ -164,7 +168,7 @@ def _loss(row: BuiltRow, original: ModelWorkload, context: RunContext) -> Iterat
             yield LossyArtifact(quality_text(quality))
 
 
-def _write(row: BuiltRow, graph_folder: Path, tried: _Tried, out: Path) -> None:
+def _write(row: BuiltRow, graph_folder: Path, tried: _Tried, out: Path, host: HostInfo) -> None:
     artifact = row.require_artifact()
     manifest, feeds = artifact.manifest, row.spec.case.reference.inputs[0]
     with replacing_folder(out) as draft:
@@ -177,7 +181,7 @@ def _write(row: BuiltRow, graph_folder: Path, tried: _Tried, out: Path) -> None:
             draft / INPUTS,
             [{spec.name: feeds[spec.name] for spec in plain_inputs(manifest.inputs)}],
         )
-        keep_expected(draft, row.spec, row.spec.case.reference.inputs, tried.outputs)
+        keep_expected(draft, row.spec, row.spec.case.reference.inputs, tried.outputs, host)
         if tried.loader:
             program = example_program(tried.loader, [spec.name for spec in manifest.outputs])
             (draft / EXAMPLE).write_text(program, encoding="utf-8")

@@ -12,8 +12,9 @@ from shapebench.backends import registry
 from shapebench.check.bisection import Bisection, Kind, PieceRun
 from shapebench.check.runner import ModelRunner
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_reference
+from shapebench.config.hosts import one_host
 from shapebench.config.inputs import InputConfig
-from shapebench.config.keywords import File, InputKeywords, refuse_unknown
+from shapebench.config.keywords import File, InputKeywords, Texts, refuse_unknown
 from shapebench.config.models import ModelsConfig
 from shapebench.config.threads import Counts, one_count
 from shapebench.errors import Error, listing
@@ -50,6 +51,7 @@ def diagnose(
     out: File | None = None,
     dynamic: bool = False,
     precision: str | None = None,
+    on: Texts = None,
     threads: Counts = None,
     reference: str | None = None,
     tolerance: float | None = None,
@@ -64,6 +66,7 @@ def diagnose(
         models=ModelsConfig.parse(model, precision),
         inputs=InputConfig.parse(options),
         backends=(registry.choose(backend),),
+        host=one_host(on, "`diagnose`"),
         threads=one_count(threads, "diagnose"),
         reference=parse_reference(reference),
         tolerance=tolerance,

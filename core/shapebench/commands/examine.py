@@ -42,8 +42,8 @@ def examine(
     findings: list[Finding] = []
 
     def further(group: GroupSamples) -> Iterator[Row | Finding]:
-        timed = [each.row for key, each in group.rows.items() if rows[key].launches]
-        for run in lossy_outputs(timed, originals[group.workload.traffic.id], context):
+        ran = [each.row for key, each in group.rows.items() if rows[key].ran]
+        for run in lossy_outputs(ran, originals[group.workload.traffic.id], context):
             if isinstance(run.got, WorkerError):
                 yield FailedOnSample(str(run.got), subject=run.row)
             else:

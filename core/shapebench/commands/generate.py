@@ -15,9 +15,11 @@ from shapebench.analysis.generation import (
 from shapebench.analysis.verdicts import analyse, barred
 from shapebench.backends.reference import for_original, is_reference, unoptimized
 from shapebench.check.checker import CheckResult
+from shapebench.commands.each_host import on_each_host
 from shapebench.config.config import DEFAULT_TIMEOUT_S, parse_backends, parse_reference
 from shapebench.config.gate import GateConfig
 from shapebench.config.generation import GenerationConfig
+from shapebench.config.hosts import one_host, parse_hosts
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import (
     DecoderKeywords,
@@ -52,6 +54,7 @@ from shapebench.measure.stopping import FIRST_LOOK
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Build, Interrupted, Result, Row
 from shapebench.workers.bandwidth import MeasureBandwidth
+from shapebench.workers.client import WorkerError
 
 BUILDS: tuple[Build, ...] = ("original", "dynamic", "static")
 
@@ -71,6 +74,7 @@ def generate(
     model: File,
     *,
     backend: Texts = None,
+    on: Texts = None,
     prompt_tokens: Counts = None,
     prompt: Texts = None,
     prompts: File | None = None,
@@ -133,6 +137,12 @@ def generate(
         builds=builds,
         out=None if out is None else Path(out).expanduser(),
     )
+    if out is not None:
+        one_host(on, "`generate -o`")
+    return on_each_host(_generate_on_host, config, parse_hosts(on), progress)
+
+
+def _generate_on_host(config: GenerateConfig, progress: Progress) -> Result:
     decoders = read_decoders(config, config.generation.feed_back, progress)
     if config.out:
         check_out(config.out, decoders)
@@ -140,10 +150,7 @@ def generate(
         open_context(config, progress, [each.model for each in decoders]) as context,
         Builder(context) as builder,
     ):
-        result = _generate(config, decoders, context, builder)
-    if not result.complete:
-        raise Interrupted(result)
-    return result
+        return _generate(config, decoders, context, builder)
 
 
 def _generate(
@@ -213,7 +220,13 @@ def _compare_outputs(cases: Sequence[DecoderWorkload]) -> dict[str, CheckResult]
     return {f"{label}/{old.id}": old.verifier.exact(old.reference)(old.original) for old in olds}
 
 
-def _bandwidth(threads: int, context: RunContext) -> float:
+def _bandwidth(threads: int, context: RunContext) -> float | None:
+    working = [each.spec for each in context.backends if each.probe.can_build]
+    if context.pool.host.describe().emulated or not working:
+        return None
     context.progress("Measuring the memory's bandwidth")
-    with context.pool.worker(unoptimized(), threads) as worker:
-        return worker.call(MeasureBandwidth(threads))
+    try:
+        with context.pool.worker(working[0], threads) as worker:
+            return worker.call(MeasureBandwidth(threads))
+    except WorkerError:  # A small device may lack the memory for it.
+        return None

@@ -7,9 +7,11 @@ from typing import Unpack
 from shapebench.analysis.assemble import assemble, preparation_findings
 from shapebench.analysis.build_command import with_build_commands
 from shapebench.analysis.verdicts import analyse
+from shapebench.commands.each_host import on_each_host
 from shapebench.commands.examine import Examined, examine
 from shapebench.config.config import DEFAULT_TIMEOUT_S, parse_backends, parse_reference
 from shapebench.config.gate import GateConfig
+from shapebench.config.hosts import parse_hosts
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import (
     File,
@@ -60,6 +62,7 @@ def run(
     model: File,
     *,
     backend: Texts = None,
+    on: Texts = None,
     baseline: File | None = None,
     precision: Texts = None,
     variant: Variants = None,
@@ -120,11 +123,14 @@ def run(
         gate=gate,
         quality=QualityThresholds.parse(options),
     )
+    return on_each_host(_run_on_host, config, parse_hosts(on), progress)
+
+
+def _run_on_host(config: RunConfig, progress: Progress) -> Result:
     with open_context(config, progress) as context, Builder(context, to_time=True) as builder:
-        result = _run(config, context, builder)
-    if not result.complete:
-        raise Interrupted(result)
-    return result
+        if config.tuning or config.profile:
+            context.require_times("--tune" if config.tuning else "a profile")
+        return _run(config, context, builder)
 
 
 def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:

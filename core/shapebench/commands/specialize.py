@@ -17,8 +17,9 @@ from shapebench.backends.info import BackendInfo
 from shapebench.config.bundle import MOST_CLONES, BundleConfig, PadConfig
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_backends, parse_reference
 from shapebench.config.gate import GateConfig
+from shapebench.config.hosts import HostAddress, one_host
 from shapebench.config.inputs import InputConfig
-from shapebench.config.keywords import File, InputKeywords, Typed, at_least, refuse_unknown
+from shapebench.config.keywords import File, InputKeywords, Texts, Typed, at_least, refuse_unknown
 from shapebench.config.models import ModelsConfig
 from shapebench.config.threads import Counts, one_count
 from shapebench.config.timing import TimingConfig
@@ -63,6 +64,7 @@ def specialize(
     *,
     out: File,
     backend: str | None = None,
+    on: Texts = None,
     fallback: str | None = None,
     max_clones: int = 4,
     max_size: int | str | None = None,
@@ -87,12 +89,13 @@ def specialize(
     refuse_unknown(options, specialize, InputKeywords)
     at_least(2, launches=launches)
     inputs = InputConfig.parse(options, requests)
-    clones_on, fallback_on = _in_this_environment(backend), _in_this_environment(fallback)
+    host, (clones_on, fallback_on) = _in_one_environment(one_host(on, "`specialize`"), backend, fallback)
     config = SpecializeConfig(
         command=("specialize", "-o", os.fspath(out)),
         models=ModelsConfig.parse(model),
         inputs=inputs,
         backends=tuple(filter(None, (clones_on, fallback_on))) or parse_backends(None),
+        host=host,
         threads=one_count(threads, "specialize"),
         reference=parse_reference(reference),
         tolerance=tolerance,
@@ -109,6 +112,7 @@ def specialize(
 
 
 def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder) -> Result:
+    context.require_times("`specialize`")
     ours = [BUNDLE, FALLBACK, *map(clone_folder, range(MOST_CLONES))]
     check_replaceable(config.out, BUNDLE, ours, keep=context.subject.source.path)
     for port in filter(is_container, (*context.subject.inputs, *context.subject.outputs)):
@@ -148,11 +152,19 @@ def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder)
     return result.model_copy(update={"specialization": found})
 
 
-def _in_this_environment(typed: str | None) -> registry.BackendSpec | None:
-    if (spec := registry.choose(typed) if typed else None) and registry.PYTHON in spec.options:
+def _in_one_environment(
+    host: HostAddress | None, *typed: str | None
+) -> tuple[HostAddress | None, list[registry.BackendSpec | None]]:
+    """A bundle is one process. On a remote host, `python=` names the interpreter of all of it."""
+    specs = [registry.choose(text) if text else None for text in typed]
+    named = [spec for spec in specs if spec and registry.PYTHON in spec.options]
+    pythons = {spec.options[registry.PYTHON] for spec in named}
+    if host and host.prefix and len(pythons) == 1:
+        return replace(host, python=pythons.pop()), [s and s.without_python() for s in specs]
+    for spec in named:
         cause = f"{spec} runs in another environment, and a bundle is one process"
         raise Error(cause, "Install shapebench there, and run it from there.")
-    return spec
+    return host, specs
 
 
 def _only_mix(cases: Sequence[ModelWorkload]) -> ModelWorkload:
@@ -206,7 +218,7 @@ def _add_self_check(folder: Path, part: Manifest, spec: RowSpec, context: RunCon
     backend, sets = registry.choose(part.backend).changed(part.options), plan.sets_at(point)
     with contextlib.suppress(WorkerError):  # Some models take only real data.
         outputs = context.pool.run_artifact(backend, folder, part.resources.threads, sets)
-        keep_expected(folder, spec, sets, outputs)
+        keep_expected(folder, spec, sets, outputs, context.pool.host.describe())
 
 
 def _advice(found: Specialization, proof: Proof, written: bool) -> Recommendation:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from shapebench.backends import registry
 from shapebench.backends.registry import BackendSpec
+from shapebench.config.hosts import HostAddress
 from shapebench.config.inputs import InputConfig
 from shapebench.config.keywords import Texts, at_least, texts, words
 from shapebench.config.models import ModelsConfig
@@ -19,6 +20,8 @@ class Config:
     models: ModelsConfig
     inputs: InputConfig
     backends: tuple[BackendSpec, ...] = ()
+    host: HostAddress | None = None
+    """None: this machine, under its own name."""
     threads: int | None = None
     """None: as many as the host has fast cores. With `concurrency`, the most of a sweep."""
     concurrency: int = 1
@@ -36,6 +39,10 @@ class Config:
         at_least(1, threads=self.threads, concurrency=self.concurrency)
         at_least(0, tolerance=self.tolerance)
         at_least(0.1, timeout=self.timeout)
+
+    @property
+    def host_flags(self) -> tuple[str, ...]:
+        return self.host.flags if self.host else ()
 
     def command_line(self, model: str, name: str, *flags: str) -> str:
         """A command with the same inputs, ready to paste."""

@@ -27,10 +27,17 @@ def architecture() -> str:
 @functools.cache
 def instruction_sets() -> tuple[str, ...]:
     flags = cpuinfo("flags|Features").split()
-    if not flags:
-        from numpy._core import _multiarray_umath as core  # type: ignore[attr-defined,unused-ignore]
+    return _among(flags) if flags else detected()
 
-        flags = [name.lower() for name, present in core.__cpu_features__.items() if present]
+
+def detected() -> tuple[str, ...]:
+    """Asked of the CPU itself, under NumPy's names."""
+    from numpy._core import _multiarray_umath as core  # type: ignore[attr-defined,unused-ignore]
+
+    return _among([name.lower() for name, present in core.__cpu_features__.items() if present])
+
+
+def _among(flags: list[str]) -> tuple[str, ...]:
     return tuple(sorted(flag for flag in flags if INSTRUCTION_SETS.match(flag)))
 
 

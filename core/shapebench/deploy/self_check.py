@@ -19,7 +19,7 @@ from shapebench.deploy import cpu
 from shapebench.deploy.deviation import deviation, is_discrete, is_float
 from shapebench.deploy.manifest import MANIFEST, REBUILD, Manifest
 from shapebench.errors import Error
-from shapebench.files import files_in, sha256
+from shapebench.files import files_in, plain_cache_location, sha256
 
 VERSION = 1
 EXPECTED = "expected"
@@ -166,10 +166,7 @@ def _has_passed(artifact: Path, record: Any) -> bool:
 
 def _mark(artifact: Path, record: Any) -> Path:
     """The empty file which says that this artifact has passed on this CPU."""
-    # Not `cache_location`, which needs more than the standard library.
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    root = Path(os.environ.get("SHAPEBENCH_CACHE") or caches / "shapebench").expanduser()
-    return root / "checked" / _digest([sha256(artifact / MANIFEST), record, cpu.identity()])
+    return plain_cache_location() / "checked" / _digest([sha256(artifact / MANIFEST), record, cpu.identity()])
 
 
 def _digest(facts: object) -> str:

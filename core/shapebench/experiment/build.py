@@ -148,12 +148,11 @@ class Builder:
         # A compiler for a GPU times its kernels, which another build there would disturb.
         if any(each.backend.probe.device != "CPU" for each in requests):
             return 1
-        host = self._context.pool.host
+        hosts = self._context.pool.host, self._context.pool.local.host
         built = (each for each in requests if not reference.opens_original(each.backend))
         largest = max((each.graph.model.size for each in built), default=0)
-        return min(
-            host.fast_cores(), host.free_memory() // (BUILD_BYTES + COPIES_OF_WEIGHTS * largest)
-        )
+        need = BUILD_BYTES + COPIES_OF_WEIGHTS * largest
+        return min(min(host.fast_cores(), host.free_memory() // need) for host in hosts)
 
     def _write(self, spec: GraphSpec, settings: FixSettings) -> CanonicalGraph:
         context, model = self._context, spec.model

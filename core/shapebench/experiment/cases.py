@@ -192,7 +192,7 @@ def _case(
         graphs = {(graph := GraphSpec(model, point, None, reference)).kind: graph}
     signature = context.plan.signature
     items = statistics.fmean(_items(point, signature) for point in workload.traffic.points)
-    tolerance, sensitivity = context.config.tolerance, Sensitivity(reference.file, context.pool)
+    tolerance, sensitivity = context.config.tolerance, Sensitivity(reference.file, context.pool.local)
     return ModelWorkload(
         model,
         workload,
@@ -259,7 +259,7 @@ def _near_ties(model: LoadedModel, reference: ReferenceRun, context: RunContext)
         return graph
 
     decides = any(op(node) in noise.DECIDING for node in properties.all_nodes(model.ir))
-    return NearTies(at_any_shape, context.pool) if decides else None
+    return NearTies(at_any_shape, context.pool.local) if decides else None
 
 
 def _items(point: InputShapes, signature: Signature) -> int:

@@ -14,9 +14,11 @@ from shapebench.check.prompt import prompted
 from shapebench.check.runnable import runnable
 from shapebench.check.runner import ModelRunner, NodeRunner
 from shapebench.config.config import Config
+from shapebench.errors import Error
 from shapebench.findings.finding import Finding
 from shapebench.findings.graph import OpsetUpgraded
 from shapebench.graph import properties
+from shapebench.graph.load import weight_locations
 from shapebench.graph.passes.upgrade_legacy import OLDEST
 from shapebench.hosts.local import LocalHost
 from shapebench.inputs.model import LoadedModel, load_models
@@ -33,6 +35,7 @@ class RunContext:
     config: Config
     progress: Progress
     pool: WorkerPool
+    """On the host that rows run on. Its `local` serves for graphs and the reference."""
     resources: Resources
     reference: ModelRunner
     run_node: NodeRunner
@@ -54,6 +57,10 @@ class RunContext:
         for improved in (quieted, runnable, prompted, avoiding_nan):
             plan = improved(plan, judge, self.reference)
         return plan
+
+    def require_times(self, what: str) -> None:
+        if (host := self.pool.host.describe()).emulated:
+            raise Error(f"{what} needs times, and {host.id} is emulated", "Use real hardware.")
 
     def findings(self) -> list[Finding]:
         """Of the set-up itself, so far."""
@@ -83,18 +90,32 @@ def open_context(
         logger.info("%s", text)
         progress(text)
 
-    host = LocalHost()
-    cores = host.cores()
-    threads = config.threads or max(host.fast_cores(), config.concurrency)
-    with WorkerPool(host, config.timeout, config.inputs.op_libraries) as pool:
-        reference = ModelRunner(pool, config.reference, min(threads, cores))
+    with _open_pool(config, progress) as pool:
+        threads = config.threads or max(pool.host.fast_cores(), config.concurrency)
+        reference = ModelRunner(pool.local, config.reference, min(threads, pool.local.host.cores()))
         if config.verify:
             reference.start()
         await_probes = start_probes(pool, config.backends, to_build=True)
         if config.backends and not models:
             step("Reading the model")
         models = models or load_models(config, progress)
-        resources = Resources(threads, config.concurrency)
-        yield RunContext(
-            config, step, pool, resources, reference, NodeRunner(pool), models, await_probes
-        )
+        resources, run_node = Resources(threads, config.concurrency), NodeRunner(pool.local)
+        yield RunContext(config, step, pool, resources, reference, run_node, models, await_probes)
+
+
+@contextmanager
+def _open_pool(config: Config, progress: Progress) -> Iterator[WorkerPool]:
+    address, timeout, libraries = config.host, config.timeout, config.inputs.op_libraries
+    if not (address and address.prefix):
+        with WorkerPool(LocalHost(address.name if address else None), timeout, libraries) as pool:
+            yield pool
+        return
+    from shapebench.hosts.remote.host import RemoteHost, Route  # Most commands can do without.
+
+    route = Route(address.name, address.prefix, address.is_ssh)
+    with (
+        RemoteHost(route, config.backends, address.python, timeout, weight_locations, progress) as host,
+        WorkerPool(LocalHost(), timeout, libraries) as local,
+        WorkerPool(host, timeout, libraries, local) as pool,
+    ):
+        yield pool

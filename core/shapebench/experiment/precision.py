@@ -64,7 +64,7 @@ def convert_last(
         return list(cases), []
     made, findings = convert(cases, names[-1], context, builder)
     # What is kept may be deployed on another CPU than this one.
-    if names[-1] == "int8" and not saturates(context.pool.host.describe()):
+    if names[-1] == "int8" and not _needs_seven_bits(context):
         findings.append(EightBitWeights())
     return made, findings
 
@@ -80,11 +80,11 @@ def convert(
     graph = builder.graph(_graph_for_all(own, context), settings)
     sets = [feeds for case in own for feeds in split_samples(case)[0]] if name == "int8" else []
     calibration = [{port.name: feeds[port.name] for port in graph.inputs} for feeds in sets]
-    converted = convert_file(subject, graph.path, name, context.pool, calibration)
+    converted = convert_file(subject, graph.path, name, context, calibration)
     if not is_converted(converted):
         raise nothing_converted(subject, name)
     findings = _doubts(own) if name == "int8" else []
-    if name == "int8" and saturates(context.pool.host.describe()):
+    if name == "int8" and _needs_seven_bits(context):
         findings.append(SevenBitWeights())
     return beside(own, converted, context, builder), findings
 
@@ -100,11 +100,11 @@ def check_convertible(model: LoadedModel, name: str, context: RunContext) -> Non
 
 
 def convert_file(
-    model: LoadedModel, graph: Path, name: str, pool: WorkerPool, calibration: Sequence[Arrays] = ()
+    model: LoadedModel, graph: Path, name: str, context: RunContext, calibration: Sequence[Arrays] = ()
 ) -> LoadedModel:
     """`graph` is the model's own file, or its canonical graph."""
     try:
-        path = _run_tool(pool, graph, name, calibration)
+        path = _run_tool(context, graph, name, calibration)
     except WorkerError as error:
         cause = f"ONNX Runtime cannot convert {model.label} to {name}: {error}"
         raise Error(cause, "Convert it yourself, and add it with --variant.") from error
@@ -153,15 +153,21 @@ def _graph_for_all(cases: Sequence[ModelWorkload], context: RunContext) -> Graph
     return replace(case.main_graph, kept=context.plan.kept())
 
 
-def _run_tool(pool: WorkerPool, source: Path, name: str, calibration: Sequence[Arrays]) -> Path:
+def _needs_seven_bits(context: RunContext) -> bool:
+    """The reference runs here, wherever the rows do."""
+    return any(saturates(pool.host.describe()) for pool in (context.pool, context.pool.local))
+
+
+def _run_tool(context: RunContext, source: Path, name: str, calibration: Sequence[Arrays]) -> Path:
+    pool = context.pool.local
     if name == "int4":
         write_products_plainly(model := load(source))
         save(model, source := pool.folder("products") / source.name)
     raw, large = pool.folder("converting"), data_file(source).exists()
     with pool.host.receive(raw) as there, pool.worker(reference.unoptimized()) as worker:
-        files = pool.host.put(source), there / source.name, large
+        files = pool.host.put_model(source), there / source.name, large
         if name == "int8":
-            seven_bits = saturates(pool.host.describe())
+            seven_bits = _needs_seven_bits(context)
             worker.call(QuantizeToInt8(*files, pool.put_sets(calibration), seven_bits))
         else:
             worker.call((ConvertToFp16 if name == "fp16" else QuantizeToInt4)(*files))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from shapebench.backends.registry import BackendSpec
+from shapebench.errors import Error
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,16 @@ class HostInfo:
     memory_mb: float
     python: str
     packages: Mapping[str, str]
+    remote: bool = False
+    emulated: bool = False
+
+    @staticmethod
+    def unknown(name: str) -> "HostInfo":
+        return HostInfo(name, "", "", (), 0, 0, "", {})
+
+
+class HostError(Error):
+    """A host cannot be reached or used. That is no fault of any row's."""
 
 
 class Process(ABC):
@@ -68,7 +79,11 @@ class Host(ABC):
 
     @abstractmethod
     def put(self, path: Path) -> Path:
-        """Where workers can read a folder of ours, or a model with its weights."""
+        """Where workers can read a file or a folder of ours."""
+
+    def put_model(self, path: Path) -> Path:
+        """The same for a model with its weights."""
+        return self.put(path)
 
     @abstractmethod
     def receive(self, folder: Path) -> AbstractContextManager[Path]:

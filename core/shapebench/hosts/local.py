@@ -10,6 +10,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from shapebench.backends.registry import BackendSpec
@@ -19,7 +20,7 @@ from shapebench.hosts.page_cache import cache_in_small_pages
 from shapebench.hosts.process import LocalProcess
 
 # Without -P, a numpy.py in the user's folder would replace NumPy.
-_OWN_PYTHON = [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
+OWN_PYTHON = [sys.executable, "-P", "-u", "-m", "shapebench.workers.main"]
 _spares: list[tuple[Mapping[str, str], LocalProcess, Path]] = []
 
 
@@ -28,7 +29,7 @@ def start_spare(variables: Mapping[str, str]) -> None:
     handle, name = tempfile.mkstemp(prefix="shapebench-", suffix=".log")
     os.close(handle)
     atexit.register((log := Path(name)).unlink, missing_ok=True)
-    _spares.append((variables, LocalProcess(_OWN_PYTHON, {**os.environ, **variables}, log), log))
+    _spares.append((variables, LocalProcess(OWN_PYTHON, {**os.environ, **variables}, log), log))
 
 
 @functools.cache
@@ -38,11 +39,11 @@ def _cpus_for(threads: int, *_allowed: int) -> set[int]:
 
 
 class LocalHost(Host):
-    def __init__(self) -> None:
-        self._read_afresh: set[Path] = set()
+    def __init__(self, name: str | None = None) -> None:
+        self._name, self._read_afresh = name, set[Path]()
 
     def describe(self) -> HostInfo:
-        return machine.describe()
+        return replace(machine.describe(), id=self._name or machine.host_name())
 
     def cores(self) -> int:
         return machine.usable_cores()
@@ -83,7 +84,7 @@ class LocalHost(Host):
 
 def _command(backend: BackendSpec) -> list[str]:
     if backend.python is None:
-        return _OWN_PYTHON
+        return OWN_PYTHON
     roots = {}
     for package in ("shapebench", re.split("[.:]", backend.target)[0]):
         if (spec := importlib.util.find_spec(package)) and spec.origin:

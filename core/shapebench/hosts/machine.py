@@ -1,7 +1,4 @@
-"""This machine: what it is, and what this process may use of it.
-
-psutil is imported where it is needed, as `fix` needs none of it and must start quickly.
-"""
+"""This machine: what it is, and what this process may use of it."""
 
 import contextlib
 import functools
@@ -15,7 +12,7 @@ from pathlib import Path
 
 from shapebench.deploy import cpu
 from shapebench.files import MB
-from shapebench.hosts import topology
+from shapebench.hosts import topology, usage
 from shapebench.hosts.host import HostInfo
 from shapebench.hosts.topology import read
 
@@ -34,9 +31,11 @@ def usable_cores(root: Path = Path("/")) -> int:
     """The physical cores in the affinity mask, or fewer if a container's quota says so."""
     cores = topology.physical_cores(allowed_cpus(), root)
     if cores is None:
-        import psutil
+        cores = len(allowed_cpus())
+        with contextlib.suppress(ImportError):  # A remote host need not have it.
+            import psutil
 
-        cores = min(len(allowed_cpus()), psutil.cpu_count(logical=False) or 1)
+            cores = min(cores, psutil.cpu_count(logical=False) or 1)
     return min([cores, *(max(1, int(quota)) for quota, _ in _quotas(root))])
 
 
@@ -56,15 +55,12 @@ def cpus_for(threads: int, root: Path = Path("/")) -> set[int]:
 
 
 def free_memory(root: Path = Path("/")) -> int:
-    import psutil
-
-    free: int = psutil.virtual_memory().available
+    free = usage.memory(root)[1]
     for group in _control_groups(root, "memory"):
         # Past memory.high a process is not killed, but slowed to a crawl.
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
             if (limit := read(group / name)).isdigit():
-                used = _memory_used(group) or psutil.Process().memory_info().rss
-                free = min(free, int(limit) - used)
+                free = min(free, int(limit) - (_memory_used(group) or 0))
     return max(0, free)
 
 
@@ -74,22 +70,21 @@ def host_name() -> str:
 
 
 @functools.cache
-def _versions() -> dict[str, str]:
-    return {name: metadata.version(name) for name in PACKAGES}
+def versions() -> dict[str, str]:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in PACKAGES}
+    return {name: each.version for name, each in found.items() if each}
 
 
 def describe() -> HostInfo:
-    import psutil
-
     return HostInfo(
         id=host_name(),
         system=cpu.architecture(),
         cpu=cpu.cpuinfo("model name") or platform.processor() or platform.machine(),
         instruction_sets=cpu.instruction_sets(),
         cores=usable_cores(),
-        memory_mb=round(psutil.virtual_memory().total / MB),
+        memory_mb=round(usage.memory()[0] / MB),
         python=platform.python_version(),
-        packages=_versions(),
+        packages=versions(),
     )
 
 
@@ -101,7 +96,7 @@ class LoadMeter:
         # Under a quota, only that share of the CPUs that we may run on is ours.
         self._share = min(1.0, quota / len(allowed_cpus()))
         self._group = group if self._share < 1 else None
-        self._ours = dict.fromkeys([os.getpid(), *workers], 0.0)
+        self._root, self._ours = root, dict.fromkeys([os.getpid(), *workers], 0.0)
         self._start, self._others = time.monotonic(), self._others_s()
 
     def busy_cores(self) -> float:
@@ -114,16 +109,9 @@ class LoadMeter:
 
     def _others_s(self) -> tuple[float, float]:
         """On all those CPUs, and within our container, where it comes out of our quota."""
-        import psutil
-
-        for pid in self._ours:
-            with contextlib.suppress(psutil.Error):
-                self._ours[pid] = sum(psutil.Process(pid).cpu_times()[:4])
-        allowed = allowed_cpus()
-        cpus = [t for number, t in enumerate(psutil.cpu_times(percpu=True)) if number in allowed]
-        busy = sum(
-            getattr(t, kind, 0) for t in cpus for kind in ("user", "nice", "system", "steal")
-        )
+        for pid, before in self._ours.items():
+            self._ours[pid] = usage.process_s(pid) or before
+        busy = usage.busy_s(allowed_cpus(), self._root)
         ours, inside = sum(self._ours.values()), _cpu_used_s(self._group) if self._group else None
         return busy - ours, 0.0 if inside is None else inside - ours
 

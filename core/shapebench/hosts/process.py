@@ -27,16 +27,7 @@ for process in [*child.children(recursive=True), child]:
 
 class LocalProcess(Process):
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
-        # In a session of its own, Ctrl-C does not reach it and `fg` does not wake it.
-        with log.open("ab") as errors:
-            self._child = subprocess.Popen(
-                command,
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=errors,
-                env=environment,
-                start_new_session=True,
-            )
+        self._child = self._start(command, environment, log)
         if sys.platform == "win32":
             keeper = [sys.executable, "-P", "-c", WINDOWS_KEEPER, str(self._child.pid)]
         else:
@@ -47,6 +38,23 @@ class LocalProcess(Process):
         assert self._child.stdin and self._child.stdout
         self.pid, self.stdin, self.stdout = self._child.pid, self._child.stdin, self._child.stdout
         self._ended = False
+
+    def _start(
+        self, command: Sequence[str], environment: Mapping[str, str], log: Path
+    ) -> "subprocess.Popen[bytes]":
+        # In a session of its own, Ctrl-C does not reach it and `fg` does not wake it.
+        with log.open("ab") as errors:
+            return subprocess.Popen(
+                command,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=errors,
+                env=environment,
+                start_new_session=True,
+            )
+
+    def wait(self) -> int:
+        return self._child.wait()
 
     def exit_status(self) -> int | None:
         return self._child.poll()

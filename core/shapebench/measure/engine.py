@@ -11,6 +11,7 @@ from shapebench.measure.budget import Budget
 from shapebench.measure.launch import LaunchOutcome, run_launch
 from shapebench.measure.samples import ComparisonGroup, GroupSamples, RowSamples
 from shapebench.measure.stopping import is_look, rows_to_time
+from shapebench.measure.untimed import check_untimed
 from shapebench.progress import Advance, Progress, silent
 from shapebench.results.document import Result, Stopped
 from shapebench.results.interim import Interim
@@ -78,6 +79,9 @@ def launches(
         for g in groups
     ]
     yield list(samples)
+    if pool.host.describe().emulated:
+        yield [check_untimed(group, pool, progress) for group in samples]
+        return
     budget, wanted = Budget(timing), {row.id for group in groups for row in group.rows}
     for number in itertools.count():
         step = f"Measuring: launch {number + 1}" + f" of {timing.launches}" * (not stopped)

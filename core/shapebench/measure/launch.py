@@ -49,7 +49,7 @@ def run_launch(
 ) -> LaunchOutcome:
     rows = {key: group.rows[key] for key in ids if group.rows[key].problem is None}
     specs = {key: row.row.spec for key, row in rows.items()}
-    turns = _Turns(pool, random.Random(f"{timing.seed} {number} {part}"))
+    turns = Turns(pool, random.Random(f"{timing.seed} {number} {part}"))
     try:
         # The first launch's load times are the ones reported, so there each row loads alone.
         loaded = turns.load(
@@ -97,7 +97,7 @@ def run_launch(
     return LaunchOutcome(driver, samples, turns.problems, busy_cores)
 
 
-class _Turns:
+class Turns:
     """The workers of one launch. A row that fails leaves it, with its problem."""
 
     def __init__(self, pool: WorkerPool, order: random.Random) -> None:

@@ -61,6 +61,8 @@ class RowSamples:
     problem: Problem | None
     launches: Sequence[LaunchSamples] = ()
     stopped: Stopped | None = None
+    untimed: CheckResult | None = None
+    """On an emulated host, it has this and no launches."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from shapebench.findings.outcome import Outcome
 from shapebench.findings.threads import BestThreads
 from shapebench.findings.timing import MachineDrift, Sensitivity
 from shapebench.results.document import SENTENCES, Changes, Document, Result
+from shapebench.results.suite import is_suite
 
 WORDS: dict[Outcome, str] = {
     "passed": "passes",
@@ -57,7 +58,7 @@ def conclusion(document: Document) -> str:
     """Empty if the sentences say all that there is. A suite has one, and its parts have none."""
     explained = any(each.kind == CouldNotTell.kind() for each in document.findings)
     unexplained = document.outcome == "could_not_tell" and not explained
-    if isinstance(document, Result) and document.jobs:
+    if isinstance(document, Result) and is_suite(document):
         judge = "suite"
     elif document.changes or isinstance(document, Changes):
         judge = "gate"

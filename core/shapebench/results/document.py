@@ -60,6 +60,10 @@ class Host(Part):
     memory_mb: float
     python: str
     packages: dict[str, str]
+    remote: bool = False
+    """It was reached with `--on`."""
+    emulated: bool = False
+    """Its rows were checked, and not timed."""
 
 
 class Model(Part):
@@ -347,6 +351,11 @@ class Row(Part):
         return format_spec(self.backend, self.options)
 
     @property
+    def ran(self) -> bool:
+        """Whether its outputs were checked. Unless its host is emulated, it was timed too."""
+        return self.status in ("ok", "mismatch", "unverified")
+
+    @property
     def time_ms(self) -> float | None:
         """The one figure that stands for its latency: the median, or in a mix the mean."""
         time: float | None = getattr(self.latency_ms, METRICS[self.metric].latency, None)
@@ -522,7 +531,7 @@ class Result(Document):
     kept: str | None = None
     """The id of the row that `generate -o` wrote."""
     jobs: list[Job] = []
-    """If this is a suite's."""
+    """If this is a suite's, or has several hosts."""
 
     @model_validator(mode="after")
     def _upgrade(self) -> Self:

@@ -50,6 +50,16 @@ def merge(parts: Sequence[Result], complete: bool) -> Result:
     return parts[0].model_copy(update={**fields, **said, **others})
 
 
+def across_hosts(result: Result) -> str | None:
+    """The model's label, if all the jobs are one model on several hosts."""
+    labels = {job.models[0].removesuffix(f"@{job.host}") for job in result.jobs}
+    return labels.pop() if len(labels) == 1 < len(result.jobs) else None
+
+
+def is_suite(result: Result) -> bool:
+    return bool(result.jobs) and not across_hosts(result)
+
+
 def parts_of(result: Result) -> list[Result]:
     """A result for each model of a suite. Any other result is its own one part."""
     return [_part(result, job) for job in result.jobs] or [result]

@@ -6,53 +6,22 @@ from dataclasses import dataclass, field, replace
 from shapebench.errors import listing
 from shapebench.findings.rows import CheckRemark
 from shapebench.results import generation
-from shapebench.results.document import Mix, Result, Row, Workload, times_first_sights
+from shapebench.results.document import Host, Mix, Result, Row, Workload, times_first_sights
+from shapebench.results.hosts import joined
 from shapebench.results.listings import listings
+from shapebench.results.section import Column, Section
+from shapebench.results.suite import across_hosts, parts_of
 from shapebench.results.wording import MARKS, Listing, counted, figure, outputs, speed
 
 LONGEST_BACKEND = 12
 """A longer `-b` string goes below the table, and leaves a number in its cell."""
 LEGEND = {"same": "= no real difference", "inconclusive": "? not settled"}
+EMULATED = "The CPU is emulated, so outputs were checked and nothing was timed."
 DATA = {
     "generated": "Checked on generated inputs",
     "given": "Checked on your inputs",
     "golden": "Checked against your expected outputs",
 }
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    cell: Callable[[Row], str]
-    numeric: bool = True
-    minor: bool = False
-    """A short answer leaves it out."""
-
-
-@dataclass(frozen=True)
-class Section:
-    """One workload."""
-
-    title: list[str]
-    """The model's label, then what it ran on."""
-    about: list[str]
-    columns: list[Column]
-    rows: list[Row]
-    """Those that were timed, in the order in which they are shown."""
-    absent: list[Row]
-    keys: list[str]
-    """What the numbers in its cells stand for."""
-    footnotes: list[str]
-    advice: list[str] = field(default_factory=list)
-    """The first is the recommendation."""
-    chosen: Sequence[str] = ()
-    listings: Sequence[Listing] = ()
-    minor: Collection[str] = ()
-    """The sentences of `about`, `footnotes` and `advice` that a short answer leaves out."""
-    legend: str = ""
-
-    def essential(self, sentences: Sequence[str]) -> list[str]:
-        return [each for each in sentences if each not in self.minor]
 
 
 def sections(result: Result, verbose: bool = False) -> list[Section]:
@@ -63,14 +32,26 @@ def sections(result: Result, verbose: bool = False) -> list[Section]:
     def is_new(statement: object) -> bool:
         return statement not in said and not said.add(statement)  # type: ignore[func-returns-value]
 
-    for workload in result.workloads:
-        section = _Layout(result, workload, verbose).section()
+    for section in _each_workload(result, verbose):
         section.about[:] = filter(is_new, section.about)
         section.absent[:] = (row for row in section.absent if is_new(why_absent(row)))
         # What was minor at one workload is said again where its row wins.
         section.footnotes[:] = (n for n in section.footnotes if is_new((n, n in section.minor)))
         made.append(section)
     return made
+
+
+def _each_workload(result: Result, verbose: bool) -> Iterator[Section]:
+    if not (label := across_hosts(result)):
+        yield from (_Layout(result, workload, verbose).section() for workload in result.workloads)
+        return
+    by_workload: dict[str, list[tuple[Host, Section]]] = {}
+    numbered: list[str] = []
+    for part in parts_of(result):
+        for workload in part.workloads:
+            section = _Layout(part, workload, verbose, numbered=numbered).section()
+            by_workload.setdefault(workload.id, []).append((part.hosts[0], section))
+    yield from (joined(label, hosts) for hosts in by_workload.values())
 
 
 def interim_section(result: Result, workload: Workload) -> Section:
@@ -96,7 +77,8 @@ def keeps(result: Result) -> list[tuple[str, str]]:
             where = where or ", for this shape only" * (row.build == "static")
             if (workloads[advice.workload].concurrency or result.settings.concurrency) > 1:
                 where += ", with the threads of one caller"
-            found[advice.command] = f"To keep {row.name}{where}:"
+            host = f" for {row.host}" * (len(result.hosts) > 1)
+            found[advice.command] = f"To keep {row.name}{host}{where}:"
     return [(words, command) for command, words in found.items()]
 
 
@@ -111,12 +93,13 @@ def why_absent(row: Row) -> str:
 
 class _Layout:
     def __init__(
-        self, result: Result, workload: Workload, verbose: bool, waiting: bool = False
+        self, result: Result, workload: Workload, verbose: bool, waiting: bool = False, numbered: list[str] | None = None,
     ) -> None:
+        """`numbered` are the long backend strings that it shares with other hosts' tables."""
         self._result, self._workload, self._verbose = result, workload, verbose
         self._old = {model.id for model in result.models if model.role == "baseline"}
         rows = [row for row in result.rows if row.workload == workload.id]
-        shown = {row.id for row in rows if row.latency_ms or (waiting and is_waiting(row))}
+        shown = {row.id for row in rows if row.latency_ms or row.ran or (waiting and is_waiting(row))}
         self._absent = [row for row in rows if row.id not in shown]
         self._rows = [row for row in rows if row.id in shown]
         self._concurrency = workload.concurrency or result.settings.concurrency
@@ -133,8 +116,11 @@ class _Layout:
         }
         if not self._old:
             self._rows.sort(key=self._rank)
-        texts = (row.backend_text for row in self._rows)
-        self._long = list(dict.fromkeys(text for text in texts if _needs_footnote(text)))
+        self._alone = numbered is None
+        self._long = [] if numbered is None else numbered
+        texts = dict.fromkeys(row.backend_text for row in self._rows)
+        self._long += [text for text in texts if _needs_footnote(text) and text not in self._long]
+        self._emulated = any(host.emulated for host in result.hosts)
         self._advice = next((r for r in result.recommendations if r.workload == workload.id), None)
 
     def section(self) -> Section:
@@ -149,7 +135,7 @@ class _Layout:
             self._absent,
             [f"[{number}] -b {text}" for number, text in enumerate(self._long, 1)],
             list(footnotes),
-            [advice.text, *advice.details] if advice else [],
+            [EMULATED] if self._emulated else [advice.text, *advice.details] if advice else [],
             advice.use if advice else (),
             list(listings(self._result, self._workload, self._verbose)),
             minor.union(advice.background if advice else ()),
@@ -168,6 +154,8 @@ class _Layout:
         parts = [self._result.models[0].id, where, counted(threads, "thread")]
         if self._concurrency > 1 or workload.concurrency:
             parts.append(f"{counted(self._concurrency, 'request')} at once")
+        if self._alone:
+            parts += [f"on {host.id}" for host in self._result.hosts if host.remote]
         return parts
 
     def _about(self) -> Iterator[tuple[str, bool]]:
@@ -214,6 +202,9 @@ class _Layout:
         is_plain = {row.variant or row.precision for row in self._rows} == {"fp32"}
         if not (is_plain and (is_mix or self._workload.generation)):
             yield Column("prec", lambda row: row.variant or row.precision, numeric=False)
+        if self._emulated:
+            yield Column("outputs", _outputs, numeric=False)
+            return
         if self._workload.generation:
             yield from self._generation_columns(is_plain)
             return
@@ -293,10 +284,10 @@ class _Layout:
             f.data["remark"] for f in self._result.findings if f.kind == CheckRemark.kind()
         ]
         winner = self._advice.use[:1] if self._advice else []
-        for row in (row for row in self._rows if row.latency_ms):
+        for row in (row for row in self._rows if not is_waiting(row)):
             name = f"{self._model(row)} {row.name}" if self._old else row.name
             yield from ((f"{name}: {said}", False) for said in self._troubles(row))
-            peers = [each for each in self._rows if each.backend == row.backend and each.launches]
+            peers = [each for each in self._rows if each.backend == row.backend and each.ran]
             for remark in (each for each in row.remarks if each not in of_checks):
                 of_all = all(remark in each.remarks for each in peers)
                 # The winner's may be a reason not to ship it. On an accelerator, any row's may
@@ -360,7 +351,7 @@ def _details(row: Row, complete: bool) -> str:
     parts = [f"{name} {figure(value)} {unit}" for name, (value, unit) in figures.items() if value]
     stopped = {"early": " (no more were needed)", "time": " (the time ran out)", None: ""}
     launches = f"{len(row.launches)} launch{'es' * (len(row.launches) != 1)}"
-    parts.insert(0, launches + stopped[row.stopped] * complete)
+    parts.insert(0, launches + stopped[row.stopped] * complete if row.launches else "not timed")
     parts += [f"{key} {value}" for key, value in row.facts.items()]
     return f"{row.name} ({row.version}, {row.device}): {', '.join(parts)}."
 

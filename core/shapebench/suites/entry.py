@@ -11,12 +11,14 @@ from typing import Any
 
 from shapebench.analysis.assemble import nothing_measured
 from shapebench.commands.run import run
+from shapebench.config.hosts import HostAddress
 from shapebench.config.keywords import texts
 from shapebench.config.models import read_variants
 from shapebench.config.quality import split_check
 from shapebench.errors import Error
 from shapebench.files import files_in, sha256
 from shapebench.graph.load import weight_locations
+from shapebench.hosts.host import HostInfo
 from shapebench.hosts.local import LocalHost
 from shapebench.inputs.source import find, is_file
 from shapebench.progress import Progress, silent
@@ -26,8 +28,11 @@ from shapebench.scratch import scratch_folder
 logger = logging.getLogger(__name__)
 
 
-def failed(label: str, problem: str, internal: bool = False) -> Result:
-    return nothing_measured(label, problem, LocalHost().describe(), internal)
+def failed(
+    label: str, problem: str, internal: bool = False, host: HostAddress | None = None
+) -> Result:
+    where = HostInfo.unknown(host.name) if host else LocalHost().describe()
+    return nothing_measured(label, problem, where, internal)
 
 
 @dataclass(frozen=True)
@@ -36,19 +41,24 @@ class SuiteEntry:
     """For `run`."""
     home: Path
     """What its paths are relative to."""
+    host: HostAddress | None = None
 
     @property
     def label(self) -> str:
         return str(self.keywords["label"])
 
+    def on(self, host: HostAddress, among_others: bool) -> "SuiteEntry":
+        label = self.label + f"@{host.name}" * among_others
+        return SuiteEntry({**self.keywords, "label": label, "on": [host]}, self.home, host)
+
     def run(self, progress: Progress = silent) -> Result:
         try:
             return run(**self._relocated(self._located), progress=progress)
         except Error as error:
-            return failed(self.label, error.in_one_line())
+            return failed(self.label, error.in_one_line(), host=self.host)
         except Exception as error:
             logger.info("An internal error in %s", self.label, exc_info=True)
-            return failed(self.label, f"{type(error).__name__}: {error}", internal=True)
+            return failed(self.label, f"{type(error).__name__}: {error}", True, self.host)
 
     def digest(self) -> str:
         """It changes with the settings, and with any file that they name."""

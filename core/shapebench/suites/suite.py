@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shapebench.config.keywords import File
+from shapebench.config.hosts import parse_hosts
+from shapebench.config.keywords import File, Texts
 from shapebench.errors import Error
 from shapebench.files import check_writable
 from shapebench.progress import Progress, silent, within
@@ -22,6 +23,7 @@ def suite(
     resume: bool = False,
     scheduler: str | None = None,
     each_host: bool = False,
+    on: Texts = None,
     progress: Progress = silent,
 ) -> Result:
     """Run a suite file. The result so far is written to `out` after each model.
@@ -33,7 +35,10 @@ def suite(
         raise Error("--each-host needs a cluster", "Add --scheduler ADDRESS.")
     if resume and out is None:
         raise Error("--resume needs the file of the earlier run", "Name it with --json.")
+    if (hosts := parse_hosts(on)) and scheduler:
+        raise Error("--on and --scheduler both say where to run", "Give one of them.")
     entries = read_suite(Path(file))
+    entries = [entry.on(host, len(hosts) > 1) for entry in entries for host in hosts] or entries
     if out is not None:
         check_writable(Path(out))
     earlier = parts_of(Result.read(out)) if resume and out and Path(out).exists() else []

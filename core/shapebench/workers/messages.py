@@ -40,13 +40,15 @@ class ImportRuntime(Request[Probe]):
 
 @dataclass(frozen=True)
 class Describe(Request[BackendInfo]):
+    as_target: bool = False
+
     def serve(self, state: WorkerState) -> BackendInfo:
         backend = state.backend
         if not isinstance(backend.opsets, range):
             raise TypeError(f"its opsets must be a range, not {backend.opsets!r}")
         return BackendInfo(
             spec=state.spec,
-            probe=backend.probe(),
+            probe=(probe := backend.probe()),
             features=frozenset(backend.features),
             opsets=backend.opsets,
             precision=backend.precision,
@@ -56,6 +58,7 @@ class Describe(Request[BackendInfo]):
             containers=backend.containers,
             fused_operators=frozenset(backend.fused_operators),
             imports_compiler=type(backend).import_compiler is not Backend.import_compiler,
+            target=backend.describe_target() if self.as_target and probe.can_run else None,
         )
 
 

@@ -38,8 +38,18 @@ def variables(threads: int) -> dict[str, str]:
 class WorkerPool:
     """Leaving the `with` block, in any way, ends every worker and removes every scratch file."""
 
-    def __init__(self, host: Host, timeout: float, op_libraries: Sequence[Path] = ()) -> None:
-        """`op_libraries` have the custom operators, which any model of the command may need."""
+    def __init__(
+        self,
+        host: Host,
+        timeout: float,
+        op_libraries: Sequence[Path] = (),
+        local: "WorkerPool | None" = None,
+    ) -> None:
+        """`op_libraries` have the custom operators, which any model of the command may need.
+
+        For a remote host, `local` is this machine's pool.
+        """
+        self.local = local or self
         self.host, self.timeout, self.op_libraries = host, timeout, tuple(op_libraries)
         self._exits = ExitStack()
         self._numbers = itertools.count()
@@ -64,7 +74,9 @@ class WorkerPool:
 
     def put_job(self, job: BuildJob) -> BuildJob:
         """As a worker is to see it."""
-        return replace(job, model=self.host.put(job.model), op_libraries=self.put_libraries())
+        cache = job.cache if self.local is self else None
+        model, libraries = self.host.put_model(job.model), self.put_libraries()
+        return replace(job, model=model, op_libraries=libraries, cache=cache)
 
     def put_libraries(self) -> tuple[Path, ...]:
         return tuple(map(self.host.put, self.op_libraries))

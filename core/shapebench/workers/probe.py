@@ -1,10 +1,11 @@
 """Asking backends about themselves."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from shapebench.backend import Probe
 from shapebench.backends.info import BackendInfo
-from shapebench.backends.registry import BackendSpec
+from shapebench.backends.registry import PYTHON, BackendSpec
 from shapebench.errors import Error
 from shapebench.workers.client import Pending, Worker, WorkerError
 from shapebench.workers.messages import Describe
@@ -22,18 +23,28 @@ def start_probes(
 
     With `to_build`, a worker that has a compiler to import then does so, and stands by.
     """
+    is_remote = pool.local is not pool
     workers = [(spec, pool.start(spec)) for spec in specs]
-    asked = [(spec, worker, worker.send(Describe())) for spec, worker in workers]
+    asked = [(spec, worker, worker.send(Describe(is_remote))) for spec, worker in workers]
 
     def answer(spec: BackendSpec, worker: Worker, pending: Pending[BackendInfo]) -> BackendInfo:
         info = _answer(spec, pending)
-        if to_build and info.imports_compiler and info.probe.can_build:
+        if info.target:
+            info = _cross_compiled(info, start_probes(pool.local, [spec.without_python()])()[0])
+        if to_build and info.imports_compiler and info.probe.can_build and not info.target:
             pool.stand_by(spec, worker)
         else:
             pool.stop(worker)
         return info
 
     return lambda: [answer(*each) for each in asked]
+
+
+def _cross_compiled(there: BackendInfo, here: BackendInfo) -> BackendInfo:
+    """If this machine cannot build for it, it is left to build for itself."""
+    if not (here.probe.can_build and here.probe.version == there.probe.version):
+        return replace(there, target=None)
+    return replace(there, probe=replace(there.probe, can_build=True, problem="", remedy=""))
 
 
 def _answer(spec: BackendSpec, asked: Pending[BackendInfo]) -> BackendInfo:
@@ -47,9 +58,9 @@ def _answer(spec: BackendSpec, asked: Pending[BackendInfo]) -> BackendInfo:
 
 
 def _broken(spec: BackendSpec, error: WorkerError) -> Probe:
-    if spec.python:
+    if python := spec.options.get(PYTHON):
         cause = error.log.rpartition("\n")[2] or str(error)
         remedy = "That environment needs Python 3.11 or later, NumPy and the runtime."
-        return Probe.unavailable(f"{spec.python} cannot run it: {cause}", remedy)
+        return Probe.unavailable(f"{python} cannot run it: {cause}", remedy)
     remedy = f"Repair or uninstall the package of {spec.target}."
     return Probe.unavailable(f"broken: {error}", remedy)

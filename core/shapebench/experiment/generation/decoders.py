@@ -70,7 +70,7 @@ def converted(subject: Decoder, context: RunContext) -> Iterator[Decoder | Findi
         try:
             check_convertible(subject.model, name, context)
             parts = {
-                role: convert_file(model, model.source.path, name, context.pool)
+                role: convert_file(model, model.source.path, name, context)
                 for role, model in subject.parts.items()
             }
             if not any(map(is_converted, parts.values())):

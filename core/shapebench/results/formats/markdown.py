@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from shapebench.files import printable
 from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Document, Result
-from shapebench.results.suite import parts_of, summary
-from shapebench.results.table import Section, keeps, sections, why_absent
+from shapebench.results.suite import is_suite, parts_of, summary
+from shapebench.results.section import Section
+from shapebench.results.table import keeps, sections, why_absent
 from shapebench.results.wording import Listing, changes_listing
 
 # Not only markup: GitHub also makes links of `@name`, `#12`, `www.` and `://`, and emoji of `:x:`.
@@ -56,7 +57,7 @@ def _folded(title: str, blocks: Iterable[str]) -> str:
 
 def _result(result: Result) -> Iterator[str]:
     yield _conclusion(result)
-    if result.jobs:
+    if is_suite(result):
         yield from _alerts(result)[:2]  # Its notes would bury the summary.
         yield from _listing(summary(result))
         yield _folded("Each model", (b for part in parts_of(result) for b in _model(part)))

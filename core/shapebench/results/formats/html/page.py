@@ -13,8 +13,9 @@ from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Result, read_json
 from shapebench.results.formats.html import figures
 from shapebench.results.formats.html.markup import document, tag
-from shapebench.results.suite import parts_of, summary
-from shapebench.results.table import Section, keeps, sections, why_absent
+from shapebench.results.suite import across_hosts, parts_of, summary
+from shapebench.results.section import Section
+from shapebench.results.table import keeps, sections, why_absent
 from shapebench.results.wording import Listing, changes_listing
 
 ASSETS = ("style.css", "sort.js")
@@ -57,7 +58,12 @@ def html(results: Sequence[Result], inspections: Sequence[Mapping[str, Any]] = (
 
 
 def _suite(result: Result) -> Iterator[Element | None]:
-    yield from _listing(summary(result), "h1")
+    if label := across_hosts(result):
+        yield tag("h1", label)
+        for section in sections(result):
+            yield from (tag("h2", section.title[1]), _rows(section))
+    else:
+        yield from _listing(summary(result), "h1")
     yield _conclusion(result)
 
 
@@ -92,14 +98,7 @@ def _section(
         text, *details = section.advice
         yield tag("div", tag("strong", text), (tag("p", each) for each in details), class_="advice")
     yield tag("p", " ".join(section.about), class_="quiet")
-    columns = section.columns
-    if section.rows:
-        yield _table(
-            [column.title for column in columns],
-            [[column.cell(row) for column in columns] for row in section.rows],
-            [place for place, column in enumerate(columns) if column.numeric],
-            [row.status + " chosen" * (row.id in section.chosen) for row in section.rows],
-        )
+    yield _rows(section)
     yield _list(
         [
             *map(why_absent, section.absent),
@@ -109,9 +108,21 @@ def _section(
         ],
         "quiet",
     )
-    yield from figures.workload_figures(result, section.rows, colours)
+    timed = [row for row in section.rows if row.latency_ms]
+    yield from figures.workload_figures(result, timed, colours)
     for each in section.listings:
         yield from _listing(each)
+
+
+def _rows(section: Section) -> Element | None:
+    if not section.rows:
+        return None
+    return _table(
+        [column.title for column in section.columns],
+        [[column.cell(row) for column in section.columns] for row in section.rows],
+        [place for place, column in enumerate(section.columns) if column.numeric],
+        [row.status + " chosen" * (row.id in section.chosen) for row in section.rows],
+    )
 
 
 def _inspection(found: Mapping[str, Any]) -> Iterator[Element | None]:
