@@ -63,6 +63,9 @@ class OpenVino(Backend[Options]):
         self.precision = options.precision
         self._device = options.device_name
         self.fork_safe = self._device == "CPU"
+        self._is_npu = self._device.partition(".")[0] == "NPU"
+        if self._is_npu:
+            self.features -= {Feature.DYNAMIC_SHAPES, Feature.VALUE_DEPENDENT_SIZES}
 
     def probe(self) -> Probe:
         try:
@@ -78,6 +81,8 @@ class OpenVino(Backend[Options]):
             present = ", ".join(core().available_devices)
             problem = f"no device {self._device}: {explained(error)}"
             return Probe.unavailable(problem, f"Install its driver, or choose from: {present}.")
+        if self._is_npu and self.precision != "fp16":
+            return Probe.unavailable(f"an NPU has no {self.precision}", "Add precision=fp16.")
         # The core checks that a CPU suits an artifact. Other devices must be the same model.
         device = "CPU" if self._device == "CPU" else f"{self._device} ({', '.join(names)})"
         return Probe(version, device, remarks=self._precision_remarks(hardware[0]))

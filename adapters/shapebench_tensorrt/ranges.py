@@ -24,7 +24,9 @@ def fill_profile(profile: Any, tensors: Sequence[Any], job: BuildJob) -> bool:
             if port.name not in job.ranges:
                 raise Unsupported(f"'{port.name}' has an open dimension with no range")
             low, high = (list(bound) for bound in job.ranges[port.name])
-            profile.set_shape(tensor.name, low, _middle(low, high), high)
+            # The network must be valid there, and many take only some sizes.
+            usual = list(job.usual_shapes.get(port.name) or _middle(low, high))
+            profile.set_shape(tensor.name, low, usual, high)
             needed = True
     return needed
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import sys
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -43,6 +44,8 @@ class Tvm(Backend[TvmOptions]):
         if host.c_compiler() is None:
             problem = "no C compiler to link the model with"
             remedy = "Install gcc or clang, or name a compiler in the CC variable."
+            if sys.platform == "win32":
+                remedy = "Install both clang and MinGW's gcc, or set TVM_WIN_CC and TVM_WIN_TARGET."
             return Probe(version, can_build=False, problem=problem, remedy=remedy)
         return Probe(version)
 

@@ -3,6 +3,7 @@
 import importlib
 import os
 import shutil
+import sys
 
 from shapebench.backend import Resources
 
@@ -29,6 +30,9 @@ def missing_instruction_sets() -> set[str]:
 
 def c_compiler() -> str | None:
     """The program that links a built model."""
+    if sys.platform == "win32":  # TVM always runs clang there, which by default links through gcc.
+        can_link = os.environ.get("TVM_WIN_TARGET") or shutil.which("gcc")
+        return shutil.which(os.environ.get("TVM_WIN_CC", "clang")) if can_link else None
     names = [os.environ.get("CXX"), os.environ.get("CC"), "g++", "gcc", "clang++", "clang", "cc"]
     return next(filter(None, (shutil.which(name) for name in names if name)), None)
 

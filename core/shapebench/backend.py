@@ -92,6 +92,8 @@ class BuildJob:
     """A folder that outlives the build, for what speeds up later ones. Builds may share it."""
     op_libraries: tuple[Path, ...] = ()
     """The user's custom operators, as libraries for ONNX Runtime."""
+    usual_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """For a device other than the CPU: shapes within `ranges` at which the model runs."""
     target: str | None = None
     """The machine to build for, as `describe_target` gave it there. None: this one."""
 

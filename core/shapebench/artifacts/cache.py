@@ -8,6 +8,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from shapebench.errors import Error
 from shapebench.files import MB, RECEIVED, cache_cap_mb, cache_root, size_of
 
 DRAFT = "draft-"
+OPEN_FILES = 4096
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Cache:
         for folder in (self._artifacts, self._leases):
             folder.mkdir(exist_ok=True)
         self._held: list[BaseFileLock] = []
+        _allow_open_files()
 
     def __enter__(self) -> Self:
         return self
@@ -49,11 +52,13 @@ class Cache:
 
     def fetch(self, key: str, build: Callable[[Path], None]) -> tuple[Path, bool]:
         """The artifact's folder, and whether it was there. If not, `build` fills a new one."""
-        folder = self._lease(key)
+        self._held.append(self._lease(key))
+        folder = self._artifacts / key
         if _is_sound(folder):
             (folder / MANIFEST).touch()
             return folder, True
-        draft = self._lease(DRAFT + secrets.token_hex(8))
+        draft = self._artifacts / (DRAFT + secrets.token_hex(8))
+        lease = self._lease(draft.name)
         try:
             build(draft)
             with self._lock():
@@ -62,6 +67,7 @@ class Cache:
                     draft.rename(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+            lease.release()
         self.trim(self._cap)
         return folder, False
 
@@ -103,12 +109,11 @@ class Cache:
     def _lock(self) -> BaseFileLock:
         return FileLock(self.root / "lock")
 
-    def _lease(self, name: str) -> Path:
+    def _lease(self, name: str) -> BaseFileLock:
         with self._lock():
             lease = FileLock(self._leases / f"{name}.{secrets.token_hex(8)}", thread_local=False)
             lease.acquire()
-            self._held.append(lease)
-        return self._artifacts / name
+        return lease
 
     def _in_use(self) -> set[str]:
         names = set()
@@ -128,3 +133,14 @@ def _is_sound(folder: Path) -> bool:
     except Error:
         return False
     return True
+
+
+def _allow_open_files() -> None:
+    """Each lease is one, and a terminal on macOS allows 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < OPEN_FILES:
+            wanted = min(OPEN_FILES, hard) if hard >= 0 else OPEN_FILES
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-import shlex
+from shapebench import shell
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -68,7 +68,7 @@ class ReferenceFailed(Error):
 def _remedy(inputs: Sequence[str]) -> str:
     if not inputs:
         return "Check the sizes, or give valid inputs with --value or --inputs."
-    names, flag = listing((f"'{name}'" for name in inputs), 4), shlex.quote(f"{inputs[0]}=VALUES")
+    names, flag = listing((f"'{name}'" for name in inputs), 4), shell.quote(f"{inputs[0]}=VALUES")
     return f"Check the sizes, or give valid values of {names} with --value {flag} or --inputs."
 
 

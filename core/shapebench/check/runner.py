@@ -1,5 +1,6 @@
 """Running ONNX files as they are, and single nodes, in workers that serve many in turn."""
 
+import contextlib
 import functools
 import shutil
 import threading
@@ -64,16 +65,21 @@ class ModelRunner:
             self._load(worker, model)
         return self.pool.compute(worker, sets)
 
+    def unload(self) -> None:
+        earlier, self._loaded = self._loaded, None
+        if earlier and self._worker and not self._worker.ended:
+            with contextlib.suppress(WorkerError):  # Its death has freed the files too.
+                self._worker.call(Unload())
+        if earlier:
+            shutil.rmtree(earlier[1], ignore_errors=True)
+
     def close(self) -> None:
         """Free its memory. It starts again if it is needed after all."""
         if self._worker:
             self.pool.stop(self._worker)
 
     def _load(self, worker: Worker, model: Runnable) -> None:
-        earlier, self._loaded = self._loaded, None
-        worker.call(Unload())
-        if earlier:
-            shutil.rmtree(earlier[1], ignore_errors=True)
+        self.unload()
         host, folder = self.pool.host, self.pool.folder("reference")
         if isinstance(model, GeneratorFiles):
             parts = dict(

@@ -1,5 +1,6 @@
 """Writing a fixed graph, and proving by a real run that it is the user's model still."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -80,15 +81,18 @@ def write_fixed(
     verifier: Verifier | None,
 ) -> Fixed:
     """Fix the model in `source`. Nothing reaches `out` unless all goes well."""
-    with replacing_together(out, data_file) as draft:
+    with replacing_together(out, data_file) as draft, contextlib.ExitStack() as before_moving:
         fixed, drawn = _write(source, binding, settings, draft, run_node)
         if verifier is not None:
+            # Windows neither replaces nor removes a file that a worker has mapped.
+            before_moving.callback(verifier.runner.unload)
             reference, unchecked = verifier.reference(fixed)
             checker = _Checker(reference, verifier.runner, drawn)
             doubt = ""
             if fixed.report.changed_rounding:
                 fixed, doubt = checker.judge_rounding(fixed)
             if doubt:
+                verifier.runner.unload()
                 exact = dataclasses.replace(settings, rounding=False)
                 fixed, _ = _write(source, binding, exact, draft, run_node)
                 fixed = _noting(fixed, RoundingDropped(doubt))

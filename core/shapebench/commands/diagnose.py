@@ -1,6 +1,6 @@
 """`shapebench diagnose`: where a backend departs from the reference, or fails."""
 
-import shlex
+from shapebench import shell
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -164,7 +164,7 @@ def _first_wrong(row: RowSpec, suspect: ModelRunner, file: ModelFile) -> Arrays 
 
 
 def _write_case(folder: Path, search: Bisection, piece: PieceRun, found: Diagnosis) -> None:
-    backend = shlex.quote(found.backend)
+    backend = shell.quote(found.backend)
     lines: Sequence[str] = [
         f"{found.backend} {found.version}, on a piece of {found.model} at {found.workload}",
         found.text,

@@ -1,6 +1,6 @@
 """What every command that reads a model is told. A command with more to say extends it."""
 
-import shlex
+from shapebench import shell
 from dataclasses import dataclass
 
 from shapebench.backends import registry
@@ -48,7 +48,7 @@ class Config:
         """A command with the same inputs, ready to paste."""
         # A name that begins with a dash would be read as a flag.
         model = f"./{model}" if model.startswith("-") else model
-        return shlex.join(["shapebench", name, model, *self.inputs.flags, *flags])
+        return shell.join(["shapebench", name, model, *self.inputs.flags, *flags])
 
 
 def backend_texts(typed: Texts) -> list[str]:

@@ -20,6 +20,7 @@ from shapebench.experiment.problems import Problem
 from shapebench.experiment.zipmaps import only_zipmaps, telling_of_zipmaps
 from shapebench.files import MB, files_in, sha256
 from shapebench.graph.canonical import FixSettings, ModelCannotRun
+from shapebench.inputs.signature import InputShapes
 from shapebench.workers.client import WorkerError
 
 BUILD_BYTES = 1000 * MB
@@ -42,6 +43,8 @@ class BuildRequest:
     backend: BackendInfo
     graph: GraphSpec
     resources: Resources
+    second: InputShapes | None = None
+    """A shape that runs, and is not the timed one."""
 
 
 Job = tuple[BuildRequest, BuildJob, str]
@@ -184,6 +187,9 @@ class Builder:
         values = {name: (span.low, span.high) for name, span in spans.items() if name in own}
         ranges = self.ranges(request.graph, graph)
         job = BuildJob(graph.path, graph.inputs, graph.outputs, resources, ranges, values)
+        if request.backend.probe.device != "CPU":  # On a CPU, one build serves other runs too.
+            known = (request.second or request.graph.point).shapes
+            job = replace(job, usual_shapes={name: known[name] for name in ranges if name in known})
         return job, graph.sha256
 
     def _build(self, request: BuildRequest, job: BuildJob, graph_hash: str) -> Artifact | Problem:

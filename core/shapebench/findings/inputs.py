@@ -1,6 +1,6 @@
 """What was assumed or changed about the inputs on the user's behalf."""
 
-import shlex
+from shapebench import shell
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -119,7 +119,7 @@ class MaskLength(Caveat):
 
     def remedy(self) -> str:
         right = "x".join(map(str, [*self.shape[:-1], self.past + self.current]))
-        return f"The outputs may be wrong: add --shape {shlex.quote(f'{self.input}:{right}')}"
+        return f"The outputs may be wrong: add --shape {shell.quote(f'{self.input}:{right}')}"
 
 
 @dataclass(frozen=True)

@@ -75,11 +75,21 @@ def versions() -> dict[str, str]:
     return {name: each.version for name, each in found.items() if each}
 
 
+@functools.cache
+def _cpu_name() -> str:
+    """Python calls every Apple chip "arm", and Linux gives an ARM core only its numbers."""
+    if platform.system() == "Darwin" and (name := topology.sysctl("machdep.cpu.brand_string")):
+        return name
+    maker, part = cpu.cpuinfo("CPU implementer"), cpu.cpuinfo("CPU part")
+    numbered = f"{platform.machine()} {maker}:{part}" if part else ""
+    return cpu.cpuinfo("model name") or numbered or platform.processor() or platform.machine()
+
+
 def describe() -> HostInfo:
     return HostInfo(
         id=host_name(),
         system=cpu.architecture(),
-        cpu=cpu.cpuinfo("model name") or platform.processor() or platform.machine(),
+        cpu=_cpu_name(),
         instruction_sets=cpu.instruction_sets(),
         cores=usable_cores(),
         memory_mb=round(usage.memory()[0] / MB),

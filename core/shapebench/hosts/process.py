@@ -13,16 +13,22 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+from typing import Any
 
 from shapebench.hosts.host import Process
 
 WINDOWS_KEEPER = """
-import sys, psutil
+import contextlib, sys, psutil
 child = psutil.Process(int(sys.argv[1]))
 sys.stdin.read()
 for process in [*child.children(recursive=True), child]:
-    process.kill()
+    with contextlib.suppress(psutil.Error):
+        process.kill()
 """
+# Apart from our terminal's group, Ctrl-C does not reach a process and `fg` does not wake it.
+APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 
 class LocalProcess(Process):
@@ -33,7 +39,7 @@ class LocalProcess(Process):
         else:
             keeper = ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self._child.pid}"]
         self._keeper = subprocess.Popen(
-            keeper, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+            keeper, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, **APART
         )
         assert self._child.stdin and self._child.stdout
         self.pid, self.stdin, self.stdout = self._child.pid, self._child.stdin, self._child.stdout
@@ -42,7 +48,6 @@ class LocalProcess(Process):
     def _start(
         self, command: Sequence[str], environment: Mapping[str, str], log: Path
     ) -> "subprocess.Popen[bytes]":
-        # In a session of its own, Ctrl-C does not reach it and `fg` does not wake it.
         with log.open("ab") as errors:
             return subprocess.Popen(
                 command,
@@ -50,7 +55,7 @@ class LocalProcess(Process):
                 stdout=PIPE,
                 stderr=errors,
                 env=environment,
-                start_new_session=True,
+                **APART,
             )
 
     def wait(self) -> int:
@@ -83,7 +88,8 @@ class LocalProcess(Process):
             with contextlib.suppress(psutil.Error):
                 child = psutil.Process(self._child.pid)
                 for process in [*child.children(recursive=True), child]:
-                    getattr(process, on_windows)()
+                    with contextlib.suppress(psutil.Error):  # The others must still get it.
+                        getattr(process, on_windows)()
         else:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, getattr(signal, name))

@@ -29,10 +29,15 @@ def physical_cores(cpus: Collection[int], root: Path) -> int | None:
 
 
 def apple_performance_cores() -> int | None:
-    command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
-    with contextlib.suppress(OSError, ValueError):  # Older systems lack the name.
-        return int(subprocess.run(command, capture_output=True, check=False).stdout)
-    return None
+    count = sysctl("hw.perflevel0.physicalcpu")  # Older systems lack the name.
+    return int(count) if count.isdigit() else None
+
+
+def sysctl(name: str) -> str:
+    with contextlib.suppress(OSError):
+        ran = subprocess.run(["/usr/sbin/sysctl", "-n", name], capture_output=True, check=False)
+        return ran.stdout.decode(errors="replace").strip()
+    return ""
 
 
 def read(path: Path) -> str:

@@ -14,8 +14,8 @@ from shapebench.inputs.signature import InputShapes, Signature, Term, axis_symbo
 
 BATCH_RANGE = Span(1, 32)
 SIZE_RANGE = Span(1, 1024)
-WIDENING = 16
-"""A default range that is too small grows by this factor, and so says little of the timed size."""
+MOST_VALUES = 2**22
+"""In the inputs at the top of the default ranges. A backend may plan its memory for that."""
 
 Terms = Mapping[str, tuple[Term, ...]]
 
@@ -95,6 +95,19 @@ class DynamicDims:
             spans[symbol] = span
         return spans
 
+    def affordable(
+        self, given: Mapping[str, Span], points: Sequence[InputShapes]
+    ) -> dict[str, Span]:
+        """The same for a backend: defaults are halved, widest first, but not below twice a point."""
+        spans = self.spans(given, points)
+        most = {s: max(1, *(p.sizes[s] for p in points)) for s in spans if s not in given}
+        while self.at({s: span.high for s, span in spans.items()}).elements > MOST_VALUES:
+            room = {s: spans[s].high / size for s, size in most.items()}
+            if (widest := max(room.values(), default=0)) < 4:
+                break
+            spans |= {s: Span(spans[s].low, spans[s].high // 2) for s in room if room[s] == widest}
+        return spans
+
     def nearby(self, point: InputShapes, spans: Mapping[str, Span]) -> Iterator[InputShapes]:
         """Shapes close to a point, the likeliest to run first. Equal sizes move together."""
         groups: dict[tuple[bool, int], list[str]] = {}
@@ -141,7 +154,7 @@ class DynamicDims:
         span = BATCH_RANGE if self.signature.is_batch(symbol) else SIZE_RANGE
         high = span.high
         while high < most:
-            high *= WIDENING
+            high *= 2
         return Span(0 if least == 0 or "past" in symbol.lower() else span.low, high)
 
 

@@ -231,7 +231,7 @@ class InputPlan:
 
     def ranges(self, kept: DynamicDims) -> dict[str, tuple[tuple[int, ...], tuple[int, ...]]]:
         """The smallest and the largest shape of each input that has open dimensions."""
-        spans = self.spans(kept)
+        spans = kept.affordable(self._inputs.ranges, self._points)
         low = kept.at({symbol: span.low for symbol, span in spans.items()}).shapes
         high = kept.at({symbol: span.high for symbol, span in spans.items()}).shapes
         open_inputs = (n for n, terms in kept.terms.items() if str in map(type, terms))

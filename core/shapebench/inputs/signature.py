@@ -2,7 +2,7 @@
 
 import math
 import re
-import shlex
+from shapebench import shell
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -228,7 +228,7 @@ class Signature:
             elif name in whole:
                 sizes = [size_at(term, {**examples, **known}) for term in shape]
                 flags += ["--shape", f"{name}:{by_x(128 if s is None else s for s in sizes)}"]
-        paste = f"{self.command} {shlex.join(flags)}".strip()
+        paste = f"{self.command} {shell.join(flags)}".strip()
         cause = "these dimensions need a size:" if len(lines) > 1 else "a dimension needs a size:"
         return Error(cause, *lines, "Give the sizes that you deploy with, as in:", paste)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-import shlex
+from shapebench import shell
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -30,7 +30,7 @@ class Source:
 
 
 def find(
-    model: str | os.PathLike[str], command: Command = shlex.quote, progress: Progress = silent
+    model: str | os.PathLike[str], command: Command = shell.quote, progress: Progress = silent
 ) -> Source:
     """The model as a local file, downloaded or built if need be."""
     text = os.fspath(model)

@@ -1,5 +1,6 @@
 """The artifact is an `.mlpackage`. It builds anywhere, and runs on macOS."""
 
+import importlib
 import json
 import sys
 from collections.abc import Mapping, Sequence
@@ -43,6 +44,12 @@ class CoreMl(Backend[Options]):
         except metadata.PackageNotFoundError:
             return Probe.unavailable("coremltools is not installed", "pip install coremltools")
         if sys.platform == "darwin":
+            try:
+                importlib.import_module("coremltools.libcoremlpython")
+            except ImportError as error:
+                problem = f"coremltools cannot run models under this Python: {error}"
+                remedy = "Use a version of Python that it has a wheel for."
+                return Probe(version, "Core ML", True, False, problem, remedy, (_UNTRIED,))
             return Probe(version, "Core ML", remarks=(_UNTRIED,))
         problem, remedy = "Core ML runs only on macOS", "Run the same command on a Mac."
         return Probe(version, "Core ML", True, False, problem, remedy, (_UNTRIED,))
@@ -69,7 +76,11 @@ class CoreMl(Backend[Options]):
 
 class _Model(Session):
     notes = Notes(
-        precision="fp32", remarks=("Core ML has no thread limit: it may use every core.",)
+        precision="fp32",
+        remarks=(
+            "Core ML has no thread limit: it may use every core.",
+            "Its load time includes compiling the package.",
+        ),
     )
 
     def __init__(self, artifact: Path, units: str) -> None:

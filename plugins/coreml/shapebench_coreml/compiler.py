@@ -36,7 +36,8 @@ def compile_model(source: Path, package: Path) -> tuple[str, ...]:
         compute_precision=ct.precision.FLOAT32,  # The default is float16.
         minimum_deployment_target=TARGET,
         skip_model_load=True,
-    ).save(str(package))
+        package_dir=str(package),  # A temporary one would outlive a worker that is killed.
+    )
     results = (node.outputs[0] for node in graph.all_nodes() if node.op_type in _CAN_OVERFLOW)
     wide = any(value.dtype == ir.DataType.INT64 for value in results)
     return ("Core ML does this model's 64-bit integer arithmetic in 32 bits.",) if wide else ()

@@ -32,6 +32,8 @@ def test_options_reach_the_builder(gpu, build):
 def test_the_profile_comes_from_the_range(gpu, build):
     build(OPEN, ranges={"x": ((1, 3), (15, 3))})
     assert gpu.builds[0]["shapes"] == {"x": [[1, 3], [8, 3], [15, 3]]}
+    build(OPEN, ranges={"x": ((1, 3), (15, 3))}, usual_shapes={"x": (6, 3)})
+    assert gpu.builds[1]["shapes"] == {"x": [[1, 3], [6, 3], [15, 3]]}
 
 
 def test_a_shape_tensor_gets_a_profile_of_values(gpu, build):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 
 import shapebench
@@ -105,3 +106,11 @@ def test_an_edit_to_the_code_that_generates_artifacts_outdates_them(layer, tmp_p
     with (core / "lowering.py").open("a") as file:
         file.write("MENDED = True\n")
     assert [*cached, run(layer, dim="seq=4").rows[0].cached] == [False, True, False]
+
+
+def test_a_build_holds_one_open_file():
+    with Cache() as cache:
+        before = psutil.Process().num_fds()
+        for number in range(10):
+            cache.fetch(str(number), Path.mkdir)
+        assert psutil.Process().num_fds() == before + 10

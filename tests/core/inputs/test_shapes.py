@@ -107,3 +107,17 @@ def test_the_second_shape_beside_512_is_500(layer):
     made = plan(layer, dim="seq=512")
     point, _ = next(made.nearby(made.only_shape(), made.kept(everything=True)))
     assert point.shapes["mask"] == (1, 500)
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "given", "top"),
+    [
+        (224, 224, None, (4, 3, 512, 512)),
+        (720, 1280, None, (2, 3, 1024, 2048)),
+        (224, 224, "batch=1..32", (32, 3, 512, 512)),
+    ],
+)
+def test_default_ranges_ask_for_no_gigabytes(height, width, given, top, tmp_path):
+    text = "g (float[batch, 3, h, w] x) => (float[batch, 3, h, w] y) { y = Relu(x) }"
+    made = plan(tiny.save(tmp_path / "m.onnx", text), dim=f"h={height},w={width}", range=given)
+    assert made.ranges(made.kept(everything=True))["x"][1] == top

@@ -1,7 +1,7 @@
 """Finding a decoder's wiring, from its graphs and its config files."""
 
 import re
-import shlex
+from shapebench import shell
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -138,7 +138,7 @@ def _tensor(
     counts = [axis for axis in unknown if axis not in batch]
     if len(counts) > 1:
         names = [str(past.shape[axis] or f"axis {axis}") for axis in counts]
-        flag = shlex.quote(f"{names[-1]}=SIZE")
+        flag = shell.quote(f"{names[-1]}=SIZE")
         cause = f"which of {listing(names)} counts the tokens of '{past.name}' is not known"
         raise Error(cause, f"Give the others their sizes, as in --dim {flag}.")
     shape = tuple(1 if axis in batch else size or 0 for axis, size in enumerate(sizes))
@@ -179,7 +179,7 @@ def _refuse_unknown(names: list[str]) -> None:
     cause = f"the wiring is not understood: nothing feeds {listing((f'{n!r}' for n in names), 3)}"
     if any(name.startswith("encoder") or ".encoder." in name for name in names):
         raise Error(cause, "Name a folder that has encoder_model.onnx beside Optimum's decoders.")
-    value, wire = (shlex.quote(each) for each in (f"{names[0]}=VALUE", f"OUTPUT={names[0]}"))
+    value, wire = (shell.quote(each) for each in (f"{names[0]}=VALUE", f"OUTPUT={names[0]}"))
     raise Error(cause, f"Give a constant with --value {value}, or state with --feed-back {wire}.")
 
 
