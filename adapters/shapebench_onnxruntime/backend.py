@@ -1,5 +1,6 @@
 """The artifact is the graph after ONNX Runtime's fusions, with its weights in a file beside it."""
 
+import importlib.util
 import json
 import shutil
 import tempfile
@@ -8,18 +9,23 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session
+from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session, Unsupported
 from shapebench_onnxruntime import layout, trace
+from shapebench_onnxruntime.gpu import gpu_name
+from shapebench_onnxruntime.offload import RECORD, logged, offload_of
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.origins import origins
-from shapebench_onnxruntime.outline import copy_nodes, repeats_initializers, with_feedable_defaults
+from shapebench_onnxruntime.outline import copy_nodes, has_external_weights, read_nodes, repeats_initializers, with_feedable_defaults
 from shapebench_onnxruntime.probe import probe
+from shapebench_onnxruntime.providers import ON_CUDA, find_provider, is_static_only, precision
 from shapebench_onnxruntime.session import RawSession, is_tensor, session_class
-from shapebench_onnxruntime.settings import Settings, find_provider
+from shapebench_onnxruntime.settings import Settings
 from shapebench_onnxruntime.weights import split_weights
 
 _MODEL, _WEIGHTS, _CONTENTS = "model.onnx", "weights.bin", "onnxruntime.json"
 _SOURCE_NODES = "source-nodes.pb"
+_WARNINGS = 2
+_NOT_SHARED = "Each of its graphs holds the weights again, as sharing them needs: pip install onnx"
 
 
 @dataclass(frozen=True)
@@ -52,38 +58,73 @@ class OnnxRuntime(Backend[Options]):
         super().__init__(options)
         self.ahead_of_time = options.aot
         self.fork_safe = options.names_provider(CPU)
-        self.precision = _precision(options.provider_settings)
+        self.precision = precision(options)
+        if is_static_only(options):
+            self.features -= {Feature.DYNAMIC_SHAPES}
 
     def probe(self) -> Probe:
         return probe(self.options)
 
     def build(self, job: BuildJob, out: Path) -> Notes:
-        if not self.options.aot and job.resources.bundled:  # It is to be kept.
+        if self.options.aot:
+            return self._build_ahead(job, out)
+        offload = None
+        if not self.options.names_provider(CPU):
+            with tempfile.TemporaryDirectory(dir=out) as scratch:  # Only to see what it takes.
+                offload = self._build_ahead(job, Path(scratch)).offload
+        if job.resources.bundled:  # It is to be kept.
             _copy_model(job.model, out)
             Contents(op_libraries=_copy_libraries(job.op_libraries, out)).write(out)
-            return Notes(tied_to_cpu=False)
-        if not self.options.aot:
+        else:
             libraries = [str(path.absolute()) for path in job.op_libraries]
             Contents(str(job.model.absolute()), op_libraries=libraries).write(out)
-            return Notes(tied_to_cpu=False)
+        return Notes(tied_to_cpu=False, offload=offload)
+
+    def _build_ahead(self, job: BuildJob, out: Path) -> Notes:
         contents = Contents(op_libraries=_copy_libraries(job.op_libraries, out))
+        if self.options.names_provider(CPU):
+            return self._build_fused(job, contents, out)
+        settings, provider = self._settings(contents, out, job.resources), find_provider(self.options)
+        settings.config.update(RECORD | _as_context(out))
+        settings.attributes["log_severity_level"] = _WARNINGS
+        with logged() as log:
+            session = settings.open(job.model)
+        if (out / _MODEL).exists() and any(n.op == "EPContext" for n in read_nodes(out / _MODEL)):
+            replace(contents, needs_shapebench=provider.plugin is not None).write(out)
+            on_cpu = provider.plugin and provider.can_run and provider.device.device.type.name == "CPU"
+            notes = Notes(tied_to_cpu=bool(on_cpu), facts={"artifact": "EPContext"})
+        else:
+            notes = self._build_fused(job, contents, out)
+        nodes = read_nodes(out / _MODEL) if not notes.remarks else []
+        allowed = self.options.cpu_fallback is not False or not self.options.aot
+        offload = offload_of(session, nodes, log[0], allowed)
+        if offload is None and not allowed:
+            raise Unsupported("cpu_fallback=false needs onnxruntime 1.24 or later")
+        if offload and not offload.partitions and self.options.aot and not self.options.cpu_fallback:
+            why = "".join(f" ({reason})" for reason in offload.reasons[:1])
+            raise Unsupported(f"the provider takes no node{why}; cpu_fallback=true allows that")
+        return replace(notes, offload=offload)
+
+    def _build_fused(self, job: BuildJob, contents: Contents, out: Path) -> Notes:
         settings = self._settings(contents, out, job.resources)
         packed = job.resources.shares_weights and self.options.prepack
         session = self._save_fused(job.model, settings, out, packed)
         if session is None:
             _copy_model(job.model, out)
-            contents.write(out)
-            provider = find_provider(self.options)
-            remark = f"{provider} cannot save its work, so it compiles at each load."
+            replace(contents, needs_shapebench=settings.provider.plugin is not None).write(out)
+            remark = f"{settings.provider.name} cannot save its work, so it compiles at each load."
             return Notes(remarks=(remark,), tied_to_cpu=False)
-        if job.resources.bundled:
+        can_split = importlib.util.find_spec("onnx") is not None
+        if job.resources.bundled and can_split:
             split_weights(out / _MODEL, out / _WEIGHTS, packed)
         layout.record_block_size(out, out / _MODEL)
         takes_arrays = all(map(is_tensor, session.get_inputs()))
         plain = takes_arrays and session_class(session) is not RawSession
-        replace(contents, optimized=True, needs_shapebench=not plain).write(out)
+        needs_us = not plain or settings.provider.plugin is not None
+        replace(contents, optimized=True, needs_shapebench=needs_us).write(out)
+        remarks = (_NOT_SHARED,) * (job.resources.bundled and not can_split)
         # Only the highest level lays weights out for this CPU's vectors.
-        return Notes(tied_to_cpu=self.options.optimize == "all")
+        return Notes(remarks=remarks, tied_to_cpu=self.options.optimize == "all")
 
     def _settings(self, contents: Contents, artifact: Path, resources: Resources) -> Settings:
         libraries = [artifact.absolute() / name for name in contents.op_libraries]
@@ -118,14 +159,14 @@ class OnnxRuntime(Backend[Options]):
             layout.check_block_size(artifact, model)
         source = with_feedable_defaults(model) if self.options.is_reference else model
         session = settings.open(source)
-        provider = session.get_providers()[0]
-        shared = provider != CPU and self.options.cpu_fallback
+        facts = {"provider": settings.provider.name, "pinning": "off"}
+        if settings.provider.name in ON_CUDA and (name := gpu_name()):
+            facts["gpu"] = name
         notes = Notes(
-            precision=_precision(session.get_provider_options().get(provider, {})),
+            precision=self.precision,
             threads=session.get_session_options().intra_op_num_threads + resources.concurrency - 1,
-            facts={"provider": provider, "pinning": "off"},
-            remarks=(f"The CPU runs the nodes that {provider} declines.",) * shared
-            + tuple(settings.remarks),
+            facts=facts,
+            remarks=tuple(settings.remarks),
         )
         return session_class(session)(session, notes)
 
@@ -177,13 +218,13 @@ class OnnxRuntime(Backend[Options]):
         return settings.example(contents.model) + guard
 
 
-def _precision(provider_settings: Mapping[str, str]) -> str:
-    """The arithmetic that a provider's settings allow for float32 tensors."""
-    switches = {"trt_fp16_enable": "fp16", "trt_bf16_enable": "bf16", "use_tf32": "tf32"}
-    for key, precision in switches.items():
-        if provider_settings.get(key, "").lower() in ("1", "true"):
-            return precision
-    return "fp32"
+def _as_context(out: Path) -> dict[str, str]:
+    """A provider that compiles then saves its work, as EPContext nodes. Others pass over these."""
+    return {
+        "ep.context_enable": "1",
+        "ep.context_file_path": str(out / _MODEL),
+        "ep.context_model_external_initializers_file_name": _WEIGHTS,
+    }
 
 
 def _copy_libraries(libraries: Sequence[Path], out: Path) -> list[str]:
@@ -196,7 +237,12 @@ def _copy_libraries(libraries: Sequence[Path], out: Path) -> list[str]:
 
 
 def _copy_model(source: Path, out: Path) -> None:
-    import onnx
-
     (out / _WEIGHTS).unlink(missing_ok=True)  # onnx would append to it.
+    if not (importlib.util.find_spec("onnx") or has_external_weights(source)):
+        shutil.copyfile(source, out / _MODEL)
+        return
+    try:
+        import onnx
+    except ImportError:
+        raise Unsupported("copying its external weights needs onnx: pip install onnx") from None
     onnx.save(onnx.load(source), out / _MODEL, save_as_external_data=True, location=_WEIGHTS)

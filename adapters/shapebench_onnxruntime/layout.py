@@ -80,13 +80,17 @@ def _saved_block_size(artifact: Path, model: Path) -> int | None:
 
 
 def _probe() -> bytes:
-    """`y = ReorderInput(x)`, by onnx.proto's field numbers, as the onnx package may be absent."""
+    return tiny_model(b"ReorderInput", _DOMAIN, 1)
+
+
+def tiny_model(operator: bytes, domain: bytes = b"", opset: int = 14) -> bytes:
+    """`y = operator(x)`, by onnx.proto's field numbers, as the onnx package may be absent."""
 
     def field(number: int, *parts: bytes) -> bytes:
         return field_header(number, sum(map(len, parts))) + b"".join(parts)
 
     floats = field(2, field(1, b"\x08\x01"))
-    node = field(1, field(1, b"x"), field(2, b"y"), field(4, b"ReorderInput"), field(7, _DOMAIN))
+    node = field(1, field(1, b"x"), field(2, b"y"), field(4, operator), field(7, domain))
     ports = field(11, field(1, b"x"), floats), field(12, field(1, b"y"), floats)
-    ir_version_8, opset_1 = b"\x08\x08", field(8, field(1, _DOMAIN), b"\x10\x01")
-    return ir_version_8 + opset_1 + field(7, node, field(2, b"probe"), *ports)
+    ir_version_8, imports = b"\x08\x08", field(8, field(1, domain), bytes([0x10, opset]))
+    return ir_version_8 + imports + field(7, node, field(2, b"probe"), *ports)

@@ -26,13 +26,13 @@ FUSIONS = {
 @dataclass(frozen=True)
 class Options:
     provider: str = field(
-        default="cpu", metadata={"help": "the execution provider, such as cpu, cuda or coreml"}
+        default="cpu", metadata={"help": "the execution provider, such as cpu, cuda, qnn or openvino"}
     )
     provider_options: tuple[str, ...] = field(
         default=(), metadata={"help": "the provider's own settings, as key:value+key:value"}
     )
-    cpu_fallback: bool = field(
-        default=False, metadata={"help": "let the CPU run the nodes that the provider declines"}
+    cpu_fallback: bool | None = field(
+        default=None, metadata={"help": "false fails on any node that the provider leaves to the CPU"}
     )
     aot: bool = field(
         default=True, metadata={"help": "optimize when building; false opens the file as it is"}
@@ -51,8 +51,13 @@ class Options:
         default=True, metadata={"help": "copy weights into the layout that the kernels prefer"}
     )
     spinning: bool = field(default=True, metadata={"help": "let idle threads spin, not sleep"})
+    soc: str | None = field(
+        default=None, metadata={"help": "for qnn, the chip to compile for (default: 60, X Elite)"}
+    )
 
     def __post_init__(self) -> None:
+        if self.soc and not self.names_provider("QNNExecutionProvider"):
+            raise ValueError("soc goes with provider=qnn")
         for name in self.disable:
             if _fusion(name) is None:
                 raise ValueError(f"no fusion is called '{name}'; choose from {', '.join(FUSIONS)}")
@@ -70,10 +75,8 @@ class Options:
         return [each for name in self.disable for each in _fusion(name) or ()]
 
     @property
-    def provider_settings(self) -> dict[str, str]:
-        # CUDA multiplies float32 matrices in TF32 unless it is told not to.
-        exact = {"use_tf32": "0"} if self.names_provider("CUDAExecutionProvider") else {}
-        return exact | dict(setting.split(":", 1) for setting in self.provider_options)
+    def typed_settings(self) -> dict[str, str]:
+        return dict(setting.split(":", 1) for setting in self.provider_options)
 
     def names_provider(self, full_name: str) -> bool:
         full_name = full_name.lower()

@@ -60,6 +60,11 @@ def with_feedable_defaults(model: Path) -> Path | bytes:
     return model
 
 
+def has_external_weights(model: Path) -> bool:
+    with _mapped(model) as data:
+        return any(_has_external(data, graph) for graph in _follow(data, None, _MODEL_GRAPH))
+
+
 def repeats_initializers(model: Path) -> bool:
     """Whether a branch or a loop's body has two initializers of one name."""
     with _mapped(model) as data:

@@ -1,14 +1,20 @@
 """Whether ONNX Runtime works here, with remedies that never put one of its builds over another."""
 
+import re
+from dataclasses import replace
 from importlib import metadata
 
-from shapebench.backend import Probe
+from shapebench.backend import Probe, Resources
+from shapebench_onnxruntime.layout import tiny_model
+from shapebench_onnxruntime.offload import logged
 from shapebench_onnxruntime.options import Options
+from shapebench_onnxruntime.providers import ON_CUDA, OPENVINO, QNN, find_provider
 from shapebench_onnxruntime.runtime import import_runtime
-from shapebench_onnxruntime.settings import find_provider
+from shapebench_onnxruntime.settings import Settings
 
 # Each of these installs the folder `onnxruntime`, and installers do not see the clash.
 _PACKAGES = ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino")
+_PLUGINS = {QNN: "onnxruntime-qnn", OPENVINO: "onnxruntime-ep-openvino"}
 
 
 def probe(options: Options) -> Probe:
@@ -26,9 +32,29 @@ def probe(options: Options) -> Probe:
             "Keep the package that has it, such as onnxruntime-gpu, in an environment without "
             "onnxruntime, and add python=FOLDER to the backend's options."
         )
+        for name in filter(options.names_provider, _PLUGINS):
+            remedy = f"It needs its device, and: pip install {_PLUGINS[name]}"
         return Probe.unavailable(str(error), remarks[0] if remarks else remedy)
-    device = provider.removesuffix("ExecutionProvider")
-    return Probe(import_runtime().__version__, device, remarks=remarks)
+    if provider.name in ON_CUDA and (problem := _why_not_started(options)):
+        remedy = "Check the driver, and: pip install 'onnxruntime-gpu[cuda,cudnn]'"
+        return Probe.unavailable(problem, remedy, remarks)
+    found = Probe(import_runtime().__version__, provider.short_name, remarks=remarks)
+    if provider.can_run:
+        return found
+    problem = f"it is compiled for chip {provider.settings['soc_model']}, and there is no NPU here"
+    return replace(found, can_run=False, problem=problem, remedy="Run it on one, with --on.")
+
+
+def _why_not_started(options: Options) -> str | None:
+    """Such a provider is listed whether or not its libraries load."""
+    with logged() as log:
+        try:
+            Settings.of(options, Resources(), optimized=True).open(tiny_model(b"Relu"))
+            return None
+        except Exception as error:
+            failure = str(error)
+    missing = re.search(r"with error: (.*)", log[0] + failure)
+    return f"{failure}: {missing[1].strip()}" if missing else failure
 
 
 def _clash(installed: list[str]) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 
 from shapebench.backend import Unsupported
 
-LEFT_TO_CPU = "fallback to CPU EP has been explicitly disabled"
 # Status codes, and C++ locations with the signatures that follow them.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
@@ -34,8 +33,6 @@ def import_runtime() -> Any:
 def explained(error: Exception) -> Exception:
     """The same error, reduced to its cause."""
     text = str(error)
-    if LEFT_TO_CPU in text:
-        return Unsupported("the provider leaves nodes to the CPU; cpu_fallback=true allows that")
     cause = _IN_NODE.sub(r"\1 \2:", _NOISE.sub("", text)).replace(" '':", ":")
     cause = " ".join(cause.split()) or type(error).__name__
     return Unsupported(cause) if _DECLINED.search(text) else RuntimeError(cause)

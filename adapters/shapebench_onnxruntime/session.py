@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapebench.backend import Notes, Session, Unsupported
+from shapebench_onnxruntime.gpu import GpuMeter
+from shapebench_onnxruntime.providers import ON_CUDA
 from shapebench_onnxruntime.runtime import explained, import_runtime
-from shapebench_onnxruntime.state import ON_CUDA, StateBinding
+from shapebench_onnxruntime.state import StateBinding
 
 _NUMPY_TYPES = {"bool", "float16", "float", "double", "string"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -36,7 +38,7 @@ class PlainSession(Session):
         self.notes = notes
         self._session = session
         self._outputs = [output.name for output in session.get_outputs()]
-        self._on_cuda = session.get_providers()[0] in ON_CUDA
+        self._device = ("cpu", 0)
         self._binding: StateBinding | None = None
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
@@ -48,9 +50,10 @@ class PlainSession(Session):
     def step(
         self, feeds: Mapping[str, Any], state: Mapping[int, str], in_place: bool
     ) -> Sequence[Any]:
-        if type(self) is not PlainSession or not (state and (in_place or self._on_cuda)):
+        on_cuda = type(self) is GpuSession
+        if not (state and (on_cuda or (in_place and type(self) is PlainSession))):
             return self.run(feeds)  # Each call's outputs are new arrays.
-        self._binding = self._binding or StateBinding(self._session, self._on_cuda)
+        self._binding = self._binding or StateBinding(self._session, self._device)
         try:
             return self._binding.run(feeds, state, in_place)
         except Exception as error:
@@ -60,6 +63,29 @@ class PlainSession(Session):
         twin = copy.copy(self)  # One InferenceSession serves any number of threads.
         twin._binding = None
         return twin
+
+
+class GpuSession(PlainSession):
+    _last: Mapping[str, NDArray[Any]] | None
+
+    def __init__(self, session: Any, notes: Notes, kind: str = "cuda") -> None:
+        super().__init__(session, notes)
+        settings = session.get_provider_options()[session.get_providers()[0]]
+        self._device = kind, int(settings.get("device_id", 0))
+        self._meter, self._last = GpuMeter(session, self._device), None
+
+    def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        self._last = feeds
+        return super().run(feeds)
+
+    def device_ms(self) -> float | None:
+        return None if self._last is None else self._meter.device_ms(self._last)
+
+    def device_mb(self) -> float | None:
+        return self._meter.device_mb()
+
+    def sibling(self) -> Session:
+        return GpuSession(self._session, self.notes, self._device[0])
 
 
 class StringSession(PlainSession):
@@ -89,6 +115,10 @@ def session_class(session: Any) -> type[PlainSession]:
     inputs = {_element_type(each) for each in session.get_inputs()}
     outputs = {_element_type(each) for each in session.get_outputs()}
     if not (inputs | outputs) & _RAW_TYPES.keys():
+        ports = (*session.get_inputs(), *session.get_outputs())
+        on_gpu = session.get_providers()[0] in ON_CUDA and all(map(is_tensor, ports))
+        if on_gpu and "string" not in inputs | outputs:
+            return GpuSession
         return StringSession if "string" in outputs else PlainSession
     if "string" in inputs | outputs:
         raise Unsupported("strings beside bfloat16 or float8 inputs or outputs")

@@ -7,8 +7,9 @@ from typing import Any
 
 from shapebench.backend import Resources
 from shapebench_onnxruntime import locales
-from shapebench_onnxruntime.options import CPU, Options
-from shapebench_onnxruntime.runtime import LEFT_TO_CPU, explained, import_runtime
+from shapebench_onnxruntime.options import Options
+from shapebench_onnxruntime.providers import ON_CUDA, Provider, find_provider
+from shapebench_onnxruntime.runtime import explained, import_runtime
 
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -31,7 +32,7 @@ def load(folder: Path):
     session = ort.InferenceSession(
         str(folder / {file!r}),
         options,
-        providers=[{provider!r}],
+        providers={providers!r},
         disabled_optimizers={disabled!r},
         enable_fallback=0,
     )
@@ -41,7 +42,7 @@ def load(folder: Path):
 
 @dataclass(frozen=True)
 class Settings:
-    provider: tuple[str, dict[str, str]]
+    provider: Provider
     level: str
     disabled: list[str]
     attributes: dict[str, object]
@@ -60,7 +61,7 @@ class Settings:
         optimized: bool,
     ) -> "Settings":
         """The settings for a file that has, or has not yet, been optimized."""
-        provider = find_provider(options)
+        provider = find_provider(options, resources.threads)
         tuned = not options.is_reference  # That gives up speed for a quick, small start.
         attributes: dict[str, object] = {
             # Parallel requests share one pool, and each brings its calling thread.
@@ -76,15 +77,12 @@ class Settings:
             config["session.intra_op.allow_spinning"] = "0"
         if resources.bundled:  # The next request may be for another session's pool.
             config["session.force_spinning_stop"] = "1"
-        if provider != CPU and not options.cpu_fallback:
-            config["session.disable_cpu_ep_fallback"] = "1"
         if options.aot and not optimized:
             # Otherwise a MatMul with 8-bit weights quantizes its float32 activations too.
             config["session.qdq_matmulnbits_accuracy_level"] = "1"
         level = _LEVELS["none" if optimized else options.optimize]
         disabled = [] if optimized else options.disabled_passes
-        place = provider, options.provider_settings
-        return cls(place, level, disabled, attributes, config, libraries)
+        return cls(provider, level, disabled, attributes, config, libraries)
 
     def open(self, model: Path | bytes) -> Any:
         try:
@@ -108,24 +106,25 @@ class Settings:
         try:
             for library in self.libraries:
                 options.register_custom_ops_library(str(library))
+            if self.provider.plugin:
+                options.add_provider_for_devices([self.provider.device], self.provider.settings)
             session = ort.InferenceSession(
                 model,
                 options,
-                providers=[self.provider],
+                providers=None if self.provider.plugin else self.provider.listed(),
                 disabled_optimizers=self.disabled,
                 enable_fallback=0,
             )
         except Exception as error:
-            if LEFT_TO_CPU in str(error):  # So does a provider that did not start. Tell them apart.
-                replace(self, level=_LEVELS["none"], attributes={}, config={}).open(model)
             raise explained(error) from error
         # A provider whose libraries are missing is dropped with no more than a warning.
-        if session.get_providers()[0] != self.provider[0]:
-            raise RuntimeError(f"{self.provider[0]} did not start; check its driver and libraries")
+        if session.get_providers()[0] != self.provider.name:
+            raise RuntimeError(f"{self.provider.name} did not start")
         return session
 
     def example(self, file: str) -> str:
-        lines = [f"options.graph_optimization_level = ort.GraphOptimizationLevel.{self.level}"]
+        lines = ["ort.preload_dlls()"] * (self.provider.name in ON_CUDA)
+        lines += [f"options.graph_optimization_level = ort.GraphOptimizationLevel.{self.level}"]
         lines += [f"options.{name} = {value!r}" for name, value in self.attributes.items()]
         lines += [f"options.add_session_config_entry{entry!r}" for entry in self.config.items()]
         names = (f"{path.parent.name}/{path.name}" for path in self.libraries)
@@ -133,16 +132,6 @@ class Settings:
         return _EXAMPLE.format(
             assignments="\n    ".join(lines),
             file=file,
-            provider=self.provider,
+            providers=self.provider.listed(),
             disabled=self.disabled,
         )
-
-
-def find_provider(options: Options) -> str:
-    """The full name of the provider that the user asked for."""
-    available: list[str] = import_runtime().get_available_providers()
-    for name in available:
-        if options.names_provider(name):
-            return name
-    short = ", ".join(name.removesuffix("ExecutionProvider").lower() for name in available)
-    raise LookupError(f"this onnxruntime has no provider '{options.provider}', only {short}")

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from shapebench_onnxruntime.runtime import import_runtime
 
-ON_CUDA = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +22,10 @@ class Held:
 
 
 class StateBinding:
-    def __init__(self, session: Any, on_cuda: bool) -> None:
+    def __init__(self, session: Any, device: tuple[str, int]) -> None:
         self._session, self._binding = session, session.io_binding()
         self._outputs = [output.name for output in session.get_outputs()]
-        settings = session.get_provider_options()[session.get_providers()[0]]
-        self._device = ("cuda", int(settings.get("device_id", 0))) if on_cuda else ("cpu", 0)
+        self._device = device
         self._bound: dict[str, Held] = {}
         """The buffers that the last call wrote in place. They need not be bound again."""
 

@@ -24,6 +24,7 @@ __all__ = [
     "Kernel",
     "NoOptions",
     "Notes",
+    "Offload",
     "Probe",
     "Resources",
     "Session",
@@ -117,6 +118,20 @@ class Probe:
 
 
 @dataclass(frozen=True)
+class Offload:
+    """How a graph is shared between an accelerator and the CPU."""
+
+    cpu_nodes: int
+    partitions: int
+    """The pieces that the accelerator runs. Data crosses before and after each."""
+    cpu_operators: Mapping[str, int] = field(default_factory=dict)
+    reasons: tuple[str, ...] = ()
+    """Why they were declined, as far as the runtime says."""
+    allowed: bool = True
+    """If not, any node on the CPU fails the command."""
+
+
+@dataclass(frozen=True)
 class Notes:
     """What a build made, or what a session really runs, as read back from the runtime."""
 
@@ -129,6 +144,7 @@ class Notes:
     """Sentences to show below the table, such as what fell back to a slow path."""
     tied_to_cpu: bool = True
     """From a build: the artifact may use any instruction set of the CPU that built it."""
+    offload: Offload | None = None
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from shapebench.backends.info import BackendInfo
 from shapebench.config.gate import GateConfig
 from shapebench.experiment.rows import RowSpec
 from shapebench.findings.finding import Failure, Finding
-from shapebench.findings.rows import Mismatch, NoUsableRow
+from shapebench.findings.rows import LeftToCpu, Mismatch, NoUsableRow
 from shapebench.results.document import USABLE, Change, Row
+from shapebench.results.wording import offload_text
 
 
 def mismatches(rows: Sequence[Row], changes: Sequence[Change] = ()) -> Iterator[Failure]:
@@ -18,6 +19,12 @@ def mismatches(rows: Sequence[Row], changes: Sequence[Change] = ()) -> Iterator[
     for row in rows:
         if row.status == "mismatch" and row.id not in told:
             yield Mismatch(row.problem or "", subject=row.id)
+
+
+def left_to_cpu(rows: Sequence[Row]) -> Iterator[Failure]:
+    for row in rows:
+        if row.offload and row.offload.cpu_nodes and not row.offload.allowed:
+            yield LeftToCpu(offload_text(row.offload), subject=row.id)
 
 
 def row_findings(
@@ -31,6 +38,7 @@ def row_findings(
     specs = [spec for spec in specs if spec.case.model.role != "baseline"]
     own = [rows[spec.id] for spec in specs]
     yield from mismatches(own, changes)
+    yield from left_to_cpu(own)
     yield from check_limits(own, gate)
     workloads, answered = dict.fromkeys(spec.case.id for spec in specs), {*USABLE, "mismatch"}
     for workload in workloads:

@@ -88,6 +88,7 @@ def _identity(samples: RowSamples, group: GroupSamples, threads: int) -> Fields:
         "lossy": spec.lossy,
         "build": spec.build,
         "metric": group.driver.metric,
+        "offload": next((vars(each.offload) for each in notes if each.offload), None),
         "facts": {key: value for each in notes for key, value in each.facts.items()},
         "remarks": list(dict.fromkeys(remarks)),
     }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.baseline import against_baseline
 from shapebench.analysis.evidence import unverified
-from shapebench.analysis.failures import row_findings
+from shapebench.analysis.failures import left_to_cpu, row_findings
 from shapebench.analysis.limits import over_limits
 from shapebench.analysis.quality import quality_failures
 from shapebench.analysis.tuning import Tuned, recommend_tuned
@@ -41,5 +41,5 @@ def analyse(
 
 def barred(rows: Sequence[Row], config: MeasuringConfig) -> set[str]:
     """The ids of those that break one of the user's limits."""
-    too_lossy = (each.subject or "" for each in quality_failures(rows, config.quality))
-    return {*over_limits(rows, config.gate), *too_lossy}
+    failures = [*quality_failures(rows, config.quality), *left_to_cpu(rows)]
+    return {*over_limits(rows, config.gate), *(each.subject or "" for each in failures)}

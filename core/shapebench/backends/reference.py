@@ -9,7 +9,7 @@ from shapebench.backends.registry import BackendSpec, choose
 
 NAME = "onnxruntime"
 _AS_IT_IS = {"aot": "false"}
-_PLACEMENT = ("provider", "provider_options", "cpu_fallback", "python")
+_PLACEMENT = ("provider", "provider_options", "cpu_fallback", "soc", "python")
 
 
 def unoptimized() -> BackendSpec:

@@ -36,13 +36,13 @@ from shapebench.files import check_replaceable, replacing_folder
 from shapebench.findings.backends import BackendRemark
 from shapebench.findings.finding import Finding, FindingRecord, records
 from shapebench.findings.precision import LossyArtifact
-from shapebench.findings.rows import NotVerified
+from shapebench.findings.rows import LeftToCpu, NotVerified
 from shapebench.hosts.host import HostInfo
 from shapebench.inputs.data import write_sets
 from shapebench.measure.lossy import lossy_outputs
 from shapebench.progress import Progress, silent
-from shapebench.results.document import Status
-from shapebench.results.wording import quality_text
+from shapebench.results.document import Offload, Status
+from shapebench.results.wording import offload_text, quality_text
 from shapebench.workers.client import WorkerError
 from shapebench.workers.messages import Load, WriteExample
 
@@ -117,6 +117,11 @@ def _build(out: Path, context: RunContext, builder: Builder) -> Built:
     (original,) = prepare_cases(context, builder, static=False, dynamic=dynamic)
     (case,), of_converting = convert_last([original], context, builder)
     (row,) = build_rows([RowSpec.of(case, backend, case.main_graph)], builder)
+    if offload := row.require_artifact().manifest.notes.offload:
+        said = offload_text(Offload(**vars(offload)))
+        if offload.cpu_nodes and not offload.allowed:
+            raise NotBuilt(str(backend.spec), Problem("unsupported", LeftToCpu(said).seen()))
+        of_converting = [*of_converting, BackendRemark(f"{said[0].upper()}{said[1:]}.")]
     check = (tried := _try_out(row, context)).check
     loss = list(_loss(row, original, context))
     loss += half_overflows([case], context, builder)

@@ -15,6 +15,14 @@ class Mismatch(Failure):
 
 
 @dataclass(frozen=True)
+class LeftToCpu(Failure):
+    offload: str
+
+    def seen(self) -> str:
+        return f"cpu_fallback is false, and {self.offload}"
+
+
+@dataclass(frozen=True)
 class NoUsableRow(Failure):
     backend: str | None
     """None if the user named none."""

@@ -83,6 +83,7 @@ def launches(
         yield [check_untimed(group, pool, progress) for group in samples]
         return
     budget, wanted = Budget(timing), {row.id for group in groups for row in group.rows}
+    crowded: set[int] = set()
     for number in itertools.count():
         step = f"Measuring: launch {number + 1}" + f" of {timing.launches}" * (not stopped)
         result = summary(samples) if summary else None
@@ -96,10 +97,15 @@ def launches(
         done, left_s = budget.done, budget.left_s
         progress(Interim(step, done, left_s, result) if result else Advance(step, done, left_s))
         for place, group in enumerate(samples):
-            memory = pool.host.free_memory() * MEMORY_SHARE
-            for part, ids in enumerate(parts(replace(group, rows=_running(group, wanted)), memory)):
+            memory = 0 if place in crowded else pool.host.free_memory() * MEMORY_SHARE
+            waiting = parts(replace(group, rows=_running(group, wanted)), memory)
+            for part, ids in enumerate(waiting):
                 so_far = samples[place]
                 outcome = run_launch(so_far, ids, requests[place], number, part, timing, pool)
+                if place not in crowded and _crowded_out(so_far, ids, outcome):
+                    crowded.add(place)
+                    waiting += parts(replace(so_far, rows=_running(so_far, ids)), 0)
+                    continue
                 samples[place] = _with_launch(so_far, outcome, budget.elapsed_s())
                 yield list(samples)
         budget.count_launch()
@@ -129,6 +135,13 @@ def parts(group: GroupSamples, memory: float) -> list[list[str]]:
             made.append(list(anchor))
         made[-1] += unit
     return made
+
+
+def _crowded_out(group: GroupSamples, ids: Sequence[str], outcome: LaunchOutcome) -> bool:
+    """A suspended row keeps its accelerator's memory, so another may fail that would fit alone."""
+    accelerated = [key for key in ids if group.rows[key].is_accelerated]
+    problems = filter(None, map(outcome.problems.get, accelerated))
+    return len(accelerated) > 1 and any(each.stage in ("load", "warm-up") for each in problems)
 
 
 def _with_launch(group: GroupSamples, outcome: LaunchOutcome, end_s: float) -> GroupSamples:

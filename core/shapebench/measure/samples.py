@@ -64,6 +64,10 @@ class RowSamples:
     untimed: CheckResult | None = None
     """On an emulated host, it has this and no launches."""
 
+    @property
+    def is_accelerated(self) -> bool:
+        return self.row.spec.backend.probe.device != "CPU"
+
 
 @dataclass(frozen=True)
 class GroupSamples:

@@ -263,6 +263,19 @@ class Generation(Part):
     """In each launch."""
 
 
+class Offload(Part):
+    """How a row's graph is shared between its provider and the CPU."""
+
+    cpu_nodes: int
+    partitions: int
+    """The pieces that the provider runs."""
+    cpu_operators: dict[str, int] = {}
+    reasons: list[str] = []
+    """Why the provider declined them, where it says."""
+    allowed: bool = True
+    """False with `cpu_fallback=false`."""
+
+
 class Kernel(Part):
     name: str
     op: str
@@ -311,6 +324,7 @@ class Row(Part):
     tolerance: float | None = None
     quality: Quality | None = None
     generation: Generation | None = None
+    offload: Offload | None = None
     metric: MetricName = "median"
     """What rows are compared by: the median of the calls; in a mix their mean; under concurrency,
     wall time for each request."""

@@ -11,7 +11,7 @@ from shapebench.results.hosts import joined
 from shapebench.results.listings import listings
 from shapebench.results.section import Column, Section
 from shapebench.results.suite import across_hosts, parts_of
-from shapebench.results.wording import MARKS, Listing, counted, figure, outputs, speed
+from shapebench.results.wording import MARKS, Listing, counted, figure, offload_text, outputs, speed
 
 LONGEST_BACKEND = 12
 """A longer `-b` string goes below the table, and leaves a number in its cell."""
@@ -284,6 +284,9 @@ class _Layout:
             f.data["remark"] for f in self._result.findings if f.kind == CheckRemark.kind()
         ]
         winner = self._advice.use[:1] if self._advice else []
+        for row in (*self._rows, *self._absent):
+            if row.offload:
+                yield f"{row.name}: {offload_text(row.offload)}.", False
         for row in (row for row in self._rows if not is_waiting(row)):
             name = f"{self._model(row)} {row.name}" if self._old else row.name
             yield from ((f"{name}: {said}", False) for said in self._troubles(row))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from shapebench.errors import listing
-from shapebench.results.document import Change, Comparison, LostChannels, Quality, Row, is_unsettled
+from shapebench.results.document import Offload, Change, Comparison, LostChannels, Quality, Row, is_unsettled
 
 MARKS = {"same": " =", "inconclusive": " ?"}
 
@@ -57,6 +57,15 @@ def outputs(row: Row) -> str:
         return row.status
     error = f"{row.error:.0e}".replace("e-0", "e-") if 0 < row.error < 0.01 else f"{row.error:.2g}"
     return f"{row.status} {error}"
+
+
+def offload_text(offload: Offload) -> str:
+    if not offload.cpu_nodes:
+        return f"no node stays on the CPU; the provider has {counted(offload.partitions, 'partition')}"
+    operators = listing((f"{count} {name}" for name, count in offload.cpu_operators.items()), 5)
+    why = "".join(f"; {reason.rstrip('.')}" for reason in offload.reasons)
+    beside = counted(offload.partitions, "partition")
+    return f"the CPU keeps {counted(offload.cpu_nodes, 'node')} ({operators}), beside {beside}{why}"
 
 
 def quality_text(quality: Quality) -> str:
