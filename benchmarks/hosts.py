@@ -1,6 +1,6 @@
 """Other hosts: the same figures over ssh as here, and right outputs on an emulated ARM CPU.
 
-`python benchmarks/hosts.py [ssh] [arm]` takes about 10 minutes. It needs the tests' packages and uv.
+`python benchmarks/hosts.py [ssh] [arm]` takes about 10 minutes. It needs pytest and uv.
 """
 
 import os
@@ -41,7 +41,12 @@ def over_ssh(folder: Path) -> Iterator[Figure]:
         ratios = [figure(pair[server.address]) / figure(pair["local"]) for pair in pairs]
         ratio = statistics.median(ratios)
         found = f"{ratio:.3f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        yield f"{what} over ssh, over that here", found, f"within {most:.0%}", abs(ratio - 1) <= most
+        yield (
+            f"{what} over ssh, over that here",
+            found,
+            f"within {most:.0%}",
+            abs(ratio - 1) <= most,
+        )
 
 
 def on_arm(folder: Path) -> Iterator[Figure]:
@@ -50,7 +55,12 @@ def on_arm(folder: Path) -> Iterator[Figure]:
     backends = [f"{name}:python={arm.python}" for name in ("onnxruntime", "tvm")]
     for name, sizes in (("minilm", "input_ids:1x16"), ("ocr-rec", "x:1x3x48x64")):
         result = shapebench.run(
-            corpus.path(name), backend=backends, on=arm.address, shape=sizes, quick=True, original=False
+            corpus.path(name),
+            backend=backends,
+            on=arm.address,
+            shape=sizes,
+            quick=True,
+            original=False,
         )
         for row in result.rows:
             found = f"{row.status}: {row.problem or f'{row.error:.0e}'}"

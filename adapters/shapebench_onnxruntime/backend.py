@@ -9,15 +9,31 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session, Unsupported
-from shapebench_onnxruntime import layout, trace
+from shapebench.backend import (
+    Backend,
+    BuildJob,
+    Feature,
+    Kernel,
+    Notes,
+    Probe,
+    Resources,
+    Session,
+    Unsupported,
+)
+from shapebench_onnxruntime import ep_context, layout, trace
 from shapebench_onnxruntime.gpu import gpu_name
-from shapebench_onnxruntime.offload import RECORD, logged, offload_of
+from shapebench_onnxruntime.offload import RECORD, logged, offload_of, tracing
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.origins import origins
-from shapebench_onnxruntime.outline import copy_nodes, has_external_weights, read_nodes, repeats_initializers, with_feedable_defaults
+from shapebench_onnxruntime.outline import (
+    copy_nodes,
+    has_external_weights,
+    read_nodes,
+    repeats_initializers,
+    with_feedable_defaults,
+)
 from shapebench_onnxruntime.probe import probe
-from shapebench_onnxruntime.providers import ON_CUDA, find_provider, is_static_only, precision
+from shapebench_onnxruntime.providers import ON_CUDA, is_static_only, precision
 from shapebench_onnxruntime.session import RawSession, is_tensor, session_class
 from shapebench_onnxruntime.settings import Settings
 from shapebench_onnxruntime.weights import split_weights
@@ -84,23 +100,33 @@ class OnnxRuntime(Backend[Options]):
         contents = Contents(op_libraries=_copy_libraries(job.op_libraries, out))
         if self.options.names_provider(CPU):
             return self._build_fused(job, contents, out)
-        settings, provider = self._settings(contents, out, job.resources), find_provider(self.options)
-        settings.config.update(RECORD | _as_context(out))
+        with tempfile.TemporaryDirectory() as said:
+            return self._build_for_provider(job, contents, out, Path(said))
+
+    def _build_for_provider(
+        self, job: BuildJob, contents: Contents, out: Path, said: Path
+    ) -> Notes:
+        settings = self._settings(contents, out, job.resources)
+        settings = replace(settings, provider=(provider := tracing(settings.provider, said)))
+        settings.config.update(RECORD | ep_context.saving_to(out / _MODEL, _WEIGHTS))
         settings.attributes["log_severity_level"] = _WARNINGS
         with logged() as log:
             session = settings.open(job.model)
-        if (out / _MODEL).exists() and any(n.op == "EPContext" for n in read_nodes(out / _MODEL)):
+        if "Unrecognized soc_model" in log[0]:  # It would go on, for some other chip.
+            raise Unsupported(f"it knows no chip '{self.options.soc}'. Write one as soc=SM8650")
+        if ep_context.was_saved(out / _MODEL):
             replace(contents, needs_shapebench=provider.plugin is not None).write(out)
-            on_cpu = provider.plugin and provider.can_run and provider.device.device.type.name == "CPU"
-            notes = Notes(tied_to_cpu=bool(on_cpu), facts={"artifact": "EPContext"})
+            chip = {"soc": soc} if (soc := provider.settings.get("soc_model")) else {}
+            notes = Notes(tied_to_cpu=provider.runs_on_cpu, facts={"artifact": "EPContext", **chip})
         else:
             notes = self._build_fused(job, contents, out)
-        nodes = read_nodes(out / _MODEL) if not notes.remarks else []
-        allowed = self.options.cpu_fallback is not False or not self.options.aot
-        offload = offload_of(session, nodes, log[0], allowed)
-        if offload is None and not allowed:
+        nodes = read_nodes(out / _MODEL) if Contents.read(out).optimized else []
+        # The untouched model is the baseline, however little of it the provider takes.
+        fallback = self.options.cpu_fallback if self.options.aot else True
+        offload = offload_of(session, nodes, said, allowed=fallback is not False)
+        if offload is None and fallback is False:
             raise Unsupported("cpu_fallback=false needs onnxruntime 1.24 or later")
-        if offload and not offload.partitions and self.options.aot and not self.options.cpu_fallback:
+        if offload and not offload.partitions and not fallback:
             why = "".join(f" ({reason})" for reason in offload.reasons[:1])
             raise Unsupported(f"the provider takes no node{why}; cpu_fallback=true allows that")
         return replace(notes, offload=offload)
@@ -216,15 +242,6 @@ class OnnxRuntime(Backend[Options]):
         settings = self._settings(contents, artifact, resources)
         guard = layout.example_guard(artifact, artifact / contents.model)
         return settings.example(contents.model) + guard
-
-
-def _as_context(out: Path) -> dict[str, str]:
-    """A provider that compiles then saves its work, as EPContext nodes. Others pass over these."""
-    return {
-        "ep.context_enable": "1",
-        "ep.context_file_path": str(out / _MODEL),
-        "ep.context_model_external_initializers_file_name": _WEIGHTS,
-    }
 
 
 def _copy_libraries(libraries: Sequence[Path], out: Path) -> list[str]:

@@ -49,6 +49,8 @@ def gpu_name() -> str | None:
 def _ask(query: str) -> list[list[str]]:
     command = ["nvidia-smi", f"--query-{query}", "--format=csv,noheader,nounits"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
-        said = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout
+        said = subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=30
+        ).stdout
         return [*filter(None, csv.reader(said.splitlines(), skipinitialspace=True))]
     return []

@@ -26,13 +26,15 @@ FUSIONS = {
 @dataclass(frozen=True)
 class Options:
     provider: str = field(
-        default="cpu", metadata={"help": "the execution provider, such as cpu, cuda, qnn or openvino"}
+        default="cpu",
+        metadata={"help": "the execution provider, such as cpu, cuda, qnn or openvino"},
     )
     provider_options: tuple[str, ...] = field(
         default=(), metadata={"help": "the provider's own settings, as key:value+key:value"}
     )
     cpu_fallback: bool | None = field(
-        default=None, metadata={"help": "false fails on any node that the provider leaves to the CPU"}
+        default=None,
+        metadata={"help": "false fails on any node that the provider leaves to the CPU"},
     )
     aot: bool = field(
         default=True, metadata={"help": "optimize when building; false opens the file as it is"}

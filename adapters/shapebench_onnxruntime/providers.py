@@ -38,10 +38,17 @@ class Provider:
         """Without an NPU, Qualcomm's offers the CPU as a device, to compile on."""
         return self.name != QNN or not self.plugin or self.device.device.type.name != "CPU"
 
+    @property
+    def runs_on_cpu(self) -> bool:
+        return self.can_run and self.device is not None and self.device.device.type.name == "CPU"
+
     def listed(self) -> list[tuple[str, Mapping[str, str]]]:
         """For `InferenceSession`. What TensorRT declines is better left to CUDA than to the CPU."""
         gpu = {key: value for key, value in self.settings.items() if key == "device_id"}
-        return [(self.name, self.settings), *[(CUDA, {"use_tf32": "0", **gpu})] * (self.name == TENSORRT)]
+        return [
+            (self.name, self.settings),
+            *[(CUDA, {"use_tf32": "0", **gpu})] * (self.name == TENSORRT),
+        ]
 
 
 def find_provider(options: Options, threads: int = 1) -> Provider:
@@ -69,9 +76,12 @@ def precision(options: Options) -> str:
     is_half = {
         QNN: True,
         COREML: settings.get("ModelFormat") != "MLProgram",
-        OPENVINO: _openvino_device(options).startswith("NPU") or settings.get("precision") == "FP16",
+        OPENVINO: _openvino_device(options).startswith("NPU")
+        or settings.get("precision") == "FP16",
     }
-    return "fp16" if any(is_half[name] for name in is_half if options.names_provider(name)) else "fp32"
+    return (
+        "fp16" if any(is_half[name] for name in is_half if options.names_provider(name)) else "fp32"
+    )
 
 
 def is_static_only(options: Options) -> bool:
@@ -94,7 +104,7 @@ def _plugin_package(options: Options) -> str | None:
 
 
 def _imported(package: str) -> Any:
-    import_runtime()  # Which turns telemetry off.
+    import_runtime().disable_telemetry_events()  # On Windows, plugins report through it.
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     return importlib.import_module(package)
 
@@ -116,8 +126,14 @@ def _from_plugin(package: str, options: Options, threads: int) -> Provider:
         wanted = _openvino_device(options)
         devices = [each for each in devices if each.ep_metadata.get("ov_device") == wanted]
         hints = {"INFERENCE_PRECISION_HINT": precision(options).replace("fp", "f")}
-        hints |= {"INFERENCE_NUM_THREADS": str(threads), "ENABLE_CPU_PINNING": "NO"} if wanted == "CPU" else {}
-        own = {key: value for key, value in settings.items() if key not in ("device_type", "precision")}
+        hints |= (
+            {"INFERENCE_NUM_THREADS": str(threads), "ENABLE_CPU_PINNING": "NO"}
+            if wanted == "CPU"
+            else {}
+        )
+        own = {
+            key: value for key, value in settings.items() if key not in ("device_type", "precision")
+        }
         settings = {"load_config": json.dumps({wanted.partition(".")[0]: hints}), **own}
     if not devices:
         raise LookupError(f"{package} finds no such device here")
@@ -125,7 +141,11 @@ def _from_plugin(package: str, options: Options, threads: int) -> Provider:
     if name == QNN:
         # A device knows its own chip.
         soc = options.soc or (DEFAULT_SOC if device.device.type.name == "CPU" else None)
-        settings = {"backend_path": plugin.get_qnn_htp_path()} | ({"soc_model": soc} if soc else {}) | settings
+        settings = (
+            {"backend_path": plugin.get_qnn_htp_path()}
+            | ({"soc_model": soc} if soc else {})
+            | settings
+        )
     return Provider(name, settings, package, device)
 
 

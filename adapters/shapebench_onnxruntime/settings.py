@@ -1,7 +1,7 @@
 """All that is passed to `InferenceSession`, as data: opened here, or written out as an example."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 

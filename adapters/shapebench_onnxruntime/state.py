@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from shapebench_onnxruntime.runtime import import_runtime
 
 
-
 @dataclass(frozen=True, eq=False)
 class Held:
     """An OrtValue, which NumPy can read."""

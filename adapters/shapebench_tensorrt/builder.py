@@ -39,7 +39,9 @@ def build_engine(
     if fill_profile(profile, inputs, job):
         LOG.require(config.add_optimization_profile(profile) >= 0, "take these ranges")
     cache = _attach_timings(config, timings)
-    largest = ", ".join(f"{name}:{'x'.join(map(str, high))}" for name, (_, high) in job.ranges.items())
+    largest = ", ".join(
+        f"{name}:{'x'.join(map(str, high))}" for name, (_, high) in job.ranges.items()
+    )
     what = f"build up to {largest} (--range narrows that)" if largest else "build"
     plan.write_bytes(LOG.require(builder.build_serialized_network(network, config), what))
     if timings:

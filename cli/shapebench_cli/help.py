@@ -5,7 +5,9 @@ from typing import Any
 from typer.core import TyperCommand
 
 GROUPS = {
-    "Common options": "out backend dim shape on threads time quick format json html markdown verbose",
+    "Common options": (
+        "out backend dim shape on threads time quick format json html markdown verbose"
+    ),
     "What to generate": "prompt_tokens prompt prompts new_tokens",
     "Inputs": "inputs workload requests feed_back value freeze keep range seed",
     "Rewriting": "unroll portable cache_size chunk opset fold_limit strict verify",

@@ -81,7 +81,9 @@ def test_several_hosts_share_a_table_and_one_that_fails_costs_only_its_rows(
 
 def test_a_decoder_and_its_kept_generator(server, ort, tmp_path):
     model, out = decoders.decoder(tmp_path / "model.onnx"), tmp_path / "out"
-    result = decoders.generate(model, ort, on=server.address, cache_size=32, prompt_tokens=4, out=out)
+    result = decoders.generate(
+        model, ort, on=server.address, cache_size=32, prompt_tokens=4, out=out
+    )
     assert [(row.status, row.generation.agreement) for row in result.rows] == [("ok", 1)] * 3
     with shapebench.load(out) as kept:
         assert list(kept.generate([1, 2], 5)) == decoders.plain_greedy(model, [1, 2], 5)
@@ -97,7 +99,7 @@ def test_a_bundle_a_profile_a_diagnosis_and_a_suite(server, ort, python, layer, 
     assert tiny.run(layer, ort, dim="seq=4", profile=True, **there).rows[0].profile.kernels
     assert shapebench.diagnose(layer, backend=ort, dim="seq=4", **there).kind is None
 
-    server.login.write_text(f'PATH=$(cat {tmp_path}/path):$PATH')
+    server.login.write_text(f"PATH=$(cat {tmp_path}/path):$PATH")
     (tmp_path / "path").write_text(str(python.parent))
     (suite := tmp_path / "suite.toml").write_text(
         '[[models]]\nmodel = "layer.onnx"\ndim = "seq=4"\nbackend = "onnxruntime"\n'
@@ -114,5 +116,9 @@ def test_a_bundle_a_profile_a_diagnosis_and_a_suite(server, ort, python, layer, 
 def test_a_plugin_that_crashes_there_costs_only_its_row(server, ort, python, layer):
     crashing = f"faulty:fault=segfault,stage=load,python={python}"
     good, bad = tiny.run(layer, ort, crashing, dim="seq=4", on=server.address).rows
-    assert (good.status, bad.status, bad.problem) == ("ok", "failed", "its process crashed (SIGSEGV)")
+    assert (good.status, bad.status, bad.problem) == (
+        "ok",
+        "failed",
+        "its process crashed (SIGSEGV)",
+    )
     assert "Fatal Python error" in bad.log

@@ -106,7 +106,9 @@ def sshd(folder):
             while "listening" not in (said := (folder / "log").read_text()):
                 assert process.poll() is None, said
                 time.sleep(0.05)
-            yield Server(f"ssh://{getpass.getuser()}@127.0.0.1:{port}", folder / "bin", login, cache)
+            yield Server(
+                f"ssh://{getpass.getuser()}@127.0.0.1:{port}", folder / "bin", login, cache
+            )
         finally:
             process.kill()
 
@@ -121,7 +123,9 @@ class Arm:
 
 def arm(folder):
     """A Cortex-A76 under qemu-user, with NumPy and the runtimes at our own versions."""
-    tools = debian.unpacked("arm-tools", "qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross")
+    tools = debian.unpacked(
+        "arm-tools", "qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"
+    )
     root = debian.unpacked("arm", "python3", "libstdc++6", architecture="arm64")
     (root / "proc").mkdir(exist_ok=True)
     (root / "proc/cpuinfo").write_text(CPUINFO)  # Without it, ONNX Runtime crashes on import.

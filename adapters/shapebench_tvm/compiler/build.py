@@ -11,7 +11,6 @@ import tvm
 from tvm.relax.frontend.onnx import from_onnx
 
 from shapebench.backend import BuildJob, Notes
-from shapebench_tvm import host
 from shapebench_tvm.artifact import ARCHIVE, LIBRARY, Program, Step, write_weights
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.assembler import assemble
@@ -44,9 +43,7 @@ def build(job: BuildJob, options: TvmOptions, out: Path) -> Notes:
         with tempfile.TemporaryDirectory(dir=out) as objects:
             compiled = _stock(job, cpu) if is_stock else _scheduled(job, cpu, Path(objects))
             addons = sorted(map(str, Path(objects).iterdir()))
-            compiled.executable.export_library(
-                str(out / LIBRARY), cc=linker, addons=addons
-            )
+            compiled.executable.export_library(str(out / LIBRARY), cc=linker, addons=addons)
     else:
         compiled = (_stock if is_stock else _scheduled)(job, cpu)
         compiled.executable.export_library(str(out / ARCHIVE))

@@ -4,11 +4,10 @@ import datetime
 from collections.abc import Sequence
 
 from shapebench.artifacts.cache import Cache, CacheEntry
-from shapebench.files import cache_cap_mb
 from shapebench.backends.registry import format_spec
 from shapebench.deploy.manifest import Manifest
 from shapebench.errors import Error
-from shapebench.files import MB
+from shapebench.files import MB, cache_cap_mb
 from shapebench.inputs.signature import by_x
 from shapebench_cli.views.console import grid, say
 

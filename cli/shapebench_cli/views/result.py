@@ -13,8 +13,8 @@ from shapebench.findings.rows import InternalFault
 from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Changes, Document, Interrupted, Result, is_unsettled
 from shapebench.results.formats.html.page import html
-from shapebench.results.suite import is_suite, parts_of, summary
 from shapebench.results.section import Section
+from shapebench.results.suite import is_suite, parts_of, summary
 from shapebench.results.table import keeps, sections, why_absent
 from shapebench.results.wording import Listing, aspect_of
 from shapebench_cli.views.console import (

@@ -56,11 +56,15 @@ def build_artifact(
     pool: WorkerPool, cache: Cache, backend: BackendInfo, job: BuildJob, graph_hash: str
 ) -> Artifact:
     """Raises `WorkerError` if the backend declines or fails."""
-    job = dataclasses.replace(job, cache=cache.backend_folder(backend.spec.name), target=backend.target)
+    job = dataclasses.replace(
+        job, cache=cache.backend_folder(backend.spec.name), target=backend.target
+    )
     threads, host = job.resources.threads, pool.host.describe()
 
     def build(out: Path) -> None:
-        own, spec = (pool.local, backend.spec.without_python()) if job.target else (pool, backend.spec)
+        own, spec = (
+            (pool.local, backend.spec.without_python()) if job.target else (pool, backend.spec)
+        )
         with own.host.receive(out) as folder, own.builder(spec, threads) as worker:
             worker.call(Build(own.put_job(job), folder))
         if job.target:

@@ -5,7 +5,6 @@ dies. Nothing with a live lease is evicted or cleared.
 """
 
 import contextlib
-import os
 import secrets
 import shutil
 import sys

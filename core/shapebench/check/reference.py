@@ -2,10 +2,10 @@
 
 import contextlib
 import re
-from shapebench import shell
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from shapebench import shell
 from shapebench.arrays import Arrays
 from shapebench.check.equivalence import FP32, difference
 from shapebench.check.runner import ModelRunner

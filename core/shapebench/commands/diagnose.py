@@ -1,11 +1,11 @@
 """`shapebench diagnose`: where a backend departs from the reference, or fails."""
 
-from shapebench import shell
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from shapebench import shell
 from shapebench.arrays import Arrays
 from shapebench.backend import Unsupported
 from shapebench.backends import registry

@@ -55,8 +55,8 @@ def _on_several(
         if not parts[-1].complete:
             break
     if len(errors) == len(hosts):
-        for error in (each for each in errors if not isinstance(each, HostError)):
-            raise error
+        for mistake in (each for each in errors if not isinstance(each, HostError)):
+            raise mistake
     complete = len(parts) == len(hosts) and parts[-1].complete
     settings = next((part for part in parts if part.workloads), parts[0]).settings
     result = merge([as_job(part, "") for part in parts], complete)

@@ -13,7 +13,7 @@ from shapebench.analysis.generation import (
     with_first_tokens,
 )
 from shapebench.analysis.verdicts import analyse, barred
-from shapebench.backends.reference import for_original, is_reference, unoptimized
+from shapebench.backends.reference import for_original, is_reference
 from shapebench.check.checker import CheckResult
 from shapebench.commands.each_host import on_each_host
 from shapebench.config.config import DEFAULT_TIMEOUT_S, parse_backends, parse_reference
@@ -52,7 +52,7 @@ from shapebench.measure.engine import measure_until_interrupted
 from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.measure.stopping import FIRST_LOOK
 from shapebench.progress import Progress, silent
-from shapebench.results.document import Build, Interrupted, Result, Row
+from shapebench.results.document import Build, Result, Row
 from shapebench.workers.bandwidth import MeasureBandwidth
 from shapebench.workers.client import WorkerError
 

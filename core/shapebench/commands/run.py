@@ -40,7 +40,7 @@ from shapebench.experiment.streams import as_streams, with_streams
 from shapebench.measure.engine import measure_until_interrupted
 from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.progress import Progress, silent
-from shapebench.results.document import Interrupted, Result
+from shapebench.results.document import Result
 from shapebench.search.tuning import tune as tune_rows
 
 

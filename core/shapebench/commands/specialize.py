@@ -89,7 +89,9 @@ def specialize(
     refuse_unknown(options, specialize, InputKeywords)
     at_least(2, launches=launches)
     inputs = InputConfig.parse(options, requests)
-    host, (clones_on, fallback_on) = _in_one_environment(one_host(on, "`specialize`"), backend, fallback)
+    host, (clones_on, fallback_on) = _in_one_environment(
+        one_host(on, "`specialize`"), backend, fallback
+    )
     config = SpecializeConfig(
         command=("specialize", "-o", os.fspath(out)),
         models=ModelsConfig.parse(model),

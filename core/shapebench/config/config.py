@@ -1,8 +1,8 @@
 """What every command that reads a model is told. A command with more to say extends it."""
 
-from shapebench import shell
 from dataclasses import dataclass
 
+from shapebench import shell
 from shapebench.backends import registry
 from shapebench.backends.registry import BackendSpec
 from shapebench.config.hosts import HostAddress

@@ -34,7 +34,9 @@ def parse_hosts(typed: Texts) -> tuple[HostAddress, ...]:
     """Those that would have the same name are numbered."""
     made, seen = [], Counter[str]()
     # A suite hands on an address that it has read and named.
-    given = (each if isinstance(each, HostAddress) else _parse(each.strip()) for each in texts(typed))
+    given = (
+        each if isinstance(each, HostAddress) else _parse(each.strip()) for each in texts(typed)
+    )
     for address in dict.fromkeys(given):
         seen[address.name] += 1
         count = seen[address.name]

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -166,7 +165,11 @@ def _has_passed(artifact: Path, record: Any) -> bool:
 
 def _mark(artifact: Path, record: Any) -> Path:
     """The empty file which says that this artifact has passed on this CPU."""
-    return plain_cache_location() / "checked" / _digest([sha256(artifact / MANIFEST), record, cpu.identity()])
+    return (
+        plain_cache_location()
+        / "checked"
+        / _digest([sha256(artifact / MANIFEST), record, cpu.identity()])
+    )
 
 
 def _digest(facts: object) -> str:

@@ -192,7 +192,10 @@ def _case(
         graphs = {(graph := GraphSpec(model, point, None, reference)).kind: graph}
     signature = context.plan.signature
     items = statistics.fmean(_items(point, signature) for point in workload.traffic.points)
-    tolerance, sensitivity = context.config.tolerance, Sensitivity(reference.file, context.pool.local)
+    tolerance, sensitivity = (
+        context.config.tolerance,
+        Sensitivity(reference.file, context.pool.local),
+    )
     return ModelWorkload(
         model,
         workload,

@@ -114,7 +114,9 @@ def _open_pool(config: Config, progress: Progress) -> Iterator[WorkerPool]:
 
     route = Route(address.name, address.prefix, address.is_ssh)
     with (
-        RemoteHost(route, config.backends, address.python, timeout, weight_locations, progress) as host,
+        RemoteHost(
+            route, config.backends, address.python, timeout, weight_locations, progress
+        ) as host,
         WorkerPool(LocalHost(), timeout, libraries) as local,
         WorkerPool(host, timeout, libraries, local) as pool,
     ):

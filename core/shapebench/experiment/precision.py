@@ -30,7 +30,6 @@ from shapebench.hosts.host import HostInfo
 from shapebench.inputs.model import LoadedModel
 from shapebench.inputs.source import Source
 from shapebench.workers.client import WorkerError
-from shapebench.workers.pool import WorkerPool
 from shapebench.workers.reference_tools import ConvertToFp16, QuantizeToInt4, QuantizeToInt8
 
 PER_CHANNEL_OPSET = 13
@@ -100,7 +99,11 @@ def check_convertible(model: LoadedModel, name: str, context: RunContext) -> Non
 
 
 def convert_file(
-    model: LoadedModel, graph: Path, name: str, context: RunContext, calibration: Sequence[Arrays] = ()
+    model: LoadedModel,
+    graph: Path,
+    name: str,
+    context: RunContext,
+    calibration: Sequence[Arrays] = (),
 ) -> LoadedModel:
     """`graph` is the model's own file, or its canonical graph."""
     try:

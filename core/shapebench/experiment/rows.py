@@ -103,7 +103,9 @@ def plan_rows(cases: Sequence[ModelWorkload], backends: Sequence[BackendInfo]) -
 def build_rows(rows: Sequence[RowSpec], builder: Builder) -> list[BuiltRow]:
     buildable = [row for row in rows if row.backend.probe.can_build]
     requests = [
-        BuildRequest(row.backend, row.graph, row.case.resources, row.second.point if row.second else None)
+        BuildRequest(
+            row.backend, row.graph, row.case.resources, row.second.point if row.second else None
+        )
         for row in buildable
     ]
     built = dict(zip(buildable, builder.build_all(requests), strict=True))

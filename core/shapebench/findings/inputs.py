@@ -1,9 +1,9 @@
 """What was assumed or changed about the inputs on the user's behalf."""
 
-from shapebench import shell
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from shapebench import shell
 from shapebench.errors import listing
 from shapebench.findings.finding import Caveat, Note
 

@@ -38,9 +38,7 @@ class LocalProcess(Process):
             keeper = [sys.executable, "-P", "-c", WINDOWS_KEEPER, str(self._child.pid)]
         else:
             keeper = ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self._child.pid}"]
-        self._keeper = subprocess.Popen(
-            keeper, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, **APART
-        )
+        self._keeper = subprocess.Popen(keeper, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, **APART)
         assert self._child.stdin and self._child.stdout
         self.pid, self.stdin, self.stdout = self._child.pid, self._child.stdin, self._child.stdout
         self._ended = False

@@ -98,7 +98,7 @@ class DynamicDims:
     def affordable(
         self, given: Mapping[str, Span], points: Sequence[InputShapes]
     ) -> dict[str, Span]:
-        """The same for a backend: defaults are halved, widest first, but not below twice a point."""
+        """The same for a backend: defaults are halved, widest first, down to twice a point."""
         spans = self.spans(given, points)
         most = {s: max(1, *(p.sizes[s] for p in points)) for s in spans if s not in given}
         while self.at({s: span.high for s, span in spans.items()}).elements > MOST_VALUES:

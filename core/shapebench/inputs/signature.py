@@ -2,10 +2,10 @@
 
 import math
 import re
-from shapebench import shell
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from shapebench import shell
 from shapebench.arithmetic import evaluate, symbols_in
 from shapebench.arrays import show_shape
 from shapebench.backend import TensorSpec

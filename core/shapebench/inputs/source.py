@@ -2,11 +2,11 @@
 
 import os
 import re
-from shapebench import shell
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from shapebench import shell
 from shapebench.errors import Error, suggest
 from shapebench.files import cache_root, replacing
 from shapebench.inputs import hub

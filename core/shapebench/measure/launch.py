@@ -54,7 +54,9 @@ def run_launch(
         # The first launch's load times are the ones reported, so there each row loads alone. So
         # does one that may time kernels on an accelerator as it loads.
         alone = not number or any(row.is_accelerated for row in rows.values())
-        loaded = turns.load(rows, requests, group.workload.feed_back, 1 if alone else pool.host.cores())
+        loaded = turns.load(
+            rows, requests, group.workload.feed_back, 1 if alone else pool.host.cores()
+        )
         warm = turns.call("warm-up", group.driver.warm_up(timing.warm_up_s))
         call_s = {key: each.call_ns / 1e9 for key, each in warm.items()}
         driver = group.driver.fitted(max(call_s.values()), number) if call_s else group.driver

@@ -49,7 +49,9 @@ def _columns(sections: Mapping[str, Section]) -> list[Column]:
     own = {host: {c.title: c for c in each.columns} for host, each in sections.items()}
     widest, *others = sorted(own.values(), key=len, reverse=True)
     every = {title: column for each in (widest, *others) for title, column in each.items()}
-    is_plain = {r.variant or r.precision for each in sections.values() for r in each.rows} == {"fp32"}
+    is_plain = {r.variant or r.precision for each in sections.values() for r in each.rows} == {
+        "fp32"
+    }
 
     def of_all(column: Column) -> Column:
         def cell(row: Row) -> str:

@@ -1,7 +1,7 @@
 """A result as people read it: cells and sentences, which each format lays out in its own way."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from shapebench.errors import listing
 from shapebench.findings.rows import CheckRemark
@@ -11,7 +11,7 @@ from shapebench.results.hosts import joined
 from shapebench.results.listings import listings
 from shapebench.results.section import Column, Section
 from shapebench.results.suite import across_hosts, parts_of
-from shapebench.results.wording import MARKS, Listing, counted, figure, offload_text, outputs, speed
+from shapebench.results.wording import MARKS, counted, figure, offload_text, outputs, speed
 
 LONGEST_BACKEND = 12
 """A longer `-b` string goes below the table, and leaves a number in its cell."""
@@ -93,13 +93,20 @@ def why_absent(row: Row) -> str:
 
 class _Layout:
     def __init__(
-        self, result: Result, workload: Workload, verbose: bool, waiting: bool = False, numbered: list[str] | None = None,
+        self,
+        result: Result,
+        workload: Workload,
+        verbose: bool,
+        waiting: bool = False,
+        numbered: list[str] | None = None,
     ) -> None:
         """`numbered` are the long backend strings that it shares with other hosts' tables."""
         self._result, self._workload, self._verbose = result, workload, verbose
         self._old = {model.id for model in result.models if model.role == "baseline"}
         rows = [row for row in result.rows if row.workload == workload.id]
-        shown = {row.id for row in rows if row.latency_ms or row.ran or (waiting and is_waiting(row))}
+        shown = {
+            row.id for row in rows if row.latency_ms or row.ran or (waiting and is_waiting(row))
+        }
         self._absent = [row for row in rows if row.id not in shown]
         self._rows = [row for row in rows if row.id in shown]
         self._concurrency = workload.concurrency or result.settings.concurrency

@@ -6,7 +6,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from shapebench.errors import listing
-from shapebench.results.document import Offload, Change, Comparison, LostChannels, Quality, Row, is_unsettled
+from shapebench.results.document import (
+    Change,
+    Comparison,
+    LostChannels,
+    Offload,
+    Quality,
+    Row,
+    is_unsettled,
+)
 
 MARKS = {"same": " =", "inconclusive": " ?"}
 
@@ -61,7 +69,9 @@ def outputs(row: Row) -> str:
 
 def offload_text(offload: Offload) -> str:
     if not offload.cpu_nodes:
-        return f"no node stays on the CPU; the provider has {counted(offload.partitions, 'partition')}"
+        return (
+            f"no node stays on the CPU; the provider has {counted(offload.partitions, 'partition')}"
+        )
     operators = listing((f"{count} {name}" for name, count in offload.cpu_operators.items()), 5)
     why = "".join(f"; {reason.rstrip('.')}" for reason in offload.reasons)
     beside = counted(offload.partitions, "partition")

@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import direct
-from shapebench.backend import BuildJob, Resources, Unsupported
+from shapebench.backend import BuildJob, Offload, Resources, Unsupported
 from shapebench_models import SAMPLES
 from shapebench_onnxruntime import OnnxRuntime, Options
 from shapebench_onnxruntime.outline import repeats_initializers
+from shapebench_onnxruntime.providers import Provider
 from shapebench_onnxruntime.settings import Settings
 
 NEGATE = "g (float[2] x) => (float[2] y) { y = Neg(x) }"
@@ -38,17 +39,17 @@ def test_a_provider_that_is_not_here_never_falls_back_to_the_cpu(provider, tmp_p
         direct.build(backend(provider=provider), NEGATE, tmp_path)
 
 
-def test_a_provider_that_would_leave_nodes_to_the_cpu_declines(tmp_path):
+def test_a_provider_that_takes_no_node_declines(tmp_path):
     with pytest.raises(Unsupported, match="cpu_fallback=true"):
         direct.build(backend(provider="azure"), NEGATE, tmp_path)  # It has no kernels of its own.
-    session = direct.session(backend(provider="azure", cpu_fallback=True), NEGATE, tmp_path)
-    assert "The CPU runs the nodes" in session.notes.remarks[0]
+    _, notes = direct.build(backend(provider="azure", cpu_fallback=True), NEGATE, tmp_path)
+    assert notes.offload == Offload(1, 0, {"Neg": 1})
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_provider_that_does_not_start_is_not_said_to_decline_nodes():
     settings = Settings.of(Options(provider="azure"), Resources(), optimized=False)
-    without_libraries = replace(settings, provider=("CUDAExecutionProvider", {}))
+    without_libraries = replace(settings, provider=Provider("CUDAExecutionProvider"))
     with pytest.raises(RuntimeError, match="CUDAExecutionProvider did not start"):
         without_libraries.open(direct.parse(NEGATE).SerializeToString())
 
@@ -57,6 +58,9 @@ def test_a_provider_that_does_not_start_is_not_said_to_decline_nodes():
     ("options", "precision"),
     [
         ({"provider": "cuda"}, "fp32"),
+        ({"provider": "tensorrt"}, "tf32"),
+        ({"provider": "coreml"}, "fp32"),
+        ({"provider": "coreml", "provider_options": ("ModelFormat:NeuralNetwork",)}, "fp16"),
         ({"provider": "cuda", "provider_options": ("use_tf32:1",)}, "tf32"),
         ({"provider": "tensorrt", "provider_options": ("trt_fp16_enable:True",)}, "fp16"),
     ],

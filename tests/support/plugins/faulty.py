@@ -1,5 +1,7 @@
 """A backend that is ONNX Runtime with a fault of one's choice. Put this folder on PYTHONPATH."""
 
+import contextlib
+import fcntl
 import functools
 import os
 import shutil
@@ -31,6 +33,9 @@ class Options:
     """Names of features to disown."""
     last_opset: int = 99
     can_run: bool = True
+    device: str = "CPU"
+    seats: str = ""
+    """A folder whose files stand for the sessions that fit on the device."""
     precision: str = "fp32"
     tunable: bool = False
     fork_safe: bool = True
@@ -55,6 +60,12 @@ def strike(options, stage):
         case "print":
             print("chatter from Python")
             os.write(1, b"chatter from C\n")
+
+
+def take(seat):
+    """Until the process ends."""
+    with contextlib.suppress(BlockingIOError):
+        return fcntl.flock(os.open(seat, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB) is None
 
 
 class FaultySession(Session):
@@ -127,7 +138,9 @@ class Faulty(Backend[Options]):
     def probe(self):
         strike(self.options, "probe")
         runs = self.options.can_run
-        return Probe("1.0", can_run=runs, problem="" if runs else "no such device here")
+        return Probe(
+            "1.0", self.options.device, can_run=runs, problem="" if runs else "no such device here"
+        )
 
     def build(self, job, out):
         strike(self.options, "build")
@@ -139,6 +152,8 @@ class Faulty(Backend[Options]):
             child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
             for pid in (os.getpid(), child.pid):
                 Path(self.options.mark, str(pid)).touch()
+        if self.options.seats and not any(map(take, Path(self.options.seats).iterdir())):
+            raise RuntimeError("out of device memory")
         strike(self.options, "load")
         return FaultySession(artifact / "model.onnx", self.options, resources.threads)
 

@@ -85,7 +85,7 @@ class Agent:
         self._store = Store(self._place / "files", scratch, cache_bytes)
         self._store.trim()
         self._exits.callback(self._store.trim)
-        self._exits.callback(lambda: [self.end(worker) for worker in list(self._workers)])
+        self._exits.callback(self._end_all)
         info = replace(machine.describe(), remote=True)
         if emulation.is_emulated():  # /proc may then describe the machine beneath.
             info = replace(info, emulated=True, cpu="emulated", instruction_sets=cpu.detected())
@@ -96,12 +96,17 @@ class Agent:
 
     def spawn(self, worker: int, variables: Mapping[str, str]) -> int:
         paths = os.pathsep.join(filter(None, [str(self._lent), os.environ.get("PYTHONPATH")]))
-        environment, log = {**os.environ, **variables, "PYTHONPATH": paths}, self._lent / str(worker)
+        environment, log = (
+            {**os.environ, **variables, "PYTHONPATH": paths},
+            self._lent / str(worker),
+        )
         kind = LocalProcess
         if emulation.is_interpreted():
             kind = emulation.ForkedWorker
             importlib.import_module("shapebench.workers.messages")  # Once for all, as it is slow.
-        self._workers[worker] = _Relay(worker, kind(OWN_PYTHON, environment, log), log, self._channel)
+        self._workers[worker] = _Relay(
+            worker, kind(OWN_PYTHON, environment, log), log, self._channel
+        )
         return self._workers[worker].process.pid
 
     def write(self, data: bytes, worker: int) -> None:
@@ -161,6 +166,10 @@ class Agent:
 
     def remove(self, folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
+
+    def _end_all(self) -> None:
+        for worker in list(self._workers):
+            self.end(worker)
 
 
 class _Relay:

@@ -15,7 +15,7 @@ from shapebench.hosts.process import LocalProcess
 
 
 def is_interpreted() -> bool:
-    """By qemu-user, Valgrind or their like. They answer for the first link, and forget the other."""
+    """By qemu-user, Valgrind or their like, which disguise only the first of these links."""
     with contextlib.suppress(OSError):
         return Path("/proc/self/exe").readlink() != Path("/proc/thread-self/exe").readlink()
     return False

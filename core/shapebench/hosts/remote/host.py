@@ -10,7 +10,7 @@ from typing import Self
 
 from shapebench.backends.registry import PYTHON, BackendSpec
 from shapebench.errors import Error
-from shapebench.files import cache_cap_mb, files_in, MB
+from shapebench.files import MB, cache_cap_mb, files_in
 from shapebench.hosts import machine
 from shapebench.hosts.host import Host, HostInfo, Process
 from shapebench.hosts.remote import lending

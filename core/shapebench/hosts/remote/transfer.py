@@ -59,7 +59,11 @@ class Transfer:
         listed = self._link.call(dict[str, tuple[str, int]], "adopt", folder=there)
         total, done = sum(size for _, size in listed.values()), 0
         for name, (digest, size) in listed.items():
-            if not (path := folder / PurePosixPath(name)).resolve().is_relative_to(folder.resolve()):
+            if (
+                not (path := folder / PurePosixPath(name))
+                .resolve()
+                .is_relative_to(folder.resolve())
+            ):
                 raise self._damaged(name)
             self._download(there / name, path, done, total)
             if self._hash(path) != digest:
@@ -79,7 +83,9 @@ class Transfer:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as file:
             try:
-                self._link.call(object, "read", file=source, stream=(stream := self._link.listen(write)))
+                self._link.call(
+                    object, "read", file=source, stream=(stream := self._link.listen(write))
+                )
             finally:
                 self._link.forget(stream)
         for fault in faults:
@@ -87,7 +93,9 @@ class Transfer:
 
     def _hash(self, path: Path) -> str:
         found = path.stat()
-        if (key := (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns, path)) not in self._hashes:
+        if (
+            key := (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns, path)
+        ) not in self._hashes:
             self._hashes[key] = sha256(path)
         return self._hashes[key]
 

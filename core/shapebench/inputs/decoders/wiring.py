@@ -1,12 +1,12 @@
 """Finding a decoder's wiring, from its graphs and its config files."""
 
 import re
-from shapebench import shell
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from shapebench import shell
 from shapebench.arrays import Packed
 from shapebench.backend import TensorSpec
 from shapebench.config.inputs import InputConfig

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from shapebench.files import printable
 from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Document, Result
-from shapebench.results.suite import is_suite, parts_of, summary
 from shapebench.results.section import Section
+from shapebench.results.suite import is_suite, parts_of, summary
 from shapebench.results.table import keeps, sections, why_absent
 from shapebench.results.wording import Listing, changes_listing
 

@@ -13,8 +13,8 @@ from shapebench.results.closing import conclusion, condensed
 from shapebench.results.document import Result, read_json
 from shapebench.results.formats.html import figures
 from shapebench.results.formats.html.markup import document, tag
-from shapebench.results.suite import across_hosts, parts_of, summary
 from shapebench.results.section import Section
+from shapebench.results.suite import across_hosts, parts_of, summary
 from shapebench.results.table import keeps, sections, why_absent
 from shapebench.results.wording import Listing, changes_listing
 
