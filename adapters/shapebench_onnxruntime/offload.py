@@ -75,7 +75,7 @@ def _reasons(trace: Path) -> Iterator[str]:
     """Each up to where it names its node."""
     for path in trace.glob("*.json"):
         for node in json.loads(path.read_bytes()).get("unsupported_nodes", ()):
-            yield re.split(r"\.\s|\.(?=[A-Z])|\n", node["reason"])[0]
+            yield re.split(r"\.\s|\.(?=[A-Z])|\n| of input \d", node["reason"])[0]
 
 
 def _islands(nodes: Sequence[Node]) -> int:

@@ -3,6 +3,7 @@ thread that redraws would take time from the row that is being measured.
 """
 
 import math
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -39,11 +40,12 @@ def steps() -> Iterator[Progress]:
 
 class _Log:
     def __init__(self, out: Console) -> None:
-        self._out, self._printed_at, self._advancing = out, -math.inf, False
+        self._out, self._printed_at, self._stages = out, -math.inf, set[str]()
 
     def __call__(self, step: str) -> None:
-        starts = isinstance(step, Advance) and not self._advancing
-        self._advancing = isinstance(step, Advance)
+        stage = re.sub(r" \d+", "", step)
+        starts = isinstance(step, Advance) and stage not in self._stages
+        self._stages.add(stage)
         if starts or time.monotonic() - self._printed_at >= QUIET_S:
             self._printed_at = time.monotonic()
             how_far = f" {_how_far(step)}" if isinstance(step, Advance) and step.done else ""

@@ -29,7 +29,9 @@ def start_spare(variables: Mapping[str, str]) -> None:
     handle, name = tempfile.mkstemp(prefix="shapebench-", suffix=".log")
     os.close(handle)
     atexit.register((log := Path(name)).unlink, missing_ok=True)
-    _spares.append((variables, LocalProcess(OWN_PYTHON, {**os.environ, **variables}, log), log))
+    _spares.append(
+        (variables, LocalProcess.start(OWN_PYTHON, {**os.environ, **variables}, log), log)
+    )
 
 
 @functools.cache
@@ -65,7 +67,7 @@ class LocalHost(Host):
                 _, process, early_log = _spares.pop()
                 early_log.replace(log)
                 return process
-        return LocalProcess(_command(backend), {**os.environ, **variables}, log)
+        return LocalProcess.start(_command(backend), {**os.environ, **variables}, log)
 
     def put(self, path: Path) -> Path:
         return path.absolute()

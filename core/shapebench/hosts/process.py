@@ -13,7 +13,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Any
+from typing import Any, Self
 
 from shapebench.hosts.host import Process
 
@@ -32,8 +32,17 @@ if sys.platform == "win32":
 
 
 class LocalProcess(Process):
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
-        self._child = self._start(command, environment, log)
+    @classmethod
+    def start(cls, command: Sequence[str], environment: Mapping[str, str], log: Path) -> Self:
+        with log.open("ab") as errors:
+            child = subprocess.Popen(
+                command, stdin=PIPE, stdout=PIPE, stderr=errors, env=environment, **APART
+            )
+        return cls(child)
+
+    def __init__(self, child: "subprocess.Popen[bytes]") -> None:
+        """The child leads a process group."""
+        self._child = child
         if sys.platform == "win32":
             keeper = [sys.executable, "-P", "-c", WINDOWS_KEEPER, str(self._child.pid)]
         else:
@@ -42,19 +51,6 @@ class LocalProcess(Process):
         assert self._child.stdin and self._child.stdout
         self.pid, self.stdin, self.stdout = self._child.pid, self._child.stdin, self._child.stdout
         self._ended = False
-
-    def _start(
-        self, command: Sequence[str], environment: Mapping[str, str], log: Path
-    ) -> "subprocess.Popen[bytes]":
-        with log.open("ab") as errors:
-            return subprocess.Popen(
-                command,
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=errors,
-                env=environment,
-                **APART,
-            )
 
     def wait(self) -> int:
         return self._child.wait()

@@ -73,7 +73,8 @@ def offload_text(offload: Offload) -> str:
             f"no node stays on the CPU; the provider has {counted(offload.partitions, 'partition')}"
         )
     operators = listing((f"{count} {name}" for name, count in offload.cpu_operators.items()), 5)
-    why = "".join(f"; {reason.rstrip('.')}" for reason in offload.reasons)
+    why = "; ".join(reason.rstrip(".") for reason in offload.reasons)
+    why = why and f". The provider says: {why}"
     beside = counted(offload.partitions, "partition")
     return f"the CPU keeps {counted(offload.cpu_nodes, 'node')} ({operators}), beside {beside}{why}"
 

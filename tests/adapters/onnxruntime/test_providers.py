@@ -44,7 +44,10 @@ def test_what_stays_on_the_cpu_is_named_and_can_fail_the_command(split, tmp_path
     ran = tiny.cli("run", split, "-b", f"{QNN},soc=SM8650", "--no-original")
     said = " ".join(ran.stdout.split())
     assert ran.returncode == 0, ran.stderr
-    assert "keeps 1 node (1 Det), beside 2 partitions; Operators of type `Det` are not" in said
+    assert (
+        "keeps 1 node (1 Det), beside 2 partitions. The provider says: Operators of type `Det`"
+        in said
+    )
     (failure,) = tiny.run(split, f"{QNN},cpu_fallback=false", original=True).failures
     assert "/static/" in failure and "1 Det" in failure
     with pytest.raises(shapebench.Error, match="1 Det"):

@@ -4,7 +4,6 @@ It ends, with all its workers, when the link closes or falls silent.
 """
 
 import contextlib
-import importlib
 import os
 import queue
 import shutil
@@ -23,6 +22,7 @@ from shapebench.hosts.local import OWN_PYTHON, LocalHost
 from shapebench.hosts.process import LocalProcess
 from shapebench.hosts.remote import emulation
 from shapebench.hosts.remote.channel import CHUNK, Channel, Frame
+from shapebench.hosts.remote.fork_server import ForkServer
 from shapebench.hosts.remote.store import Store
 from shapebench.scratch import scratch_folder
 
@@ -38,13 +38,14 @@ class Machine:
 
 
 def serve(lent: Path) -> None:
+    forks = ForkServer() if emulation.is_interpreted() else None
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     for name in ("SIGTERM", "SIGHUP", "SIGINT"):
         signal.signal(getattr(signal, name, signal.SIGTERM), lambda *_: sys.exit(1))
     channel = Channel(sys.stdin.buffer, replies)
     with contextlib.ExitStack() as exits:
-        agent = Agent(channel, lent, exits)
+        agent = Agent(channel, lent, exits, forks)
         for frame, data in channel.frames():
             if frame["kind"] in IN_ORDER:
                 agent.answer(frame, data)
@@ -57,7 +58,10 @@ class Agent:
 
     _store: Store
 
-    def __init__(self, channel: Channel, lent: Path, exits: contextlib.ExitStack) -> None:
+    def __init__(
+        self, channel: Channel, lent: Path, exits: contextlib.ExitStack, forks: ForkServer | None
+    ) -> None:
+        self._forks = forks
         self._channel, self._lent, self._exits, self._host = channel, lent, exits, LocalHost()
         self._workers: dict[int, _Relay] = {}
         self._meter: machine.LoadMeter | None = None
@@ -100,14 +104,12 @@ class Agent:
             {**os.environ, **variables, "PYTHONPATH": paths},
             self._lent / str(worker),
         )
-        kind = LocalProcess
-        if emulation.is_interpreted():
-            kind = emulation.ForkedWorker
-            importlib.import_module("shapebench.workers.messages")  # Once for all, as it is slow.
-        self._workers[worker] = _Relay(
-            worker, kind(OWN_PYTHON, environment, log), log, self._channel
-        )
-        return self._workers[worker].process.pid
+        if self._forks:
+            process = self._forks.start(environment, log)
+        else:
+            process = LocalProcess.start(OWN_PYTHON, environment, log)
+        self._workers[worker] = _Relay(worker, process, log, self._channel)
+        return process.pid
 
     def write(self, data: bytes, worker: int) -> None:
         self._workers[worker].requests.put(data)
