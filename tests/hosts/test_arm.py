@@ -24,10 +24,12 @@ def arm(made, monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("model", ["sample:convnet", "sample:encoder"])
-def test_outputs_are_right_and_nothing_is_timed(arm, model, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "sizes"), [("sample:convnet", "height=32,width=32"), ("sample:encoder", "seq=8")]
+)
+def test_outputs_are_right_and_nothing_is_timed(arm, model, sizes, tmp_path):
     backends = [word for n in ("onnxruntime", "tvm") for word in ("-b", f"{n}:python={arm.python}")]
-    flags = ["--quick", "--no-original", "--json", tmp_path / "out.json"]
+    flags = ["--dim", sizes, "--quick", "--no-original", "--json", tmp_path / "out.json"]
     ran = tiny.cli("run", model, "--on", arm.address, *backends, *flags)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert "nothing was timed" in ran.stdout

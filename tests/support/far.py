@@ -132,6 +132,7 @@ def arm(folder):
     python = (root / "usr/bin/python3").resolve()
     names = ("numpy", "onnxruntime", "apache-tvm", "apache-tvm-ffi")
     pins = [f"{name}=={importlib.metadata.version(name)}" for name in names]
+    pins.append("ml-dtypes!=0.7.0")  # Emulated, its import takes half a minute.
     where = ["--python-platform", "aarch64-manylinux_2_35", "--target", folder / "site"]
     where += ["--python", sys.executable, "--python-version", python.name.removeprefix("python")]
     subprocess.run([sys.executable, "-m", "uv", "pip", "install", "-q", *where, *pins], check=True)
