@@ -21,7 +21,6 @@ from shapebench.backend import (
     Unsupported,
 )
 from shapebench_onnxruntime import ep_context, layout, trace
-from shapebench_onnxruntime.gpu import gpu_name
 from shapebench_onnxruntime.offload import RECORD, logged, offload_of, tracing
 from shapebench_onnxruntime.options import CPU, Options
 from shapebench_onnxruntime.origins import origins
@@ -33,7 +32,7 @@ from shapebench_onnxruntime.outline import (
     with_feedable_defaults,
 )
 from shapebench_onnxruntime.probe import probe
-from shapebench_onnxruntime.providers import ON_CUDA, is_static_only, precision
+from shapebench_onnxruntime.providers import is_static_only, precision
 from shapebench_onnxruntime.session import RawSession, is_tensor, session_class
 from shapebench_onnxruntime.settings import Settings
 from shapebench_onnxruntime.weights import split_weights
@@ -107,7 +106,12 @@ class OnnxRuntime(Backend[Options]):
         self, job: BuildJob, contents: Contents, out: Path, said: Path
     ) -> Notes:
         settings = self._settings(contents, out, job.resources)
-        settings = replace(settings, provider=(provider := tracing(settings.provider, said)))
+        settings = replace(
+            settings,
+            provider=(
+                provider := ep_context.saving(tracing(settings.provider, said), out / _MODEL)
+            ),
+        )
         settings.config.update(RECORD | ep_context.saving_to(out / _MODEL, _WEIGHTS))
         settings.attributes["log_severity_level"] = _WARNINGS
         with logged() as log:
@@ -185,13 +189,10 @@ class OnnxRuntime(Backend[Options]):
             layout.check_block_size(artifact, model)
         source = with_feedable_defaults(model) if self.options.is_reference else model
         session = settings.open(source)
-        facts = {"provider": settings.provider.name, "pinning": "off"}
-        if settings.provider.name in ON_CUDA and (name := gpu_name()):
-            facts["gpu"] = name
         notes = Notes(
             precision=self.precision,
             threads=session.get_session_options().intra_op_num_threads + resources.concurrency - 1,
-            facts=facts,
+            facts={"provider": settings.provider.name, "pinning": "off"},
             remarks=tuple(settings.remarks),
         )
         return session_class(session)(session, notes)

@@ -7,7 +7,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,10 +30,7 @@ def offload_of(session: Any, nodes: Sequence[Node], trace: Path, allowed: bool) 
     left = [node for part in parts if part.ep_name == CPU for node in part.get_nodes()]
     taken = sum(part.ep_name != CPU for part in parts)
     if taken and nodes:
-        names = {node.name for node in left}  # A provider with kernels takes nodes one by one.
-        taken = _islands(
-            [n for n in nodes if n.name not in names and not n.op.startswith("Memcpy")]
-        )
+        taken = _stages(nodes, {node.name for node in left})  # It took the nodes one by one.
     reasons = Counter(_reasons(trace) if left else ())
     return Offload(
         cpu_nodes=len(left),
@@ -78,11 +75,12 @@ def _reasons(trace: Path) -> Iterator[str]:
             yield re.split(r"\.\s|\.(?=[A-Z])|\n| of input \d", node["reason"])[0]
 
 
-def _islands(nodes: Sequence[Node]) -> int:
-    """How many groups of them are joined by their values."""
-    groups: list[set[str]] = []
+def _stages(nodes: Sequence[Node], on_cpu: Collection[str]) -> int:
+    """The most times that any path through the graph enters the provider."""
+    entries: dict[str, tuple[int, bool]] = {}
     for node in nodes:
-        joined = [group for group in groups if not group.isdisjoint(node.inputs)]
-        groups = [group for group in groups if group.isdisjoint(node.inputs)]
-        groups.append(set(node.outputs).union(*joined))
-    return len(groups)
+        is_taken = node.name not in on_cpu and node.op != "MemcpyToHost"
+        before = [entries.get(name, (0, False)) for name in node.inputs]
+        most = max((count + (is_taken and not was) for count, was in before), default=0)
+        entries |= dict.fromkeys(node.outputs, (most, is_taken))
+    return max([1, *(count for count, _ in entries.values())])

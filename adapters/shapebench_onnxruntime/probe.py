@@ -8,8 +8,7 @@ from shapebench.backend import Probe, Resources
 from shapebench_onnxruntime.layout import tiny_model
 from shapebench_onnxruntime.offload import logged
 from shapebench_onnxruntime.options import Options
-from shapebench_onnxruntime.providers import ON_CUDA, OPENVINO, QNN, find_provider
-from shapebench_onnxruntime.runtime import import_runtime
+from shapebench_onnxruntime.providers import ON_CUDA, OPENVINO, QNN, TENSORRT, find_provider
 from shapebench_onnxruntime.settings import Settings
 
 # Each of these installs the folder `onnxruntime`, and installers do not see the clash.
@@ -37,8 +36,9 @@ def probe(options: Options) -> Probe:
         return Probe.unavailable(str(error), remarks[0] if remarks else remedy)
     if provider.name in ON_CUDA and (problem := _why_not_started(options)):
         remedy = "Check the driver, and: pip install 'onnxruntime-gpu[cuda,cudnn]'"
+        remedy += ". Put TensorRT 10's libraries on the path too." * (provider.name == TENSORRT)
         return Probe.unavailable(problem, remedy, remarks)
-    found = Probe(import_runtime().__version__, provider.short_name, remarks=remarks)
+    found = Probe(provider.version, provider.short_name, remarks=remarks)
     if provider.can_run:
         return found
     problem = f"it is compiled for chip {provider.settings['soc_model']}, and there is no NPU here"

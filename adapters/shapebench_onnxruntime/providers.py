@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import metadata
 from typing import Any
 
 from shapebench_onnxruntime.options import CPU, Options
@@ -34,6 +35,12 @@ class Provider:
         return self.name.removesuffix("ExecutionProvider")
 
     @property
+    def version(self) -> str:
+        """The runtime's, with a plugin's. What one release compiles, another may not."""
+        own = f" with {self.plugin} {_version_of(self.plugin)}" if self.plugin else ""
+        return f"{import_runtime().__version__}{own}"
+
+    @property
     def can_run(self) -> bool:
         """Without an NPU, Qualcomm's offers the CPU as a device, to compile on."""
         return self.name != QNN or not self.plugin or self.device.device.type.name != "CPU"
@@ -59,6 +66,8 @@ def find_provider(options: Options, threads: int = 1) -> Provider:
     for name in filter(options.names_provider, available):
         if name in ON_CUDA:
             _preload_cuda()
+        if name == OPENVINO:
+            return Provider(name, _openvino_settings(options, threads))
         return Provider(name, _defaults(options) | options.typed_settings)
     short = ", ".join(name.removesuffix("ExecutionProvider").lower() for name in available)
     raise LookupError(f"this onnxruntime has no provider '{options.provider}', only {short}")
@@ -77,7 +86,7 @@ def precision(options: Options) -> str:
         QNN: True,
         COREML: settings.get("ModelFormat") != "MLProgram",
         OPENVINO: _openvino_device(options).startswith("NPU")
-        or settings.get("precision") == "FP16",
+        or settings.get("precision", "").upper() == "FP16",
     }
     return (
         "fp16" if any(is_half[name] for name in is_half if options.names_provider(name)) else "fp32"
@@ -103,6 +112,11 @@ def _plugin_package(options: Options) -> str | None:
     return next((p for p in packages if hasattr(_imported(p), "get_ep_name")), None)
 
 
+def _version_of(package: str) -> str:
+    found = (each.version for each in metadata.distributions(name=package))
+    return next(found, "of an unknown version")
+
+
 def _imported(package: str) -> Any:
     import_runtime().disable_telemetry_events()  # On Windows, plugins report through it.
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -125,16 +139,8 @@ def _from_plugin(package: str, options: Options, threads: int) -> Provider:
     if (name := plugin.get_ep_name()) == OPENVINO:
         wanted = _openvino_device(options)
         devices = [each for each in devices if each.ep_metadata.get("ov_device") == wanted]
-        hints = {"INFERENCE_PRECISION_HINT": precision(options).replace("fp", "f")}
-        hints |= (
-            {"INFERENCE_NUM_THREADS": str(threads), "ENABLE_CPU_PINNING": "NO"}
-            if wanted == "CPU"
-            else {}
-        )
-        own = {
-            key: value for key, value in settings.items() if key not in ("device_type", "precision")
-        }
-        settings = {"load_config": json.dumps({wanted.partition(".")[0]: hints}), **own}
+        settings = _openvino_settings(options, threads)
+        settings = {k: v for k, v in settings.items() if k not in ("device_type", "precision")}
     if not devices:
         raise LookupError(f"{package} finds no such device here")
     device = min(devices, key=lambda each: each.device.type.name != "NPU")
@@ -147,6 +153,20 @@ def _from_plugin(package: str, options: Options, threads: int) -> Provider:
             | settings
         )
     return Provider(name, settings, package, device)
+
+
+def _openvino_settings(options: Options, threads: int) -> dict[str, str]:
+    """Left to itself it would take every core, and bf16 where there is that."""
+    typed, kind = options.typed_settings, _openvino_device(options).partition(".")[0]
+    hints = {"INFERENCE_PRECISION_HINT": precision(options).replace("fp", "f")}
+    if kind == "CPU":
+        hints |= {"INFERENCE_NUM_THREADS": str(threads), "ENABLE_CPU_PINNING": "NO"}
+    try:
+        config = json.loads(typed.get("load_config", "{}"))
+        config[kind] = config.get(kind, {}) | hints
+    except (ValueError, TypeError, AttributeError):
+        raise LookupError("load_config must be JSON, with an object for each device") from None
+    return typed | {"load_config": json.dumps(config)}
 
 
 def _openvino_device(options: Options) -> str:

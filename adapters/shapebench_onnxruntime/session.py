@@ -5,13 +5,14 @@ import ctypes
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapebench.backend import Notes, Session, Unsupported
-from shapebench_onnxruntime.gpu import GpuMeter
+from shapebench_onnxruntime.gpu import GpuMeter, gpu_name
 from shapebench_onnxruntime.providers import ON_CUDA
 from shapebench_onnxruntime.runtime import explained, import_runtime
 from shapebench_onnxruntime.state import StateBinding
@@ -82,6 +83,8 @@ class GpuSession(PlainSession):
         return None if self._last is None else self._meter.device_ms(self._last)
 
     def device_mb(self) -> float | None:
+        if name := gpu_name():  # Only now, as a load is timed and a deployment does not ask.
+            self.notes = replace(self.notes, facts={**self.notes.facts, "gpu": name})
         return self._meter.device_mb()
 
     def sibling(self) -> Session:

@@ -39,6 +39,6 @@ class Machine:
 
     @property
     def _platform(self) -> str:
-        """The triple without its vendor, as cross compilers are named."""
-        first, *rest = self.triple.split("-")
+        """The triple without its vendor or version, as cross compilers are named."""
+        first, *rest = self.triple.rstrip("0123456789.").split("-")
         return "-".join([first, *rest[-2:]])

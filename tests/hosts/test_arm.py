@@ -42,6 +42,12 @@ def test_outputs_are_right_and_nothing_is_timed(arm, model, sizes, tmp_path):
     assert "<svg" not in html([result])
 
 
+def test_an_emulated_interpreter_is_not_timed_beside_a_real_one(arm, layer, tmp_path):
+    wrapper = far.script(tmp_path / "python", f'exec qemu-aarch64 {arm.python} "$@"')
+    with pytest.raises(shapebench.Error, match="runs on another CPU"):
+        tiny.run(layer, "onnxruntime", f"onnxruntime:python={wrapper}", on="exec:env")
+
+
 @pytest.mark.usefixtures("plugins")
 def test_a_wrong_row_fails_and_no_limit_passes(arm, layer):
     backends = [f"onnxruntime:python={arm.python}", f"faulty:fault=scale,python={arm.python}"]

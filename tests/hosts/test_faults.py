@@ -66,6 +66,21 @@ def test_what_is_missing_there(server, ort, layer, tmp_path):
     assert lacking.remedy == "pip install onnxruntime"
 
 
+def test_a_command_that_has_children_or_a_last_word(layer, tmp_path):
+    bare = far.environment(tmp_path / "bare")
+    wrapper = far.script(tmp_path / "kubectl", 'shift 2; "$@"; echo terminated with $? >&2')
+    said = refused(layer, f"onnxruntime:python={bare}", f"exec:{wrapper} exec pod")
+    assert said.startswith(f"pod: {bare} has no numpy")
+
+    stuck = far.script(
+        tmp_path / "stuck", f"exec 3<&0; sleep 999 <&3 & echo $! > {tmp_path}/pid; wait"
+    )
+    try:
+        assert "no answer in 4 s" in refused(layer, "onnxruntime", f"exec:{stuck}", timeout=1)
+    finally:
+        psutil.Process(int((tmp_path / "pid").read_text())).kill()
+
+
 def test_a_full_disk(server, ort, tmp_path):
     text = "g (float[1, 999] x) => (float[1, 999] y) { y = MatMul(x, w) }"
     model = tiny.save(tmp_path / "m.onnx", text, w=np.ones((999, 999), np.float32))

@@ -143,7 +143,10 @@ def _differences(before: Result, after: Result, pairs: list[tuple[Row, Row]]) ->
         if was != now and not swept:  # Rows of a sweep are matched by their own count.
             yield SettingChanged(name, was, now)
     for ours, theirs in pairs:
-        for was, now in ((theirs.version, ours.version), (theirs.device, ours.device)):
+        gpus = theirs.facts.get("gpu"), ours.facts.get("gpu")
+        for was, now in dict.fromkeys(
+            [(theirs.version, ours.version), (theirs.device, ours.device), gpus]
+        ):
             if was and now and was != now:
                 yield VersionChanged(ours.backend, was, now)
     for name, was in before.hosts[0].packages.items():

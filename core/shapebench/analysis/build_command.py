@@ -82,8 +82,11 @@ def _ranges(point: InputShapes, kept: DynamicDims | None, context: RunContext) -
     plan = context.plan
     spans = {name: span for name, span in plan.typed_ranges.items() if name in plan.signature.specs}
     if kept:
-        default = kept.spans({}, [point])
-        spans |= {name: span for name, span in plan.spans(kept).items() if span != default[name]}
+        default = kept.affordable({}, [point])
+        built = plan.built_spans(kept)
+        # A range that is given changes how the others are narrowed.
+        differing = {name: span for name, span in built.items() if span != default[name]}
+        spans |= differing if kept.affordable(differing, [point]) == built else built
     if spans:
         yield from ("--range", ",".join(f"{name}={span}" for name, span in spans.items()))
 

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from shapebench.artifacts.builder import Artifact
+from shapebench.backend import Offload
 from shapebench.deploy.manifest import FILES
 
 
@@ -32,3 +34,17 @@ def write_together(folder: Path, artifacts: Mapping[str, Artifact]) -> None:
             except (KeyError, OSError):
                 shutil.copy(artifact.folder / FILES / file, target)
                 written[checksum] = target
+
+
+def offload_together(artifacts: Iterable[Artifact]) -> Offload | None:
+    """Their sum, so that no graph's fallback hides behind another's."""
+    if not (every := [found for each in artifacts if (found := each.manifest.notes.offload)]):
+        return None
+    operators = sum((Counter(each.cpu_operators) for each in every), Counter[str]())
+    return Offload(
+        sum(each.cpu_nodes for each in every),
+        sum(each.partitions for each in every),
+        dict(operators.most_common()),
+        tuple(dict.fromkeys(reason for each in every for reason in each.reasons)),
+        all(each.allowed for each in every),
+    )

@@ -10,7 +10,7 @@ from typing import Unpack, cast
 from shapebench.analysis.analysis import Analysis
 from shapebench.analysis.assemble import assemble, preparation_findings
 from shapebench.analysis.evidence import unverified
-from shapebench.analysis.failures import mismatches
+from shapebench.analysis.failures import left_to_cpu, mismatches
 from shapebench.backend import Feature
 from shapebench.backends import registry
 from shapebench.backends.info import BackendInfo
@@ -128,7 +128,8 @@ def _specialize(config: SpecializeConfig, context: RunContext, builder: Builder)
     clones_on = clones_on or fallback.row.spec.backend
     evaluator = BundleEvaluator.start(fallback, clones_on, padder, config.timing, context, builder)
     proof = prove(select(evaluator, fallback.costs, padder, config.bundle), evaluator)
-    selection, wrong = proof.selection, list(mismatches(list(proof.rows.values())))
+    selection, rows = proof.selection, list(proof.rows.values())
+    wrong = [*mismatches(rows), *left_to_cpu(rows)]
     unwritten = wrong or _write(
         evaluator.contents(selection.taken), fallback.row.spec, config.out, context
     )

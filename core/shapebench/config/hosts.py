@@ -58,7 +58,7 @@ def _parse(text: str) -> HostAddress:
         if scheme.lower() == "ssh":
             return _ssh(text)
         if scheme.lower() == "exec" and (words := shlex.split(rest)):
-            return HostAddress(text, re.sub(r"[^\w.-]", "", PurePath(words[0]).name), tuple(words))
+            return _exec(text, words)
     except ValueError as error:
         raise Error(f"cannot read --on {text}: {str(error).lower()}", FORMS) from None
     raise Error(f"cannot read --on {text}", FORMS)
@@ -78,3 +78,14 @@ def _ssh(text: str) -> HostAddress:
         raise ValueError("that is no name of a user and a host")
     port = ("-p", str(parts.port)) if parts.port else ()
     return HostAddress(text, host, ("ssh", "-T", *port, user + host), is_ssh=True)
+
+
+def _exec(text: str, words: list[str]) -> HostAddress:
+    """It is named after its container, or else its program."""
+    if PurePath(words[0]).name == "ssh":
+        raise Error(
+            "exec: cannot go through ssh", "Write ssh://HOST, with options in ~/.ssh/config."
+        )
+    plain = [word for word in words if not word.startswith("-")]
+    name = plain[-1] if "exec" in words[1:] else PurePath(words[0]).name
+    return HostAddress(text, re.sub(r"[^\w.-]+", "-", name) or "exec", tuple(words))

@@ -231,7 +231,7 @@ class InputPlan:
 
     def ranges(self, kept: DynamicDims) -> dict[str, tuple[tuple[int, ...], tuple[int, ...]]]:
         """The smallest and the largest shape of each input that has open dimensions."""
-        spans = kept.affordable(self._inputs.ranges, self._points)
+        spans = self.built_spans(kept)
         low = kept.at({symbol: span.low for symbol, span in spans.items()}).shapes
         high = kept.at({symbol: span.high for symbol, span in spans.items()}).shapes
         open_inputs = (n for n, terms in kept.terms.items() if str in map(type, terms))
@@ -239,6 +239,9 @@ class InputPlan:
 
     def spans(self, kept: DynamicDims) -> dict[str, Span]:
         return kept.spans(self._inputs.ranges, self._points)
+
+    def built_spans(self, kept: DynamicDims) -> dict[str, Span]:
+        return kept.affordable(self._inputs.ranges, self._points)
 
     def workload(self, traffic: ShapeDistribution) -> WorkloadData:
         feeds = functools.partial(self._feeds, traffic.extremes[0])

@@ -55,7 +55,11 @@ class SuiteEntry:
         try:
             return run(**self._relocated(self._located), progress=progress)
         except Error as error:
-            return failed(self.label, error.in_one_line(), host=self.host)
+            return failed(
+                self.label,
+                error.in_one_line().removeprefix(f"{self.host.name}: " if self.host else ""),
+                host=self.host,
+            )
         except Exception as error:
             logger.info("An internal error in %s", self.label, exc_info=True)
             return failed(self.label, f"{type(error).__name__}: {error}", True, self.host)

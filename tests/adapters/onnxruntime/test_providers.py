@@ -11,7 +11,6 @@ import shapebench
 import tiny
 from shapebench.backend import Notes
 from shapebench_onnxruntime import offload
-from shapebench_onnxruntime.gpu import gpu_name
 from shapebench_onnxruntime.outline import Node
 from shapebench_onnxruntime.runtime import import_runtime
 from shapebench_onnxruntime.session import GpuSession
@@ -73,11 +72,9 @@ def test_openvinos_plugin_runs_from_what_it_compiled(layer, tmp_path):
 
 
 def test_nodes_that_are_taken_one_by_one_form_partitions():
-    nodes = [
-        Node("", "", list(ins), [out])
-        for ins, out in (("x", "a"), ("x", "b"), ("ab", "c"), ("d", "y"))
-    ]
-    assert offload._islands(nodes) == 2
+    wiring = {"a": "x", "d": "a", "b": "ad", "y": "b"}
+    nodes = [Node(name, "", list(inputs), [name]) for name, inputs in wiring.items()]
+    assert [offload._stages(nodes, on_cpu) for on_cpu in ("d", "y", "")] == [2, 1, 1]
 
 
 def test_a_gpus_figures_with_the_cpu_as_the_device(tmp_path, monkeypatch):
@@ -94,4 +91,5 @@ def test_a_gpus_figures_with_the_cpu_as_the_device(tmp_path, monkeypatch):
     assert first.device_ms() is None
     first.run({"x": np.eye(4, dtype=np.float32)})
     assert first.device_ms() > 0
-    assert (sum(each.device_mb() for each in sessions), gpu_name()) == (300, "NVIDIA L4")
+    assert sum(each.device_mb() for each in sessions) == 300
+    assert first.notes.facts == {"gpu": "NVIDIA L4"}

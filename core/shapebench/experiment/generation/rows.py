@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapebench.artifacts.builder import Artifact
-from shapebench.artifacts.sharing import size_together, write_together
+from shapebench.artifacts.sharing import offload_together, size_together, write_together
 from shapebench.backend import Feature
 from shapebench.backends import reference
 from shapebench.backends.info import BackendInfo
@@ -143,7 +143,9 @@ def _as_one(folder: Path, parts: Sequence[Artifact], row: RowSpec) -> Artifact:
     remarks = [remark for each in manifests for remark in each.notes.remarks]
     is_slow = row.build == "static" and case_of(row).prompts.longest > 2
     remarks += [ONE_BY_ONE] * (is_slow and all(part.role != "chunk" for part in layout.parts))
-    notes = replace(manifests[-1].notes, remarks=tuple(dict.fromkeys(remarks)))
+    notes = replace(
+        manifests[-1].notes, remarks=tuple(dict.fromkeys(remarks)), offload=offload_together(parts)
+    )
     manifest = replace(manifests[-1], notes=notes, build_s=sum(each.build_s for each in manifests))
     size = size_together(parts) if row.backend.ahead_of_time else sum(p.size for p in parts)
     return Artifact(folder, manifest, size, cached=all(part.cached for part in parts))

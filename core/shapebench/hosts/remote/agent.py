@@ -4,6 +4,7 @@ It ends, with all its workers, when the link closes or falls silent.
 """
 
 import contextlib
+import errno
 import os
 import queue
 import shutil
@@ -29,6 +30,7 @@ from shapebench.scratch import scratch_folder
 IN_ORDER = ("start", "spawn", "write", "confine", "suspend", "resume", "append")
 """These are quick, and must not overtake one another. Any other call gets a thread."""
 LAST_WORDS_S = 1
+CANNOT_STORE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def serve(lent: Path) -> None:
     os.dup2(2, 1)
     for name in ("SIGTERM", "SIGHUP", "SIGINT"):
         signal.signal(getattr(signal, name, signal.SIGTERM), lambda *_: sys.exit(1))
-    channel = Channel(sys.stdin.buffer, replies)
+    channel = Channel(sys.stdin.buffer, replies, threading.Event())
     with contextlib.ExitStack() as exits:
         agent = Agent(channel, lent, exits, forks)
         for frame, data in channel.frames():
@@ -72,7 +74,10 @@ class Agent:
         try:
             reply = {"result": method(*[data] * bool(data), **frame)}
         except OSError as error:
-            reply = {"fault": error.strerror or str(error), "place": str(self._place)}
+            reply = {
+                "fault": error.strerror or str(error),
+                "place": str(self._place) * (error.errno in CANNOT_STORE),
+            }
         except Exception as error:
             reply = {"fault": f"{type(error).__name__}: {error}"}
         if call is not None:

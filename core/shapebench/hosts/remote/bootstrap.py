@@ -4,16 +4,15 @@ import base64
 import importlib
 import importlib.util
 import io
+import json
 import sys
 import zipfile
 
-REFUSED = 3
-"""The exit status that goes with a cause and a remedy, each on a line of the standard error."""
+REFUSAL = "shapebench refuses: "
 
 
 def refuse(cause: str, remedy: str) -> None:
-    print("", cause, remedy, sep="\n", file=sys.stderr)
-    sys.exit(REFUSED)
+    sys.exit("\n" + REFUSAL + json.dumps([cause, remedy]))
 
 
 def start(scratch_source: str, archive: str) -> None:

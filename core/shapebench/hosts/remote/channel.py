@@ -21,10 +21,10 @@ class Garbled(Exception):
 
 
 class Channel:
-    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
+    def __init__(self, reader: IO[bytes], writer: IO[bytes], closed: threading.Event) -> None:
         self._reader, self._writer, self._lock = reader, writer, threading.Lock()
         self._heard = True
-        self.closed = threading.Event()
+        self.closed = closed
 
     def send(self, kind: str, data: bytes = b"", **fields: object) -> None:
         line = to_json({"kind": kind, "size": len(data), **fields}).encode()

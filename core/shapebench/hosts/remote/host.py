@@ -12,7 +12,7 @@ from shapebench.backends.registry import PYTHON, BackendSpec
 from shapebench.errors import Error
 from shapebench.files import MB, cache_cap_mb, files_in
 from shapebench.hosts import machine
-from shapebench.hosts.host import Host, HostInfo, Process
+from shapebench.hosts.host import Host, HostError, HostInfo, Process
 from shapebench.hosts.remote import lending
 from shapebench.hosts.remote.agent import Machine
 from shapebench.hosts.remote.link import Link, Route, Unusable
@@ -114,14 +114,23 @@ class RemoteHost(Host):
             if python not in self._links:
                 self._exits.callback((link := Link(self._route, python)).close)
                 try:
-                    self._machine = link.start(
+                    found = link.start(
                         Machine,
                         self._program,
                         wait_s=min(max(self._timeout, least), LONGEST_LOGIN_S),
                         silence_s=min(max(self._timeout, least), most),
                         cache_bytes=cache_cap_mb() * MB,
                     )
+                    self._check_alike(found, python)
                     self._links[python] = link
                 except Unusable as error:
                     self._links[python] = error
             return self._links[python]
+
+    def _check_alike(self, found: Machine, python: str) -> None:
+        """An interpreter may be a script that starts an emulator."""
+        if not any(isinstance(link, Link) for link in self._links.values()):
+            self._machine = found
+        if len({(each.info.system, each.info.emulated) for each in (found, self._machine)}) > 1:
+            cause = f"{self._route.name}: {python} runs on another CPU than the first interpreter"
+            raise HostError(cause, "Give it a command of its own.")

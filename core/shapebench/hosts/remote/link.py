@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import logging
 import re
 import shlex
@@ -11,13 +12,14 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 from shapebench.files import printable
 from shapebench.hosts.host import HostError
-from shapebench.hosts.remote.bootstrap import REFUSED
+from shapebench.hosts.remote.bootstrap import REFUSAL
 from shapebench.hosts.remote.channel import LONGEST_LINE, Channel, Frame, Garbled
 from shapebench.hosts.remote.lending import GREETING, STUB
+from shapebench.hosts.remote.outbox import Outbox
 from shapebench.serialization import from_json
 
 CLOSING_S = 10
@@ -70,8 +72,9 @@ class Link:
             cause = f"{route.name}: cannot run {route.prefix[0]}: {error.strerror}"
             raise HostError(cause, "Install it, or correct --on.") from None
         assert self._process.stdin and self._process.stdout
-        self._stdin, self._stdout = self._process.stdin, self._process.stdout
-        self._channel = Channel(self._stdout, self._stdin)
+        self._stdin = cast(IO[bytes], Outbox(self._process.stdin, closed := threading.Event()))
+        self._stdout = self._process.stdout
+        self._channel = Channel(self._stdout, self._stdin, closed)
         threading.Thread(target=self._read, daemon=True).start()
 
     def start(
@@ -82,8 +85,7 @@ class Link:
         (timer := threading.Timer(wait_s, self._lose, [late])).start()
         try:
             self._greeted.wait()
-            with contextlib.suppress(OSError, ValueError):  # The call will say why it has ended.
-                self._stdin.write(program)
+            self._stdin.write(program)
             reply = self.call(kind, "start", silence_s=silence_s, **fields)
         finally:
             timer.cancel()
@@ -103,18 +105,12 @@ class Link:
             remedy = f"Free some space in {place}, or set SHAPEBENCH_CACHE there."
             raise self._error(reply["fault"], remedy)
         if "fault" in reply:
-            raise self._error(reply["fault"], "This is a fault in shapebench; please report it.")
+            raise self._error(reply["fault"], "Check its memory and limits, and retry.")
         return from_json(kind, reply["result"])
 
     def tell(self, name: str, data: bytes = b"", **fields: Any) -> None:
         """Without waiting. A link that is lost shows at the next call."""
-        try:
-            self._channel.send(name, data, **fields)
-        except (OSError, ValueError):
-            pass
-        except BaseException:  # Ctrl-C, perhaps with half a frame written.
-            self._lose(self._dropped("interrupted"))
-            raise
+        self._channel.send(name, data, **fields)
 
     def listen(self, listener: Listener) -> int:
         """The number of a new stream. Its frames come on the thread that reads the link."""
@@ -130,12 +126,13 @@ class Link:
 
     def close(self) -> None:
         """It waits while the agent ends its workers and clears up."""
-        (timer := threading.Timer(CLOSING_S * self._started, self._process.kill)).start()
-        with contextlib.suppress(OSError):
-            self._stdin.close()
-        self._process.wait()
+        closed = self._dropped("closed")
+        (timer := threading.Timer(CLOSING_S * self._started, self._lose, [closed])).start()
+        self._stdin.write(b"")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(CLOSING_S + 1)
         timer.cancel()
-        self._lose(self._dropped("closed"))
+        self._lose(closed)
 
     def _read(self) -> None:
         try:
@@ -170,25 +167,35 @@ class Link:
             future.set_exception(self.lost)
         self._channel.closed.set()
         self._greeted.set()
-        self._process.kill()
+        with contextlib.suppress(OSError):  # Under sudo it is not ours to kill.
+            self._process.kill()
 
     def _why_it_ended(self) -> HostError:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(CLOSING_S)
         self._errors.seek(0)
         text, status = self._errors.read().decode(errors="replace"), self._process.returncode
-        *_, before, last = ["", "", *filter(None, map(str.strip, text.splitlines()))]
-        route, last = self._route, last[:200].rstrip(".") or f"exit status {status}"
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        # A command such as kubectl adds a last line of its own.
+        route, last = (
+            self._route,
+            " ".join(lines[-2:])[-240:].rstrip(".") or f"exit status {status}",
+        )
         if self._started:
             return self._dropped(last)
-        if status == REFUSED and self._greeted.is_set():
-            return Unusable(f"{route.name}: {before}", f"{last}.")
+        for refusal in (line for line in lines if line.startswith(REFUSAL)):
+            cause, remedy = json.loads(refusal.removeprefix(REFUSAL))
+            return Unusable(printable(f"{route.name}: {cause}"), printable(remedy))
         if self._greeted.is_set():
             remedy = "The command must pass on its standard input, as `docker exec -i` does."
             return self._error(f"it ended at once: {last}", QUIET_LOGIN if route.is_ssh else remedy)
         if status in NOT_FOUND or not (route.is_ssh and status == SSH_FAILED):
             remedy = "Name the interpreter there, as in -b onnxruntime:python=venv/bin/python."
-            remedy = remedy if route.is_ssh else f"Check the command after exec:. {remedy}"
+            remedy = (
+                remedy
+                if route.is_ssh
+                else f"exec: must run the words after it as they are. {remedy}"
+            )
             return Unusable(f"{route.name}: cannot start {self._python}: {last}", remedy)
         trial = shlex.join([*route.prefix, "true"])
         return self._error(f"cannot connect: {last}", f"Get this to work first: {trial}")

@@ -1,11 +1,11 @@
 """Putting artifacts together as a bundle, with equal files stored once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapebench.artifacts.builder import Artifact
-from shapebench.artifacts.sharing import size_together, write_together
+from shapebench.artifacts.sharing import offload_together, size_together, write_together
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.routing import CloneShapes, Padding
 
@@ -31,4 +31,5 @@ class Contents:
     def write(self, folder: Path) -> Artifact:
         write_together(folder, dict(zip(self.bundle.folders(), self.artifacts, strict=True)))
         self.bundle.write(folder)
-        return Artifact(folder, self.fallback.manifest, self.size)
+        notes = replace(self.fallback.manifest.notes, offload=offload_together(self.artifacts))
+        return Artifact(folder, replace(self.fallback.manifest, notes=notes), self.size)

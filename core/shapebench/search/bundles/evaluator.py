@@ -23,6 +23,7 @@ from shapebench.experiment.graphs import GraphSpec
 from shapebench.experiment.problems import NotBuilt, Problem
 from shapebench.experiment.rows import BuiltRow
 from shapebench.files import MB
+from shapebench.hosts.host import HostError
 from shapebench.inputs.signature import InputShapes
 from shapebench.inputs.workload import WorkloadData
 from shapebench.measure.engine import measure
@@ -160,6 +161,8 @@ class BundleEvaluator:
         try:
             case = at_shape(self.fallback.row.spec.case, point, self.context)
             artifact = _build_part(self.clones_on, case.main_graph, self.builder)
+        except HostError:
+            raise
         except Error as error:
             return made.noting(refusal=error.cause)
         shapes = {port.name: point.shapes[port.name] for port in artifact.manifest.inputs}
