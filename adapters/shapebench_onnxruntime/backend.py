@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import platform
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -40,6 +41,7 @@ from shapebench_onnxruntime.weights import split_weights
 _MODEL, _WEIGHTS, _CONTENTS = "model.onnx", "weights.bin", "onnxruntime.json"
 _SOURCE_NODES = "source-nodes.pb"
 _WARNINGS = 2
+_X86 = ("x86_64", "amd64")
 _NOT_SHARED = "Each of its graphs holds the weights again, as sharing them needs: pip install onnx"
 
 
@@ -146,7 +148,8 @@ class OnnxRuntime(Backend[Options]):
             return Notes(remarks=(remark,), tied_to_cpu=False)
         can_split = importlib.util.find_spec("onnx") is not None
         if job.resources.bundled and can_split:
-            split_weights(out / _MODEL, out / _WEIGHTS, packed)
+            on_x86 = self.options.names_provider(CPU) and platform.machine().lower() in _X86
+            split_weights(out / _MODEL, out / _WEIGHTS, share_tied=packed and on_x86)
         layout.record_block_size(out, out / _MODEL)
         takes_arrays = all(map(is_tensor, session.get_inputs()))
         plain = takes_arrays and session_class(session) is not RawSession

@@ -1,7 +1,7 @@
 """A decoder whose last product is with its own table of embeddings needs that table once.
 
 ONNX Runtime transposes it, packs that, and packs it once more at each load. As the left operand of
-a product with one column it is read where it lies, and as quickly.
+a product with one column it is read where it lies. Only x86-64 has a fast kernel for that.
 """
 
 import math

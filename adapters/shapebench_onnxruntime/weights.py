@@ -10,13 +10,13 @@ _PREPACKED = "prepacked"
 """An entry of external data: `KEY|OFFSET;LENGTH;CHECKSUM|...`, for a kernel's own layout."""
 
 
-def split_weights(model: Path, weights: Path, packed: bool = False) -> None:
+def split_weights(model: Path, weights: Path, share_tied: bool = False) -> None:
     import onnx
 
     if not weights.exists():
         return
     proto = onnx.load(model, load_external_data=False)
-    if packed:
+    if share_tied:
         share_tied_weights(proto.graph, model.parent)
     with weights.open("rb") as source:
         for number, tensor in enumerate(_initializers(proto.graph)):

@@ -82,7 +82,8 @@ class _Advice:
         leaders, base = self._leaders(self._ranking.ranked), self._ranking.baseline
         if len(self._ranking.ranked) == 1:
             only = YOURS.capitalize() if leaders[0].build == "original" else leaders[0].name
-            return leaders, f"{only} is the only row that can be recommended."
+            kind = "lossless row" if self._ranking.lossy else "row that can be recommended"
+            return leaders, f"{only} is the only {kind}."
         if len({launch.number for launch in base.launches}) == 1:
             return leaders, f"One launch supports no verdict. In it, {leaders[0].name} was fastest."
         if base.build != "original" or base in self._ranking.barred:

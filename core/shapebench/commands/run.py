@@ -98,11 +98,14 @@ def run(
         raise Error("--tune and --baseline do not go together", "Tune first; gate with that -b.")
     inputs, backends = InputConfig.parse(options, requests), parse_backends(backend)
     sweep = ThreadSweep.parse(threads, concurrency)
-    gate = GateConfig.parse(options)
+    gate, wires = GateConfig.parse(options), parse_feed_back(feed_back)
     timing = TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up)
     timing = timing.or_until_settled(fixing_flag(launches, quick), time, gate, baseline is not None)
     config = RunConfig(
-        command=("profile" if profile else "run",),
+        command=(
+            "profile" if profile else "run",
+            *(w for pair in wires for w in ("--feed-back", "=".join(pair))),
+        ),
         models=ModelsConfig.parse(model, precision, variant, baseline, label),
         inputs=replace(inputs, in_order=bool(feed_back)),
         backends=with_untouched(backends, original),
@@ -119,7 +122,7 @@ def run(
         tuning=TuningConfig.parse(tune, tune_time),
         profile=profile,
         golden=GoldenSet.parse(save_inputs, save_outputs),
-        feed_back=parse_feed_back(feed_back),
+        feed_back=wires,
         gate=gate,
         quality=QualityThresholds.parse(options),
     )

@@ -1,5 +1,6 @@
 """From a model to artifacts: a canonical graph that suits each backend, then its build."""
 
+import functools
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -59,6 +60,9 @@ class Builder:
         self._context, self._cache, self._to_time = context, Cache(), to_time
         self._graphs: dict[tuple[GraphSpec, FixSettings], CanonicalGraph | Error] = {}
         self.resources = context.resources
+        self._copy_of = functools.cache(
+            lambda model: model.copy_to(context.pool.folder("original"))
+        )
         self._built: dict[object, Artifact | Problem] = {}
 
     def __enter__(self) -> Self:
@@ -178,7 +182,7 @@ class Builder:
         if _is_as_given(spec := request.graph):
             hashes = "".join(model.hashes) if request.backend.ahead_of_time else ""
             if not reference.is_reference(request.backend.spec):  # A plugin may take the folder.
-                path = model.copy_to(context.pool.folder("original"))
+                path = self._copy_of(model)
             return BuildJob(path, model.required, model.outputs, resources, spec.ranges), hashes
         if reference.opens_original(request.backend):
             return BuildJob(path, context.plan.fed(model), model.outputs, resources), ""

@@ -139,6 +139,8 @@ def _explained(action: str) -> Iterator[None]:
             remedy = "Check the name. For a private one, set HF_TOKEN."
         elif isinstance(error, errors.EntryNotFoundError):
             problem, remedy = "it has no such file", "Check the path on the repository's page."
+        elif getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+            problem, remedy = "access was refused", "Check the name, HF_TOKEN and any proxy."
         else:
             problem, remedy = str(error).strip().partition("\n")[0], "Try again, or name a file."
         raise Error(f"cannot {action}: {problem}", remedy) from error

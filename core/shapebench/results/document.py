@@ -43,6 +43,7 @@ class Settings(Part):
     time_s: float | None = None
     """The budget for measuring, unless the launches were fixed."""
     blocks: int
+    """The most in a launch. Slow calls and a sampled mix have fewer."""
     block_ms: float
     seed: int
     timeout_s: float

@@ -265,3 +265,17 @@ def test_bad_input_is_told_with_the_flag_that_mends_it(model, keywords, said):
     with pytest.raises(shapebench.Error) as caught:
         generate(model, **keywords)
     assert re.search(said, caught.value.in_one_line())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fault"),
+    [
+        ("p.jsonl", '"a"\n\n{', "line 3 is not JSON"),
+        ("p.json", '["a", {}]', "item 2 has no prompt"),
+    ],
+)
+def test_a_bad_prompt_is_named(name, text, fault, model):
+    decoders.with_tokenizer(model.parent)
+    (prompts := model.with_name(name)).write_text(text)
+    with pytest.raises(shapebench.Error, match=fault):
+        generate(model, prompts=prompts)

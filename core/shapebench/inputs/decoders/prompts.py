@@ -21,6 +21,7 @@ from shapebench.inputs.samples import MOST_BYTES
 from shapebench.limits import show_bytes
 
 DEFAULT_LENGTH = 32
+_FORMS = 'Give strings, or objects such as {"prompt": "Once upon a time"}.'
 
 
 @dataclass(frozen=True)
@@ -134,20 +135,29 @@ def _read(path: Path | None) -> list[str]:
         return []
     with open_text(path) as file:
         text = file.read(MOST_BYTES)
-    items: Any = [line for line in text.split("\n") if line.strip()]
-    try:
-        if (kind := path.suffix.lower()) in (".json", ".jsonl"):
-            items = json.loads(text) if kind == ".json" else list(map(json.loads, items))
-            items = items if isinstance(items, list) else [items]
-        prompts = [each["prompt"] if isinstance(each, dict) else each for each in items]
-        if not all(isinstance(each, str) for each in prompts):
-            raise ValueError
-    except (ValueError, KeyError, RecursionError):
-        remedy = 'Give strings, or objects such as {"prompt": "Once upon a time"}.'
-        raise Error(f"cannot read the prompts of {path}", remedy) from None
+    lines = {f"line {n}": line for n, line in enumerate(text.split("\n"), 1) if line.strip()}
+    prompts = list(lines.values())
+    if path.suffix.lower() == ".jsonl":
+        prompts = [_prompt(_parsed(line, at, path), at, path) for at, line in lines.items()]
+    elif path.suffix.lower() == ".json" and lines:
+        items = whole if isinstance(whole := _parsed(text, "it", path), list) else [whole]
+        prompts = [_prompt(item, f"item {n}", path) for n, item in enumerate(items, 1)]
     if not prompts:
         raise Error(f"{path} is empty", "Write a prompt on each line.")
     return prompts
+
+
+def _parsed(text: str, place: str, path: Path) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise Error(f"cannot read the prompts of {path}: {place} is not JSON", _FORMS) from None
+
+
+def _prompt(item: Any, place: str, path: Path) -> str:
+    if not isinstance(prompt := item.get("prompt") if isinstance(item, dict) else item, str):
+        raise Error(f"cannot read the prompts of {path}: {place} has no prompt", _FORMS)
+    return prompt
 
 
 def _default_new_tokens(prompt: int, wiring: Wiring, config: GenerationConfig) -> int:

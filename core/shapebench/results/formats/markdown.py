@@ -85,7 +85,9 @@ def _answer(section: Section) -> Iterator[str]:
     if advice := section.essential(section.advice):
         yield f"**{plain(advice[0])}** {plain(' '.join(advice[1:]))}".strip()
     cells = [[column.cell(row) for column in columns] for row in section.rows]
-    yield _table([[c.title for c in columns], *cells], [c.numeric for c in columns])
+    yield _table(
+        [[c.title.replace("-\n", "") for c in columns], *cells], [c.numeric for c in columns]
+    )
     yield plain(section.legend.replace("   ", " · "))
     absent = [why_absent(row) for row in section.absent if row.status != "unavailable"]
     yield _bullets(

@@ -49,7 +49,7 @@ def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> I
         yield _figure("Speed against depth", "Each step reads all the tokens before it.", plot)
     by_id = {row.id: row for row in rows}
     costs = [
-        Spread(f"{row.backend_text}: {c.verdict}", c.ratio, c.low, c.high, (), colours[row.backend])
+        Spread(f"{row.name}: {c.verdict}", c.ratio, c.low, c.high, (), colours[row.backend])
         for c in result.comparisons
         if c.purpose == "genericity" and (row := by_id.get(c.row))
     ]
@@ -83,7 +83,8 @@ def sweep_figure(result: Result, colours: Colours) -> Element | None:
     if len(places) < 2 or not series:
         return None
     pens = _pens({row.name: row for row in result.rows if row.name in series}, colours)
-    plot = plots.lines(series, "", "ms", list(places), pens)
+    unit = "ms a token" if any(row.generation for row in result.rows) else "ms"
+    plot = plots.lines(series, "", unit, list(places), pens)
     return _figure("Latency across the sweep", "Rows with wrong outputs are left out.", plot)
 
 

@@ -156,7 +156,9 @@ def _table(
         for place, content in enumerate(contents):
             yield tag(name, content, class_="number" if place in numeric else None)
 
-    buttons = (tag("button", " ".join(header.split()) or "name") for header in headers)
+    buttons = (
+        tag("button", " ".join(header.replace("-\n", "").split()) or "name") for header in headers
+    )
     rows = (
         tag("tr", cells("td", line), class_=classes[place] if classes else None)
         for place, line in enumerate(lines)
