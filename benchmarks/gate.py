@@ -120,7 +120,10 @@ def busy_machine() -> Iterator[None]:
 
 if __name__ == "__main__":
     parts, figures = sys.argv[1:] or ["quiet", "busy", "planted", "fine"], []
-    sys.path.append(os.environ.setdefault("PYTHONPATH", str(TEST_BACKENDS)))
+    sys.path.append(str(TEST_BACKENDS))
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [os.environ.get("PYTHONPATH"), str(TEST_BACKENDS)])
+    )
     if "quiet" in parts:
         figures += against_itself("quiet")
     if "busy" in parts:
