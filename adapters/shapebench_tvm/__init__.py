@@ -1,4 +1,4 @@
-"""Apache TVM on the CPU, with tuning-free schedules. Importing this loads neither TVM nor ONNX."""
+"""Apache TVM on the CPU, with our kernels or its own. Importing this loads neither TVM nor ONNX."""
 
 from shapebench_tvm.backend import Tvm
 from shapebench_tvm.options import TvmOptions

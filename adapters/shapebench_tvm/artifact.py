@@ -1,13 +1,14 @@
 """The files of a built model: a library, its weights, and a description of both."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 VERSION = 2
 LIBRARY, ARCHIVE, WEIGHTS, PROGRAM = "model.so", "model.tar", "weights.bin", "program.json"
@@ -24,6 +25,16 @@ class Step:
     op: str
     nodes: list[str]
     layout: bool
+
+
+@dataclass(frozen=True)
+class Compiled:
+    executable: Any
+    parallel: bool
+    facts: dict[str, str]
+    remarks: list[str]
+    weights: list[NDArray[Any]] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -71,3 +82,8 @@ def map_weights(folder: Path, program: Program) -> list[NDArray[Any]]:
     weights = program.weights
     data = {name: np.memmap(folder / name, mode="c") for name in {w["file"] for w in weights}}
     return [np.ndarray(w["shape"], w["dtype"], data[w["file"]], w["offset"]) for w in weights]
+
+
+def aligned(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)

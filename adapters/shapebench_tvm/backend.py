@@ -17,6 +17,23 @@ if TYPE_CHECKING:
 
 TVM_VERSION = "0.27.0.post1"
 INSTALL = f"pip install apache-tvm=={TVM_VERSION} apache-tvm-ffi==0.1.14.post1"
+TUNING_PACKAGES = ("cloudpickle", "filelock", "psutil", "xgboost")
+
+
+def installed_version() -> str | None:
+    if not all(map(importlib.util.find_spec, ["tvm", "tvm_ffi"])):
+        return None
+    try:
+        return metadata.version("apache-tvm")
+    except metadata.PackageNotFoundError:
+        return "of an unknown version"
+
+
+def version_problem(version: str | None, any_will_do: bool = False) -> str | None:
+    if version is None:
+        return "Apache TVM is not installed"
+    is_fit = any_will_do or version == TVM_VERSION
+    return None if is_fit else f"TVM {version} is installed, not {TVM_VERSION}"
 
 
 class Tvm(Backend[TvmOptions]):
@@ -24,15 +41,22 @@ class Tvm(Backend[TvmOptions]):
     features = frozenset({Feature.DYNAMIC_SHAPES, Feature.BRANCHES})
     opsets = range(11, 24)
 
+    def __init__(self, options: TvmOptions) -> None:
+        super().__init__(options)
+        if options.schedule == "shapebench":
+            self.kernels_by = "shapebench"
+        if options.schedule == "tuned":
+            self.features, self.times_kernels = self.features - {Feature.DYNAMIC_SHAPES}, True
+
     def probe(self) -> Probe:
-        if not all(map(importlib.util.find_spec, ["tvm", "tvm_ffi"])):
-            return Probe.unavailable("Apache TVM is not installed", INSTALL)
-        try:
-            version = metadata.version("apache-tvm")
-        except metadata.PackageNotFoundError:
-            version = "of an unknown version"
-        if version != TVM_VERSION:
-            return Probe.unavailable(f"TVM {version} is installed, not {TVM_VERSION}", INSTALL)
+        version = installed_version()
+        if problem := version_problem(version, any_will_do=not self.kernels_by):
+            return Probe.unavailable(problem, INSTALL)
+        assert version
+        if self.times_kernels and not all(map(importlib.util.find_spec, TUNING_PACKAGES)):
+            remedy = 'pip install "shapebench[tvm-tuning]"'
+            problem = f"MetaSchedule needs {', '.join(TUNING_PACKAGES)}"
+            return Probe(version, can_build=False, problem=problem, remedy=remedy)
         if (target := self.options.target) != "host":
             device = "C source" if target == "c" else target
             problem = f"the target, {device}, is not this machine"
@@ -49,16 +73,18 @@ class Tvm(Backend[TvmOptions]):
             return Probe(version, can_build=False, problem=problem, remedy=remedy)
         return Probe(version)
 
-    def describe_target(self) -> str:
+    def describe_target(self) -> str | None:
         from shapebench_tvm.machine import Machine
 
-        return Machine.of().described()
+        return None if self.times_kernels else Machine.of().described()
 
     def import_compiler(self) -> None:
-        importlib.import_module("shapebench_tvm.compiler.build")
+        from shapebench_tvm.build import compiler
+
+        compiler(self.options)
 
     def build(self, job: BuildJob, out: Path) -> Notes:
-        from shapebench_tvm.compiler.build import build
+        from shapebench_tvm.build import build
 
         return build(job, self.options, out)
 
@@ -68,7 +94,7 @@ class Tvm(Backend[TvmOptions]):
         return TvmSession.open(artifact, resources)
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
-        if self.options.schedule == "stock":
+        if self.options.schedule != "shapebench":
             return ()
         tiles = [{"tile_vectors": 2}, {"tile_vectors": 3}, {"tile_vectors": 4}, {"tile_rows": 4}]
         return [*tiles, {"prefetch": not self.options.prefetch}]

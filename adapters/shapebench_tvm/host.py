@@ -4,6 +4,7 @@ import importlib
 import os
 import shutil
 import sys
+from pathlib import Path
 
 from shapebench.backend import Resources
 
@@ -21,6 +22,7 @@ INSTRUCTION_SETS = {
     "dotprod": "ASIMDDP",
     "sve": "SVE",
 }
+_loaded: dict[Path, dict[tuple[int, int], int]] = {}
 
 
 def missing_instruction_sets() -> set[str]:
@@ -49,3 +51,10 @@ def threads_per_request(resources: Resources) -> int:
 def thread_variables(threads: int) -> dict[str, str]:
     # Bound workers are pinned to CPUs counted from 0, whichever ones the process may use.
     return {"TVM_NUM_THREADS": str(threads), "TVM_BIND_THREADS": "0"}
+
+
+def fresh_name(library: Path) -> str:
+    """The loader goes by a path's spelling, and would return what an earlier build put there."""
+    status, earlier = library.stat(), _loaded.setdefault(library, {})
+    number = earlier.setdefault((status.st_ino, status.st_mtime_ns), len(earlier))
+    return f"{library.parent}{'/.' * number}/{library.name}"

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from shapebench.backend import Notes, Resources, Session
 from shapebench_tvm import host, thread_pool
-from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, Program, map_weights
+from shapebench_tvm.artifact import ALIGNMENT, LIBRARY, Program, aligned, map_weights
 
 CPU, POOLED_ALLOCATOR = 1, 2
 _WORTH_SHARING = 2**15
 """Bytes. A smaller input is copied sooner than it is wrapped."""
-_loaded: dict[Path, dict[tuple[int, int], int]] = {}
 
 
 class TvmSession(Session):
@@ -46,7 +45,7 @@ class TvmSession(Session):
         pool = thread_pool.size(threads) if threads else 1
         notes = Notes("fp32", pool * resources.concurrency, program.facts, tuple(program.remarks))
         weights = [tensor(weight) for weight in map_weights(folder, program)]
-        library = tvm_ffi.load_module(_fresh_name(folder.resolve() / LIBRARY))
+        library = tvm_ffi.load_module(host.fresh_name(folder.resolve() / LIBRARY))
         return cls(library, program.inputs, weights, notes, threads)
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
@@ -59,7 +58,7 @@ class TvmSession(Session):
                 self._staged.pop(position, None)
                 continue
             if staged is None or staged.shape != feed.shape:
-                staged = self._staged[position] = aligned_like(feed)
+                staged = self._staged[position] = aligned(feed.shape, feed.dtype)
                 self._arguments[position] = tensor(staged)
             staged[...] = feed
         result = self._main(*self._arguments)
@@ -73,13 +72,6 @@ class TvmSession(Session):
 
     def sibling(self) -> Session:
         return TvmSession(self._library, self._inputs, self._weights, self.notes, self._threads)
-
-
-def _fresh_name(library: Path) -> str:
-    """The loader goes by a path's spelling, and would return what an earlier build put there."""
-    status, earlier = library.stat(), _loaded.setdefault(library, {})
-    number = earlier.setdefault((status.st_ino, status.st_mtime_ns), len(earlier))
-    return f"{library.parent}{'/.' * number}/{library.name}"
 
 
 def load_runtime() -> None:
@@ -98,8 +90,3 @@ def _can_share(feed: NDArray[Any]) -> bool:
     """DLPack refuses read-only arrays."""
     is_large = feed.nbytes >= _WORTH_SHARING
     return is_large and feed.flags.writeable and not feed.ctypes.data % ALIGNMENT
-
-
-def aligned_like(array: NDArray[Any]) -> NDArray[Any]:
-    memory = np.empty(array.nbytes + ALIGNMENT, np.uint8)
-    return np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % ALIGNMENT)

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Backend",
     "BuildJob",
+    "Example",
     "Feature",
+    "Footprint",
     "Kernel",
     "NoOptions",
     "Notes",
@@ -132,6 +134,26 @@ class Offload:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """All that a program takes on a device that has no operating system."""
+
+    flash_bytes: int
+    ram_bytes: int
+
+
+@dataclass(frozen=True)
+class Example:
+    """Inputs, and the outputs that an artifact gave for them, which were found to be right."""
+
+    inputs: Mapping[str, NDArray[Any]]
+    outputs: Mapping[str, NDArray[Any]]
+    """Those that another machine should repeat."""
+    limit: float
+    """On the greatest error over the greatest value; with `rms`, on their root mean squares."""
+    rms: bool
+
+
+@dataclass(frozen=True)
 class Notes:
     """What a build made, or what a session really runs, as read back from the runtime."""
 
@@ -145,6 +167,8 @@ class Notes:
     tied_to_cpu: bool = True
     """From a build: the artifact may use any instruction set of the CPU that built it."""
     offload: Offload | None = None
+    footprint: Footprint | None = None
+    """`--max-memory` then limits this, and not the memory of the process."""
 
 
 @dataclass(frozen=True)
@@ -243,6 +267,10 @@ class Backend(ABC, Generic[Options]):
     containers: bool = False
     """True if its sessions take and give a sequence as a list, a map as a dict, and an optional as
     its content or None. Otherwise the core declines such a model, or leaves out a final ZipMap."""
+    kernels_by: str | None = None
+    """Who writes the kernels, if not the runtime that it is named for. Its rows then say so."""
+    times_kernels: bool = False
+    """True if `build` chooses kernels by timing them. No other build then runs beside it."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -296,3 +324,10 @@ class Backend(ABC, Generic[Options]):
         from a dict of input arrays to a list of output arrays. The core adds a main program.
         """
         return None
+
+    def self_test(self, artifact: Path, example: Example) -> Mapping[str, str]:
+        """Source files, by name, of a program that checks the artifact where there is no Python.
+
+        `shapebench build` adds them to the artifact's own.
+        """
+        return {}

@@ -2,56 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
-import tvm_ffi
 from tvm import relax, tirx
 
 from shapebench_tvm.artifact import Step
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.schedules import fusion, loop_nests
+from shapebench_tvm.compiler.schedules.checks import guard
 from shapebench_tvm.compiler.schedules.contraction import Contraction
-from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel
-from shapebench_tvm.compiler.tensors import scalars, sizes
+from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.scalars import Expr
-from shapebench_tvm.compiler.tensors.sizes import Check, Size
+from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Array, Bits, Constant, Node, Tensor
+from shapebench_tvm.compiler.tensors.tuples import Body, Branches, Imported, Item
 
 _LAYOUT = ("copy", "pack")
 _MAPPED_BYTES = 16384  # Smaller constants stay in the library, since each argument costs time.
-
-
-@dataclass(eq=False, kw_only=True)
-class Call(Node):
-    """A node that Relax computes, with no kernel of ours."""
-
-    emit: Callable[[Assembler], Expr]
-
-
-@dataclass(frozen=True)
-class Body:
-    """A graph or a branch."""
-
-    results: Sequence[Tensor]
-    """Each is flat."""
-    checks: Sequence[Check]
-
-
-def several(
-    name: str, emit: Callable[[Assembler], Expr], reads: Sequence[Tensor], like: Sequence[Tensor]
-) -> list[Tensor]:
-    """The results of a Relax expression that gives a tuple, with these shapes and types."""
-    whole = Call(shape=(), dtype="", name=name, reads=tuple(reads), emit=emit)
-
-    def item(number: int, x: Tensor) -> Tensor:
-        def emit(assembler: Assembler) -> Expr:
-            return assembler.flattened(relax.TupleGetItem(assembler.stored[whole], number), x)
-
-        return Call(shape=x.shape, dtype=x.dtype, name="", reads=(whole.tensor,), emit=emit).tensor
-
-    return [item(number, x) for number, x in enumerate(like)]
 
 
 def tensor_type(x: Tensor) -> Any:
@@ -90,12 +58,19 @@ class Assembler:
     def run(self, body: Body) -> Expr:
         """Emit all that the results need, and return them as a tuple."""
         if body.checks:
-            self._launch(_guard(body.checks), frozenset())
+            self._launch(guard(body.checks), frozenset())
         for node, fused in fusion.plan([x.node for x in body.results], self.stored).items():
-            if isinstance(node, Call):
-                if node.name not in ("", "if"):
-                    self.steps.append(Step(None, node.name, [node.origin or ""], layout=False))
-                self.stored[node] = self.builder.emit(node.emit(self))
+            if isinstance(node, Branches):
+                test = self.shaped(node.reads[0].permute([]))
+                both = self._branch_of(node.then), self._branch_of(node.otherwise)
+                self.stored[node] = self.builder.emit(relax.If(test, *both))
+            elif isinstance(node, Imported):
+                self.steps.append(Step(None, node.name, [node.origin or ""], layout=False))
+                results = node.convert(self.builder, [*map(self.shaped, node.reads)])
+                self.stored[node] = self.builder.emit(results)
+            elif isinstance(node, Item):
+                item = relax.TupleGetItem(self.stored[node.reads[0].node], node.number)
+                self.stored[node] = self.builder.emit(self.flattened(item, node.tensor))
             elif isinstance(node, Bits):
                 source = self._argument(node.reads[0].node)
                 self.stored[node] = self.builder.emit(self.flattened(source, node.tensor))
@@ -103,7 +78,7 @@ class Assembler:
                 self.stored[node] = self._launch(node, fused)
         return relax.Tuple([self.shaped(x) for x in body.results])
 
-    def branch(self, body: Body) -> Expr:
+    def _branch_of(self, body: Body) -> Expr:
         outer = dict(self.stored), self._branch
         self._branch = len(self.steps) + 1
         self.builder._begin_binding_block()
@@ -119,10 +94,7 @@ class Assembler:
         return _view(value, [x.size], x.dtype)
 
     def _launch(self, node: Node, fused: frozenset[Node]) -> Expr:
-        kernel = Kernel(self.cpu, node, fused)
-        with scalars.named_by(kernel.bind):
-            loop_nests.write(kernel)
-        function, reads, symbols = kernel.finish()
+        function, reads, symbols = loop_nests.kernel_of(self.cpu, node, fused).finish()
         members = sorted([node, *fused], key=lambda member: member.distance)
         op = next((m.name for m in members if isinstance(m, Contraction)), node.name)
         # Equal kernels share one function, but a profile must tell which branch called it.
@@ -157,12 +129,3 @@ class Assembler:
 
 def _view(value: Expr, shape: Sequence[Size], dtype: str) -> Expr:
     return relax.op.memory.view(value, [sizes.expression(size) for size in shape], dtype)
-
-
-def _guard(checks: Sequence[Check]) -> Node:
-    def write(k: Kernel, _: Tensor) -> None:
-        distinct = {tvm_ffi.structural_hash(check[0]): check for check in reversed(checks)}
-        for condition, problem in reversed(distinct.values()):
-            k.check(condition, "ValueError", f"the model cannot run at these sizes: {problem}")
-
-    return CustomKernel(shape=(), dtype="int32", name="guard", write=write)

@@ -2,25 +2,23 @@
 
 import itertools
 import math
-import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tvm.target import Target, codegen
+from tvm.target import Target
 
-from shapebench.backend import Resources, Unsupported
+from shapebench.backend import Resources
 from shapebench_tvm import host
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.sizes import Size
-from shapebench_tvm.machine import Machine
 from shapebench_tvm.options import TvmOptions
+from shapebench_tvm.targets import features_of
 
 # A feature, with its float32 lanes and its vector registers. TVM's own llvm_get_vector_width
 # answers 512 bits for a haswell target on an AVX-512 host.
 _VECTORS = [("avx512f", 16, 32), ("avx", 8, 16), ("neon", 4, 32), ("sse2", 4, 16)]
 _FMAS_IN_FLIGHT = 8
 _USUAL_ROWS = 96
-_ALIASES = {"arm64": "aarch64", "i686": "i386"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,6 @@ class Tile:
 @dataclass(frozen=True)
 class CpuTarget:
     target: Any
-    name: str
     features: frozenset[str]
     lanes: int
     registers: int
@@ -47,17 +44,19 @@ class CpuTarget:
     shares_weights: bool
     """With builds for other shapes, so how they are packed may not depend on the rows."""
     options: TvmOptions
+    is_bare: bool = False
+    """It has no operating system: memory is scarce, and TVM's runtime is not there."""
 
     @classmethod
-    def of(cls, options: TvmOptions, resources: Resources, machine: Machine | None = None) -> Self:
-        if options.target == "c":
-            return cls(Target("c"), "C source", frozenset(), 1, 16, 1, resources.bundled, options)
-        target = _llvm_target(options, machine or Machine.of())
-        names = [*host.INSTRUCTION_SETS, "avxvnni", *(name for name, *_ in _VECTORS)]
-        features = frozenset(n for n in names if codegen.target_has_features(n, target))
+    def of(cls, options: TvmOptions, resources: Resources, target: Any) -> Self:
+        features = features_of(target)
         lanes, registers = next((v[1:] for v in _VECTORS if v[0] in features), (1, 16))
-        name, threads = str(target.attrs["mcpu"]), host.threads_per_request(resources)
-        return cls(target, name, features, lanes, registers, threads, resources.bundled, options)
+        threads = 1 if options.target == "c" else host.threads_per_request(resources)
+        return cls(target, features, lanes, registers, threads, resources.bundled, options)
+
+    @classmethod
+    def bare(cls, lanes: int) -> Self:
+        return cls(Target("c"), frozenset(), lanes, 16, 1, False, TvmOptions(target="c"), True)
 
     @property
     def is_llvm(self) -> bool:
@@ -109,27 +108,3 @@ class CpuTarget:
 
 def _no_more(count: int, size: Size, step: int) -> int:
     return max(1, min(count, math.ceil(size / step))) if sizes.is_fixed(size) else count
-
-
-def _llvm_target(options: TvmOptions, machine: Machine) -> Any:
-    here = options.target == "host"
-    triple = machine.triple if here else options.target
-    # TVM would crash on an architecture that it lacks.
-    family, built_in = (
-        re.sub(r"(?<=arm|umb)v\d.*", "", triple.split("-")[0]),
-        codegen.llvm_get_targets(),
-    )
-    if _ALIASES.get(family, family) not in built_in:
-        names = ", ".join(sorted(built_in))
-        raise Unsupported(f"TVM's LLVM has no code generator for {triple}. It has: {names}")
-    cpus = codegen.llvm_get_cpu_archlist(Target({"kind": "llvm", "mtriple": triple}))
-    if options.cpu and options.cpu not in cpus:
-        raise Unsupported(f"LLVM knows no CPU {options.cpu} for {triple}: {', '.join(cpus)}")
-    baseline = next((c for c in ["x86-64", "generic-rv64", "generic"] if c in cpus), cpus[0])
-    cpu = options.cpu or (machine.cpu if here else baseline)
-    settings = {"kind": "llvm", "mtriple": triple, "mcpu": cpu}
-    if not here or options.cpu:
-        return Target(settings)
-    target = Target(settings)
-    hidden = [n for n in machine.missing if codegen.target_has_features(n, target)]
-    return Target({**settings, "mattr": [f"-{name}" for name in sorted(hidden)]})

@@ -4,11 +4,10 @@ from collections import ChainMap, Counter
 from collections.abc import Sequence
 
 import onnx_ir as ir
-from tvm import relax, tirx
+from tvm import tirx
 
 from shapebench.backend import BuildJob, Unsupported
 from shapebench_tvm.compiler import dtypes
-from shapebench_tvm.compiler.assembler import Assembler, Body, several
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators import (
     activations,
@@ -27,15 +26,16 @@ from shapebench_tvm.compiler.operators import (
     resize,
     shapes,
     softmax,
+    sorting,
     sources,
 )
 from shapebench_tvm.compiler.operators.op import Op
 from shapebench_tvm.compiler.tensors import maps, sizes
-from shapebench_tvm.compiler.tensors.scalars import Expr
 from shapebench_tvm.compiler.tensors.tensor import Constant, Node, Tensor, constant
+from shapebench_tvm.compiler.tensors.tuples import Body, Branches, items
 
 _FAMILIES = [activations, convolution, elementwise, indexing, matmul, norms, padding, pooling]
-_FAMILIES += [quantized, recurrent, reductions, resize, shapes, softmax, sources]
+_FAMILIES += [quantized, recurrent, reductions, resize, shapes, softmax, sorting, sources]
 RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
 
 
@@ -44,8 +44,10 @@ class Importer:
 
     def __init__(self, model: ir.Model, job: BuildJob, cpu: CpuTarget) -> None:
         graph, self._cpu, self._opset = model.graph, cpu, model.opset_imports[""]
-        if unknown := {_name(n) for n in graph.all_nodes() if not _is_known(n, self._opset)}:
-            raise Unsupported(f"TVM cannot import {', '.join(sorted(unknown))}")
+        if unknown := sorted({_name(n) for n in graph.all_nodes() if not self._is_known(n)}):
+            cause = "there is no C for" if cpu.is_bare else "TVM cannot import"
+            raise Unsupported(f"{cause} {', '.join(unknown)}")
+        self._graph = graph
         self.fallbacks = Counter[str]()
         self.inputs = _inputs(graph, job)
         self._values = ChainMap[ir.Value, Tensor]()
@@ -55,6 +57,23 @@ class Importer:
         for condition, problem in self.body.checks:
             if isinstance(condition, tirx.IntImm):  # It would fail at any size.
                 raise Unsupported(problem)
+
+    def remarks(self) -> list[str]:
+        """On arithmetic that is wider than the model's."""
+        nodes, remarks = list(self._graph.all_nodes()), []
+        if any(v.dtype is ir.DataType.FLOAT16 for node in nodes for v in node.outputs):
+            remarks.append("It computes float16 in float32.")
+        readers = (
+            n for node in nodes if node.op_type == "DequantizeLinear" for n in node.successors()
+        )
+        if any(node.op_type != "QuantizeLinear" for node in readers):
+            remarks.append("It computes in float32 between quantized tensors.")
+        return remarks
+
+    def _is_known(self, node: ir.Node) -> bool:
+        if _name(node) in RULES or _name(node) == "If" or expansion.definition(node, self._opset):
+            return True
+        return not self._cpu.is_bare and fallback.is_importable(_name(node))
 
     def _walk(self, graph: ir.Graph, is_main: bool = False) -> Body:
         self._values = self._values.new_child()
@@ -87,7 +106,11 @@ class Importer:
         inputs = [None if value is None else self._tensor(value) for value in node.inputs]
         op, kind = Op(node, inputs, opset, self._cpu), node.op_type
         rule = self._branches if kind == "If" else RULES.get(kind, self._by_definition)
-        if (results := rule(op)) is None:
+        if (results := rule(op)) is not None:
+            op.refuse_unread()
+        elif self._cpu.is_bare or not fallback.is_importable(kind):
+            raise op.refuse("a form that there is no kernel for")
+        else:
             results = fallback.imported(op)
             self.fallbacks[kind] += 1
         results = [results] if isinstance(results, Tensor) else results
@@ -101,6 +124,7 @@ class Importer:
     def _by_definition(self, op: Op) -> list[Tensor] | None:
         if (function := expansion.expanded(op)) is None:
             return None
+        op.ignore(*op.node.attributes)  # They are in the definition.
         self._values.update((v, x) for v, x in zip(function.inputs, op.inputs, strict=False) if x)
         for node in function:
             self._apply(node, function.opset_imports.get("", op.opset))
@@ -114,24 +138,13 @@ class Importer:
                 raise op.refuse("branches whose results differ in shape")
         used = [v for graph in graphs for node in graph.all_nodes() for v in node.inputs]
         captured = [self._values[value] for value in used if value in self._values]
-        condition = maps.flat(op[0])
-
-        def emit(assembler: Assembler) -> Expr:
-            test = assembler.shaped(condition.permute([]))
-            return relax.If(test, assembler.branch(then), assembler.branch(otherwise))
-
-        return several("if", emit, [condition, *captured], then.results)
+        reads = (maps.flat(op[0]), *captured)
+        node = Branches(shape=(), dtype="", name="if", reads=reads, then=then, otherwise=otherwise)
+        return items(node, then.results)
 
 
 def _name(node: ir.Node) -> str:
     return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
-
-
-def _is_known(node: ir.Node, opset: int) -> bool:
-    has_rule = _name(node) in RULES or _name(node) == "If"
-    return (
-        has_rule or bool(expansion.definition(node, opset)) or fallback.is_importable(_name(node))
-    )
 
 
 def _inputs(graph: ir.Graph, job: BuildJob) -> list[Tensor]:

@@ -24,7 +24,7 @@ _SHARES = 12  # Not the number of cores, on which the library must not depend.
 
 def compile_module(module: Any, target: Any, objects: Path | None = None) -> Any:
     """With `objects`, most kernels go to files in that folder, to be linked with the result."""
-    _register()
+    register_lowerings()
     with target:
         module = _apply(
             module,
@@ -60,7 +60,7 @@ def _compile_apart(module: Any, target: Any, objects: Path) -> None:
 
 
 @functools.cache
-def _register() -> None:
+def register_lowerings() -> None:
     register_tir_pipeline(_NAME, _lowering)
     tirx.op.register_intrin_lowering("tirx.fabs", "c", f=lambda call: libm("fabs", *call.args))
 

@@ -7,6 +7,7 @@ from rich.text import Text
 from shapebench.files import printable
 from shapebench.results.document import Result
 from shapebench.results.table import interim_section
+from shapebench.results.wording import label
 from shapebench_cli.views.console import text
 from shapebench_cli.views.table import STYLES, table_lines
 
@@ -37,5 +38,5 @@ class InterimTables:
         lines = [text(printable("   ".join(section.title)), "bold")]
         lines += table_lines(section, verbose=False, stderr=True)
         for row in (row for row in section.absent if row.status != "unavailable"):
-            lines.append(text(printable(f"{row.name}: {row.status}"), STYLES.get(row.status, "")))
+            lines.append(text(printable(f"{label(row)}: {row.status}"), STYLES.get(row.status, "")))
         return [*lines, Text()]

@@ -11,7 +11,7 @@ from shapebench.analysis.ratios import PendingComparison, apply_holm
 from shapebench.analysis.statistics import LEAST_DIFFERENCE
 from shapebench.findings.timing import SweepWinners
 from shapebench.results.document import Comparison, Recommendation, Row
-from shapebench.results.wording import quality_text
+from shapebench.results.wording import backend_label, label, quality_text, runtime_label
 
 YOURS = "your model as it is"
 
@@ -44,6 +44,7 @@ class _Advice:
         lean, builds = [*leanest(self._tied(use))], [*self._by_build(use), *self._genericity()]
         details = [
             *([f"Over your limits: {_names(ranking.barred)}."] if ranking.barred else []),
+            *_whose_kernels(use),
             *self._doubts(use),
             *lean,
             *first_sights(use, ranking.ranked),
@@ -81,14 +82,17 @@ class _Advice:
             return [], "No row can be recommended."
         leaders, base = self._leaders(self._ranking.ranked), self._ranking.baseline
         if len(self._ranking.ranked) == 1:
-            only = YOURS.capitalize() if leaders[0].build == "original" else leaders[0].name
+            only = YOURS.capitalize() if leaders[0].build == "original" else label(leaders[0])
             kind = "lossless row" if self._ranking.lossy else "row that can be recommended"
             return leaders, f"{only} is the only {kind}."
         if len({launch.number for launch in base.launches}) == 1:
-            return leaders, f"One launch supports no verdict. In it, {leaders[0].name} was fastest."
+            return (
+                leaders,
+                f"One launch supports no verdict. In it, {label(leaders[0])} was fastest.",
+            )
         if base.build != "original" or base in self._ranking.barred:
             if len(leaders) == 1:
-                return leaders, f"Use {leaders[0].name}: it is the fastest."
+                return leaders, f"Use {label(leaders[0])}: it is the fastest."
             return leaders, f"{_names(leaders)} cannot be told apart."
         winners = [row for row in self._ranking.ranked if self._verdict(row, base) == "faster"]
         if not winners:
@@ -101,7 +105,7 @@ class _Advice:
         leaders = [row for row in leaders if row is not base]
         if len(leaders) == 1 and leaders[0] in winners:
             speed = 1 / self._decided[leaders[0].id, base.id].ratio
-            return leaders, f"Use {leaders[0].name}: {speed:.2f} times the speed of {YOURS}."
+            return leaders, f"Use {label(leaders[0])}: {speed:.2f} times the speed of {YOURS}."
         proven = [row for row in leaders if row in winners] or winners[:1]
         if proven == leaders:
             beat = "both beat" if len(leaders) == 2 else "all beat"
@@ -128,7 +132,7 @@ class _Advice:
     def _by_build(self, use: Sequence[Row]) -> Iterator[str]:
         def best(field: Sequence[Row]) -> str:
             first, *tied = self._leaders(field)
-            return first.name + (f" (or {_names(tied, 'or')})" if tied else "")
+            return label(first) + (f" (or {_names(tied, 'or')})" if tied else "")
 
         if any(row.generation for row in use):  # A static cache takes any prompt that fits.
             return
@@ -144,7 +148,7 @@ class _Advice:
             if found := self._decided.get((dynamic.id, static.id)):
                 words = {"same": "none", "inconclusive": "not settled"}
                 cost = words.get(found.verdict, f"{found.ratio - 1:+.0%}")
-                costs.append(f"{dynamic.backend_text} {cost}")
+                costs.append(f"{backend_label(dynamic)} {cost}")
         if costs:
             yield f"Cost of genericity (dynamic over static time): {', '.join(costs)}."
 
@@ -166,18 +170,26 @@ class _Advice:
                 base = (
                     YOURS
                     if self._ranking.baseline.build == "original"
-                    else self._ranking.baseline.name
+                    else label(self._ranking.baseline)
                 )
-                name = row.name if row.variant else f"{row.name} ({row.precision})"
+                name = label(row) if row.variant else f"{label(row)} ({row.precision})"
                 loss = f"; {quality_text(row.quality)}" if row.quality else ""
                 yield f"A trade: {name} has {speed:.2f} times the speed of {base}{loss}."
+
+
+def _whose_kernels(use: Sequence[Row]) -> list[str]:
+    owners = {runtime_label(row): row.kernels_by for row in use if row.kernels_by}
+    return [
+        f"The kernels of {name} are {owner}'s: `shapebench build` writes them."
+        for name, owner in owners.items()
+    ]
 
 
 def _sweep_winners(
     recommendations: Sequence[Recommendation], rows: Collection[Row]
 ) -> list[SweepWinners]:
     """Where the winner changes. A row that stays among the leaders has not been displaced."""
-    names = {row.id: row.name for row in rows}
+    names = {row.id: label(row) for row in rows}
     stages: list[tuple[str, list[str]]] = []
     for each in (each for each in recommendations if each.use):
         leaders = [names[row] for row in each.use]
@@ -190,5 +202,5 @@ def _sweep_winners(
 
 
 def _names(rows: Sequence[Row], last: str = "and") -> str:
-    names = [row.name for row in rows]
+    names = [label(row) for row in rows]
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {last} {names[-1]}"

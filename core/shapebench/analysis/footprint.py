@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shapebench.results.document import Row
-from shapebench.results.wording import figure
+from shapebench.results.wording import figure, label
 
 LEAST_MB = 2.0
 """Below this, a difference in memory is the allocator's."""
@@ -12,7 +12,7 @@ DEARER = 1.2
 
 
 def leanest(tied: Sequence[Row]) -> Iterator[str]:
-    peaks = sorted((row.memory_mb.peak, row.name) for row in tied if row.memory_mb)
+    peaks = sorted((row.memory_mb.peak, label(row)) for row in tied if row.memory_mb)
     if len(peaks) < 2:
         return
     (least, name), (following, _), most = peaks[0], peaks[1], peaks[-1][0]
@@ -27,11 +27,11 @@ def leanest(tied: Sequence[Row]) -> Iterator[str]:
 def first_sights(use: Sequence[Row], ranked: Sequence[Row]) -> Iterator[str]:
     """For each row to use, the best one that would overtake it if enough shapes were new."""
     times = {
-        row.name: (row.sights.first_ms, row.sights.later_ms)
+        label(row): (row.sights.first_ms, row.sights.later_ms)
         for row in ranked
         if row.sights and row.sights.first_ms and row.sights.later_ms
     }
-    for name in (row.name for row in use if row.name in times):
+    for name in (label(row) for row in use if label(row) in times):
         first, later = times[name]
         if rival := next((each for each in times if times[each][0] * DEARER < first), None):
             saves, loses = first - times[rival][0], times[rival][1] - later
@@ -48,6 +48,6 @@ def growth(use: Sequence[Row], ranked: Sequence[Row]) -> Iterator[str]:
     for row in (row for row in use if row.memory_grows):
         if steady and steady.memory_mb and row.memory_mb:
             yield (
-                f"The memory of {row.name} grows with new shapes, to {row.memory_mb.peak:.0f} MB "
-                f"here. If that matters, {steady.name} stays at {steady.memory_mb.peak:.0f} MB."
+                f"The memory of {label(row)} grows with new shapes, to {row.memory_mb.peak:.0f} MB "
+                f"here. If that matters, {label(steady)} stays at {steady.memory_mb.peak:.0f} MB."
             )

@@ -23,6 +23,7 @@ from shapebench.findings.generation import SlowFirstToken
 from shapebench.inputs.decoders.wiring import describe
 from shapebench.measure.samples import GroupSamples, RowSamples
 from shapebench.results.document import AtDepth, Comparison, Generated, Generation, Quality, Row
+from shapebench.results.wording import label
 
 DEPTHS = 8
 SLOWER_START = 1.25
@@ -150,5 +151,5 @@ def _slow_starts(analysis: Analysis, rows: Mapping[str, Row]) -> Iterator[Findin
         if ours > SLOWER_START * theirs and saved_ms > 0:
             where = advice.workload if len(analysis.recommendations) > 1 else None
             yield SlowFirstToken(
-                best.name, ours - theirs, math.ceil((ours - theirs) / saved_ms), where
+                label(best), ours - theirs, math.ceil((ours - theirs) / saved_ms), where
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from shapebench.analysis.evidence import NEVER_RAN, could_not_tell, settled_by
 from shapebench.config.gate import GateConfig
+from shapebench.files import MB
 from shapebench.findings.finding import Finding
 from shapebench.findings.gate import OverLatencyLimit, OverMemoryLimit, WithinLimits
 from shapebench.results.document import Row
@@ -46,6 +47,8 @@ def _limits(gate: GateConfig) -> dict[str, float]:
 
 
 def _figure(row: Row, name: str) -> float:
+    if name == "memory" and row.footprint:
+        return (row.footprint.flash_bytes + row.footprint.ram_bytes) / MB
     if name == "memory":
         return row.memory_mb.peak if row.memory_mb else 0.0
     # Allowing for drift must not excuse what was measured.
@@ -54,7 +57,7 @@ def _figure(row: Row, name: str) -> float:
 
 def _obstacle(row: Row, name: str) -> tuple[str, str] | None:
     """Why the row cannot be held to this limit, and the remedy."""
-    if not (row.memory_mb if name == "memory" else row.latency_ms):
+    if not (row.footprint or row.memory_mb if name == "memory" else row.latency_ms):
         return NEVER_RAN
     calls = sum(block.count for launch in row.launches for block in launch.blocks)
     if calls >= (fewest := FEWEST_CALLS.get(name, 0)):

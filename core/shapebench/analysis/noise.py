@@ -19,6 +19,7 @@ from shapebench.findings.timing import (
 )
 from shapebench.measure.samples import GroupSamples
 from shapebench.results.document import Comparison, Row
+from shapebench.results.wording import label
 
 DRIFT = 1.3
 MOST_UNREPLAYED = 0.1
@@ -41,7 +42,7 @@ def noise_warnings(
         for key, row in group.rows.items()
         if sum(not launch.warm_up.stable for launch in row.launches) > len(row.launches) / 2
     }
-    if names := [f"{row.backend} {row.build}" for row in rows if row.id in unsettled]:
+    if names := [label(row) for row in rows if row.id in unsettled]:
         yield StillWarmingUp(tuple(dict.fromkeys(names)))
 
 
@@ -53,7 +54,7 @@ def unreplayed_shapes(groups: Sequence[GroupSamples], rows: Mapping[str, Row]) -
         return bool(first and later and first > DEARER * later)
 
     for group in groups:
-        if names := [rows[key].name for key in group.rows if keeps_shapes(rows[key])]:
+        if names := [label(rows[key]) for key in group.rows if keeps_shapes(rows[key])]:
             shares = group.workload.traffic.shares
             replayed = set(shapes_of(group, group.driver.replayed or ()))
             if (left := 1 - sum(shares.get(shape, 0) for shape in replayed)) > MOST_UNREPLAYED:

@@ -80,6 +80,7 @@ def _identity(samples: RowSamples, group: GroupSamples, threads: int) -> Fields:
         "workload": spec.case.id,
         "backend": spec.backend.spec.name,
         "options": spec.options,
+        "kernels_by": spec.backend.kernels_by,
         "version": probe.version,
         "device": probe.device,
         "threads": next((each.threads for each in reversed(notes) if each.threads), threads),
@@ -89,6 +90,7 @@ def _identity(samples: RowSamples, group: GroupSamples, threads: int) -> Fields:
         "build": spec.build,
         "metric": group.driver.metric,
         "offload": next((vars(each.offload) for each in notes if each.offload), None),
+        "footprint": next((vars(each.footprint) for each in notes if each.footprint), None),
         "facts": {key: value for each in notes for key, value in each.facts.items()},
         "remarks": list(dict.fromkeys(remarks)),
     }

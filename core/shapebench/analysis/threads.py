@@ -7,7 +7,7 @@ from shapebench.analysis.statistics import ALPHA, Estimate
 from shapebench.experiment.cases import ModelWorkload, subject_cases
 from shapebench.findings.threads import BestThreads, OtherThreads
 from shapebench.results.document import Launch, Recommendation, Row
-from shapebench.results.wording import figure
+from shapebench.results.wording import figure, label
 
 
 def other_threads(cases: Sequence[ModelWorkload], rows: Mapping[str, Row]) -> list[OtherThreads]:
@@ -17,7 +17,7 @@ def other_threads(cases: Sequence[ModelWorkload], rows: Mapping[str, Row]) -> li
         resources = given[row.workload]
         if row.threads != resources.threads:
             key = row.threads, resources.threads, resources.concurrency
-            names.setdefault(key, {})[row.name] = None
+            names.setdefault(key, {})[label(row)] = None
     return [OtherThreads(tuple(own), *key) for key, own in names.items()]
 
 

@@ -22,5 +22,8 @@ class BackendInfo:
     containers: bool = False
     fused_operators: frozenset[str] = frozenset()
     imports_compiler: bool = False
+    kernels_by: str | None = None
+    times_kernels: bool = False
+    tests_itself: bool = False
     target: str | None = None
     """Of a remote host, if this machine builds for it."""

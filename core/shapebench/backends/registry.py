@@ -17,6 +17,8 @@ from shapebench.backend import Backend, NoOptions
 from shapebench.errors import Error, listing, suggest
 
 ENTRY_POINTS = "shapebench.backends"
+OPTIONAL_ENTRY_POINTS = "shapebench.optional_backends"
+"""These run only when they are named."""
 PYTHON = "python"
 """The one option that every backend takes."""
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
@@ -74,13 +76,15 @@ def format_spec(name: str, options: Mapping[str, str]) -> str:
     return f"{name}:{typed}" if typed else name
 
 
-def installed() -> dict[str, list[str]]:
+def installed(optional: bool = True) -> dict[str, list[str]]:
     """The classes registered under each name. More than one is a conflict."""
     from importlib import metadata  # Slow to import, and workers do not need it.
 
     found: dict[str, set[str]] = {}
-    for point in metadata.entry_points(group=ENTRY_POINTS):
-        found.setdefault(point.name, set()).add(point.value)
+    points = metadata.entry_points()
+    for group in [ENTRY_POINTS, *[OPTIONAL_ENTRY_POINTS] * optional]:
+        for point in points.select(group=group):
+            found.setdefault(point.name, set()).add(point.value)
     return {name: _own_package_first(name, found[name]) for name in sorted(found)}
 
 

@@ -16,7 +16,7 @@ ANSWER_WITHIN_S = 60
 def backends(names: Sequence[str]) -> tuple[list[BackendInfo], list[RepeatedName]]:
     """These backends, or else all."""
     with WorkerPool(LocalHost(), ANSWER_WITHIN_S) as pool:
-        found = probe_backends(pool, parse_backends(names))
+        found = probe_backends(pool, parse_backends(names or [*registry.installed()]))
     return found, [
         RepeatedName(name, used, other)
         for name, (used, *others) in registry.installed().items()

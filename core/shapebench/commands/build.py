@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
 
@@ -21,13 +21,13 @@ from shapebench.config.models import ModelsConfig
 from shapebench.config.quality import QualityThresholds
 from shapebench.config.threads import Counts, one_count
 from shapebench.containers import plain_inputs
-from shapebench.deploy.manifest import FILES, MANIFEST
+from shapebench.deploy.manifest import FILES, MANIFEST, checksums_of
 from shapebench.deploy.self_check import EXPECTED
 from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload, prepare_cases
 from shapebench.experiment.context import RunContext, open_context
-from shapebench.experiment.expected import keep_expected
+from shapebench.experiment.expected import Expected, keep_expected
 from shapebench.experiment.overflow import half_overflows
 from shapebench.experiment.precision import convert_last
 from shapebench.experiment.problems import NotBuilt, Problem
@@ -41,10 +41,10 @@ from shapebench.hosts.host import HostInfo
 from shapebench.inputs.data import write_sets
 from shapebench.measure.lossy import lossy_outputs
 from shapebench.progress import Progress, silent
-from shapebench.results.document import Offload, Status
-from shapebench.results.wording import offload_text, quality_text
+from shapebench.results.document import Footprint, Offload, Status
+from shapebench.results.wording import footprint_text, offload_text, quality_text
 from shapebench.workers.client import WorkerError
-from shapebench.workers.messages import Load, WriteExample
+from shapebench.workers.messages import Load, WriteExample, WriteSelfTest
 
 EXAMPLE, INPUTS = "example.py", "inputs.npz"
 GRAPH = ("model.onnx", "model.onnx.data")
@@ -67,6 +67,7 @@ class _Tried:
     """The code that opens it in its example."""
     check: CheckResult | None = None
     outputs: Sequence[Arrays] | None = None
+    self_test: Mapping[str, str] = field(default_factory=dict)
 
 
 def build(
@@ -122,6 +123,9 @@ def _build(out: Path, context: RunContext, builder: Builder) -> Built:
         if offload.cpu_nodes and not offload.allowed:
             raise NotBuilt(str(backend.spec), Problem("unsupported", LeftToCpu(said).seen()))
         of_converting = [*of_converting, BackendRemark(f"{said[0].upper()}{said[1:]}.")]
+    if footprint := row.require_artifact().manifest.notes.footprint:
+        taken = footprint_text(Footprint(**vars(footprint)))
+        of_converting = [*of_converting, BackendRemark(f"It takes {taken}.")]
     check = (tried := _try_out(row, context)).check
     loss = list(_loss(row, original, context))
     loss += half_overflows([case], context, builder)
@@ -144,7 +148,7 @@ def _try_out(row: BuiltRow, context: RunContext) -> _Tried:
     """In a fresh worker, if it can run here."""
     artifact, spec, pool = row.require_artifact(), row.spec, context.pool
     context.progress("Checking the artifact")
-    folder = pool.host.put(artifact.folder)
+    folder, self_test = pool.host.put(artifact.folder), {}
     try:
         with pool.worker(spec.backend.spec, context.resources.threads) as worker:
             loader = worker.call(WriteExample(folder, artifact.manifest.resources))
@@ -156,12 +160,15 @@ def _try_out(row: BuiltRow, context: RunContext) -> _Tried:
             if spec.second and (checker := spec.second_checker):
                 outputs = pool.compute(worker, checker.reference.inputs)
                 elsewhere = {spec.second.label: checker(outputs)}
+            if spec.backend.tests_itself and (want := Expected.of(spec, own)).outputs[0]:
+                sets = pool.put_sets([spec.checker.reference.inputs[0], want.outputs[0]])
+                self_test = worker.call(WriteSelfTest(folder, sets, want.limit, want.lossy))
     except WorkerError as error:
         raise NotBuilt(str(spec.backend.spec), Problem.of(error, "check")) from error
     check = overall([first], elsewhere)
     if check.status == "mismatch":
         raise NotBuilt(str(spec.backend.spec), Problem("mismatch", check.reason))
-    return _Tried(loader, check, own)
+    return _Tried(loader, check, own, self_test)
 
 
 def _loss(row: BuiltRow, original: ModelWorkload, context: RunContext) -> Iterator[Finding]:
@@ -179,6 +186,10 @@ def _write(row: BuiltRow, graph_folder: Path, tried: _Tried, out: Path, host: Ho
     with replacing_folder(out) as draft:
         shutil.copytree(graph_folder, draft, dirs_exist_ok=True)
         shutil.copytree(artifact.folder / FILES, draft / FILES)
+        for name, source in tried.self_test.items():
+            (draft / FILES / Path(name).name).write_text(source, encoding="utf-8")
+        if tried.self_test:
+            manifest = replace(manifest, checksums=checksums_of(draft))
         # A cached artifact may have been asked for with its options spelt otherwise.
         typed = replace(manifest, options=row.spec.backend.spec.options)
         replace(artifact, manifest=typed).to_keep().manifest.write(draft)

@@ -16,6 +16,7 @@ from shapebench.measure.lossy import lossy_outputs
 from shapebench.measure.profiling import profile_rows
 from shapebench.measure.samples import GroupSamples
 from shapebench.results.document import Profile, Row
+from shapebench.results.wording import label
 from shapebench.workers.client import WorkerError
 
 
@@ -53,7 +54,7 @@ def examine(
             if isinstance(found, Profile):
                 yield rows[key].model_copy(update={"profile": found})
             else:
-                yield NoProfile(rows[key].name, None if found is None else str(found))
+                yield NoProfile(label(rows[key]), None if found is None else str(found))
 
     try:
         for each in (each for group in samples if complete for each in further(group)):

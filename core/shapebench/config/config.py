@@ -57,8 +57,8 @@ def backend_texts(typed: Texts) -> list[str]:
 
 
 def parse_backends(typed: Texts) -> tuple[BackendSpec, ...]:
-    """Those that were asked for, or else all that are installed."""
-    chosen = map(registry.choose, backend_texts(typed) or registry.installed())
+    """Those that were asked for, or else all that run by default."""
+    chosen = map(registry.choose, backend_texts(typed) or registry.installed(optional=False))
     return tuple({str(spec): spec for spec in chosen}.values())
 
 

@@ -27,6 +27,11 @@ _MOST_SETS, _MOST_BYTES = 3, 16 * 2**20
 _TRIALS, _MARGIN = 8, 4
 
 
+def comparable(outputs: Arrays, lossy: bool) -> Arrays:
+    """Coarse arithmetic changes choices at any margin, so they are no evidence."""
+    return {name: array for name, array in outputs.items() if not (lossy and is_discrete(array))}
+
+
 def write_expected(
     artifact: Path,
     inputs: Sequence[Arrays],
@@ -47,8 +52,7 @@ def write_expected(
     kept: list[tuple[Arrays, Arrays]] = []
     for feeds, results in zip(inputs[:_MOST_SETS], outputs, strict=False):
         own = {name: feeds[name] for name in names}
-        # Coarse arithmetic changes choices at any margin, so they are no evidence.
-        wanted = {n: a for n, a in results.items() if n in given and not (lossy and is_discrete(a))}
+        wanted = {n: a for n, a in comparable(results, lossy).items() if n in given}
         size += sum(array.nbytes for array in (*own.values(), *wanted.values()))
         if wanted and (size <= _MOST_BYTES or not kept):
             kept.append((own, wanted))

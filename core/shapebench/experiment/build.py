@@ -152,8 +152,9 @@ class Builder:
             return pool.map(build, jobs, at_once)
 
     def _at_once(self, requests: Sequence[BuildRequest]) -> int:
-        # A compiler for a GPU times its kernels, which another build there would disturb.
-        if any(each.backend.probe.device != "CPU" for each in requests):
+        # A compiler for a GPU times its kernels too, which another build there would disturb.
+        backends = [each.backend for each in requests]
+        if any(each.times_kernels or each.probe.device != "CPU" for each in backends):
             return 1
         hosts = self._context.pool.host, self._context.pool.local.host
         built = (each for each in requests if not reference.opens_original(each.backend))

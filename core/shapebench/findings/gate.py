@@ -33,7 +33,8 @@ class OverMemoryLimit(Failure):
     limit_mb: float
 
     def seen(self) -> str:
-        return f"memory is {self.mb:.0f} MB, over the limit of {self.limit_mb:g} MB"
+        taken = f"{self.mb:.0f}" if self.mb >= 100 else f"{self.mb:.3g}"
+        return f"memory is {taken} MB, over the limit of {self.limit_mb:g} MB"
 
 
 class WithinLimits(Note):

@@ -277,6 +277,15 @@ class Offload(Part):
     """False with `cpu_fallback=false`."""
 
 
+class Footprint(Part):
+    """What a row takes on a device that has no operating system."""
+
+    flash_bytes: int
+    """Weights, and code as it was compiled for this machine."""
+    ram_bytes: int
+    """The arena, the inputs and outputs, and the stack."""
+
+
 class Kernel(Part):
     name: str
     op: str
@@ -305,6 +314,8 @@ class Row(Part):
     workload: str
     backend: str
     options: dict[str, str] = {}
+    kernels_by: str | None = None
+    """Who wrote its kernels, if not the runtime that `backend` is named for."""
     version: str = ""
     device: str = ""
     threads: int
@@ -326,6 +337,7 @@ class Row(Part):
     quality: Quality | None = None
     generation: Generation | None = None
     offload: Offload | None = None
+    footprint: Footprint | None = None
     metric: MetricName = "median"
     """What rows are compared by: the median of the calls; in a mix their mean; under concurrency,
     wall time for each request."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from shapebench.results.document import Result, Row, Workload
 from shapebench.results.profile import profile_listings
 from shapebench.results.specialization import specialization_listings
-from shapebench.results.wording import Listing, agreement, channels_lost, checked, counted
+from shapebench.results.wording import Listing, agreement, channels_lost, checked, counted, label
 
 
 def listings(result: Result, workload: Workload, verbose: bool) -> Iterator[Listing]:
@@ -20,7 +20,7 @@ def _losses(rows: Sequence[Row], workload: Workload) -> Iterator[Listing]:
     def cosine(value: float | None) -> str:
         return "-" if value is None else f"{value:.4f}"
 
-    if not (lossy := [(row.name, row.quality) for row in rows if row.quality]):
+    if not (lossy := [(label(row), row.quality) for row in rows if row.quality]):
         return
     columns = {
         "": [name for name, _ in lossy],

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from shapebench.results.document import Kernel, Row
-from shapebench.results.wording import Listing, figure, shortened
+from shapebench.results.wording import Listing, backend_label, figure, label, shortened
 
 MOST_OPERATORS, MOST_NODES, MOST_DIFFERENCES = 10, 8, 7
 LAYOUT = "(layout changes)"
@@ -51,7 +51,7 @@ def _totals(rows: Sequence[Row]) -> Listing:
         assert row.profile is not None
         total, flops = sum(kernel.ms for kernel in _kernels(row)), row.profile.flops
         return [
-            row.name,
+            label(row),
             f"{row.profile.nodes} → {len(_kernels(row))}",
             figure(total),
             figure(sum(kernel.ms for kernel in _kernels(row) if kernel.layout)),
@@ -79,7 +79,7 @@ def _side_by_side(
     ]
     if rest:
         lines.append([f"{len(rest)} more", *(_ms(sum(c.get(n, 0) for n in rest)) for c in columns)])
-    backends = [row.backend_text for row in rows]
+    backends = [backend_label(row) for row in rows]
     headers = [
         f"{text if backends.index(text) == place else ''}\n{row.variant or row.build}"
         for place, (text, row) in enumerate(zip(backends, rows, strict=True))
@@ -104,7 +104,7 @@ def _differences(static: Row, other: Row) -> Listing:
     lines.append(["all kernels", "", _ms(sum(ours.values())), "", _ms(sum(theirs.values()))])
     lines[-1].append(f"{sum(changes.values()):+.3f}")
     headers = ["kernel", "static\ncount", "ms", f"{other.build}\ncount", "ms", "change"]
-    title = f"Where {static.backend_text} {other.build} differs from static"
+    title = f"Where {backend_label(static)} {other.build} differs from static"
     return Listing(title, headers, lines, range(1, 6))
 
 

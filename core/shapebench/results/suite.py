@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapebench.findings.finding import FindingRecord
 from shapebench.findings.outcome import Outcome, worst
 from shapebench.results.document import Job, Result, finding_fields
-from shapebench.results.wording import Listing, figure, shortened, speed
+from shapebench.results.wording import Listing, figure, label, shortened, speed
 
 CHECKS: dict[Outcome, str] = {
     "passed": "pass",
@@ -94,10 +94,10 @@ def _part(result: Result, job: Job) -> Result:
 
 
 def _summary_lines(part: Result) -> Iterator[list[str]]:
-    label, verdict = part.jobs[0].models[0], CHECKS[part.outcome]
+    model, verdict = part.jobs[0].models[0], CHECKS[part.outcome]
     several = len(part.workloads) > 1
     if several or not part.workloads:
-        yield [label, *["" if several else "-"] * 5, verdict]
+        yield [model, *["" if several else "-"] * 5, verdict]
     advice = {each.workload: each for each in part.recommendations}
     against = {c.row: c for c in part.comparisons if c.purpose in ("baseline", "gate")}
     for workload in part.workloads:
@@ -105,8 +105,8 @@ def _summary_lines(part: Result) -> Iterator[list[str]]:
         use = advice[workload.id].use if workload.id in advice else []
         best = next((row for row in rows if row.id in use[:1]), None)
         yield [
-            f"  {shortened(workload.id, 20)}" if several else label,
-            best.name + "*" * (len(use) > 1) if best else "-",
+            f"  {shortened(workload.id, 20)}" if several else model,
+            label(best) + "*" * (len(use) > 1) if best else "-",
             figure(best.time_ms if best else None),
             speed(against[best.id]) if best and best.id in against else "-",
             f"{best.memory_mb.peak:.0f}" if best and best.memory_mb else "-",

@@ -11,7 +11,18 @@ from shapebench.results.hosts import joined
 from shapebench.results.listings import listings
 from shapebench.results.section import Column, Section
 from shapebench.results.suite import across_hosts, parts_of
-from shapebench.results.wording import MARKS, counted, figure, offload_text, outputs, speed
+from shapebench.results.wording import (
+    MARKS,
+    backend_label,
+    counted,
+    figure,
+    footprint_text,
+    label,
+    offload_text,
+    outputs,
+    runtime_label,
+    speed,
+)
 
 LONGEST_BACKEND = 12
 """A longer `-b` string goes below the table, and leaves a number in its cell."""
@@ -42,7 +53,7 @@ def sections(result: Result, verbose: bool = False) -> list[Section]:
 
 
 def _each_workload(result: Result, verbose: bool) -> Iterator[Section]:
-    if not (label := across_hosts(result)):
+    if not (model := across_hosts(result)):
         yield from (_Layout(result, workload, verbose).section() for workload in result.workloads)
         return
     by_workload: dict[str, list[tuple[Host, Section]]] = {}
@@ -51,7 +62,7 @@ def _each_workload(result: Result, verbose: bool) -> Iterator[Section]:
         for workload in part.workloads:
             section = _Layout(part, workload, verbose, numbered=numbered).section()
             by_workload.setdefault(workload.id, []).append((part.hosts[0], section))
-    yield from (joined(label, hosts) for hosts in by_workload.values())
+    yield from (joined(model, hosts) for hosts in by_workload.values())
 
 
 def interim_section(result: Result, workload: Workload) -> Section:
@@ -78,12 +89,12 @@ def keeps(result: Result) -> list[tuple[str, str]]:
             if (workloads[advice.workload].concurrency or result.settings.concurrency) > 1:
                 where += ", with the threads of one caller"
             host = f" for {row.host}" * (len(result.hosts) > 1)
-            found[advice.command] = f"To keep {row.name}{host}{where}:"
+            found[advice.command] = f"To keep {label(row)}{host}{where}:"
     return [(words, command) for command, words in found.items()]
 
 
 def why_absent(row: Row) -> str:
-    name = row.backend_text if row.status == "unavailable" else row.name
+    name = row.backend_text if row.status == "unavailable" else label(row)
     status = f"{row.status} ({row.stage})" if row.status == "failed" and row.stage else row.status
     problem = " ".join((row.problem or "").split())
     problem = problem[:300] + " ..." * (len(problem) > 300)
@@ -255,8 +266,9 @@ class _Layout:
         yield Column("outputs", _outputs, numeric=False)
 
     def _backend(self, row: Row) -> str:
-        text = row.backend_text
-        return f"{row.backend}[{self._long.index(text) + 1}]" if text in self._long else text
+        if row.backend_text not in self._long:
+            return backend_label(row)
+        return f"{runtime_label(row)}[{self._long.index(row.backend_text) + 1}]"
 
     def _model(self, row: Row) -> str:
         return "old" if row.model in self._old else "new"
@@ -293,18 +305,26 @@ class _Layout:
         winner = self._advice.use[:1] if self._advice else []
         for row in (*self._rows, *self._absent):
             if row.offload:
-                yield f"{row.name}: {offload_text(row.offload)}.", False
+                yield f"{label(row)}: {offload_text(row.offload)}.", False
+            if row.footprint:
+                yield f"{label(row)}: {footprint_text(row.footprint)}.", False
         for row in (row for row in self._rows if not is_waiting(row)):
-            name = f"{self._model(row)} {row.name}" if self._old else row.name
+            name = f"{self._model(row)} {label(row)}" if self._old else label(row)
             yield from ((f"{name}: {said}", False) for said in self._troubles(row))
-            peers = [each for each in self._rows if each.backend == row.backend and each.ran]
+            peers = [
+                each
+                for each in self._rows
+                if runtime_label(each) == runtime_label(row) and each.ran
+            ]
             for remark in (each for each in row.remarks if each not in of_checks):
                 of_all = all(remark in each.remarks for each in peers)
                 # The winner's may be a reason not to ship it. On an accelerator, any row's may
                 # say that it is not what it seems.
                 of_winner = any(each.id in winner for each in (peers if of_all else [row]))
-                is_minor = row.device == "CPU" and not of_winner
-                yield f"{row.backend if of_all else name}: {remark}", is_minor
+                # So may one that only rows of a lower precision have.
+                of_fp32 = any(remark in each.remarks and each.precision == "fp32" for each in peers)
+                is_minor = row.device == "CPU" and of_fp32 and not of_winner
+                yield f"{runtime_label(row) if of_all else name}: {remark}", is_minor
         if seconds := [(row, row.second_shape) for row in self._rows if row.second_shape]:
             times = [
                 f"{self._backend(row)} {figure(second.median_ms)} ms" for row, second in seconds
@@ -363,7 +383,7 @@ def _details(row: Row, complete: bool) -> str:
     launches = f"{len(row.launches)} launch{'es' * (len(row.launches) != 1)}"
     parts.insert(0, launches + stopped[row.stopped] * complete if row.launches else "not timed")
     parts += [f"{key} {value}" for key, value in row.facts.items()]
-    return f"{row.name} ({row.version}, {row.device}): {', '.join(parts)}."
+    return f"{label(row)} ({row.version}, {row.device}): {', '.join(parts)}."
 
 
 def _needs_footnote(backend_text: str) -> bool:

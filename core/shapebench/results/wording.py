@@ -5,10 +5,12 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from shapebench.backends.registry import format_spec
 from shapebench.errors import listing
 from shapebench.results.document import (
     Change,
     Comparison,
+    Footprint,
     LostChannels,
     Offload,
     Quality,
@@ -40,6 +42,20 @@ def changes_listing(changes: Sequence[Change]) -> Listing:
 
     lines = [[c.subject, aspect_of(c), c.text, mark(c)] for c in changes]
     return Listing("The gate", ["row", "aspect", "change", "gate"], lines)
+
+
+def runtime_label(row: Row) -> str:
+    """Nobody should take a row for what the runtime gives by itself, if it is not."""
+    return f"{row.backend}+{row.kernels_by}" if row.kernels_by else row.backend
+
+
+def backend_label(row: Row) -> str:
+    return format_spec(runtime_label(row), row.options)
+
+
+def label(row: Row) -> str:
+    """`Row.name`, as people read it."""
+    return " ".join(filter(None, [backend_label(row), row.build, row.variant]))
 
 
 def figure(value: float | None) -> str:
@@ -77,6 +93,11 @@ def offload_text(offload: Offload) -> str:
     why = why and f". The provider says: {why}"
     beside = counted(offload.partitions, "partition")
     return f"the CPU keeps {counted(offload.cpu_nodes, 'node')} ({operators}), beside {beside}{why}"
+
+
+def footprint_text(footprint: Footprint) -> str:
+    flash, ram = (math.ceil(size / 1024) for size in (footprint.flash_bytes, footprint.ram_bytes))
+    return f"{flash:,} KB of flash and {ram:,} KB of RAM"
 
 
 def quality_text(quality: Quality) -> str:

@@ -23,9 +23,14 @@ from shapebench.testing.graphs import floats
 from shapebench.testing.harness import EXACT, LOSSY, Harness, Suite, assert_same, parse, suited
 
 # From which operand on each operator takes sizes or axes. A fixed graph has those as constants.
-_FIRST_CONSTANT = dict.fromkeys(
-    ("Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Squeeze", "Tile", "Unsqueeze"), 1
-) | {f"Reduce{kind}": 1 for kind in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")}
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+_FIRST_CONSTANT = {
+    **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "CumProd", "CumSum", "Dropout"), 1),
+    **dict.fromkeys(("Expand", "OneHot", "Pad", "Reshape", "Resize", "Slice", "Split"), 1),
+    **dict.fromkeys(("Squeeze", "Tile", "TopK", "Unsqueeze", "Upsample"), 1),
+    **{f"Reduce{kind}": 1 for kind in _REDUCTIONS},
+    **dict.fromkeys(("ConstantOfShape", "Range"), 0),
+}
 
 # It counts what `ceil_mode` adds as padding, unlike ONNX's other cases and ONNX Runtime.
 _DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
@@ -133,42 +138,93 @@ def _named(ports: Any, values: Any) -> dict[str, Array]:
     }
 
 
+def _opened(graph: ir.Model, case: NodeCase) -> dict[str, Any] | None:
+    """Open the sizes of the first input, and of those that have its shape. Returns their ranges."""
+    first = next((case.inputs[value.name or ""].shape for value in graph.graph.inputs), ())
+    if max(first, default=0) < 2:
+        return None
+    for node in graph.graph.all_nodes():
+        for value in node.outputs:
+            value.shape = value.shape and ir.Shape([None] * len(value.shape))
+    alike = [value for value in graph.graph.inputs if case.inputs[value.name or ""].shape == first]
+    for value in alike:
+        value.shape = ir.Shape([f"n{axis}" if n > 1 else n for axis, n in enumerate(first)])
+    return {value.name or "": (first, tuple(n + (n > 1) for n in first)) for value in alike}
+
+
 class Operators(Suite):
     """Each case of each operator is right or declined, and not all of them are declined."""
 
     operators: ClassVar[Collection[str]]
-    declined_cases: ClassVar[Collection[str] | None] = None
-    """Exactly the cases that it declines, by names in which `*` is any text. None: any may be."""
+    declined_cases: ClassVar[Collection[str] | Mapping[str, Collection[str]] | None] = None
+    """Exactly the cases that it declines, by names in which `*` is any text. None: any may be.
+
+    As a mapping, the names are under their reasons, which must be part of the refusal. An
+    operator's own name stands for all of its cases."""
+    dynamic: ClassVar[bool] = False
+    """Try each case that is taken with open sizes too, under its name after `dynamic_`."""
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "operator" in metafunc.fixturenames:
             metafunc.parametrize("operator", sorted(self.operators))
 
     def test_onnx_node_cases(self, harness: Harness, operator: str) -> None:
-        cases, reasons = node_cases(operator), {}
-        for case in cases:
-            try:
-                artifact = harness.build_suited(case.suited(harness.runtime.opsets))
-                if self.runs:
-                    case.check(*harness.run(artifact, [case.inputs]))
-            except Unsupported as reason:
-                reasons[case.name] = f"{case.name}: {reason}"
-            except Exception as error:
-                error.add_note(f"The case is {case.name}.")
-                raise
-        print(*reasons.values(), sep="\n")
-        assert len(reasons) < len(cases), f"no case of {operator} was taken"
-        if self.declined_cases is not None:
-            names = [case.name for case in cases]
-            listed = {name for each in self.declined_cases for name in fnmatch.filter(names, each)}
-            unlisted = [reason for name, reason in reasons.items() if name not in listed]
-            assert not unlisted, f"declined, but not listed: {'; '.join(unlisted)}"
-            taken = sorted(listed - reasons.keys())
-            assert not taken, f"listed as declined, but taken: {', '.join(taken)}"
+        cases = node_cases(operator)
+        refusals = dict(each for case in cases for each in self._try(harness, case))
+        print(*(f"{name}: {said or 'right'}" for name, said in refusals.items()), sep="\n")
+        is_whole = all(refusals[case.name] for case in cases)
+        assert not is_whole or operator in self._reasons(), f"no case of {operator} was taken"
+        if self.declined_cases is None:
+            return
+        unlisted, taken = [], []
+        for name, said in refusals.items():
+            reasons = [
+                reason
+                for pattern, own in self._reasons().items()
+                if pattern == operator or fnmatch.fnmatchcase(name, pattern)
+                for reason in own
+            ]
+            if said and not any(reason in said for reason in reasons):
+                unlisted.append(f"{name}: {said}")
+            elif reasons and not said:
+                taken.append(name)
+        assert not unlisted, f"declined, but not listed: {'; '.join(unlisted)}"
+        assert not taken, f"listed as declined, but taken: {', '.join(sorted(taken))}"
 
     def test_each_listed_decline_names_a_case(self) -> None:
         if self.declined_cases is None:
             pytest.skip("it lists no declines")
         names = [case.name for operator in self.operators for case in node_cases(operator)]
-        unknown = [each for each in self.declined_cases if not fnmatch.filter(names, each)]
+        names += [*(f"dynamic_{name}" for name in names if self.dynamic), *self.operators]
+        unknown = [each for each in self._reasons() if not fnmatch.filter(names, each)]
         assert not unknown, f"its operators have no such cases: {', '.join(unknown)}"
+
+    def _reasons(self) -> dict[str, list[str]]:
+        """By pattern."""
+        listed, found = self.declined_cases or (), defaultdict(list)
+        for reason, patterns in (listed if isinstance(listed, Mapping) else {"": listed}).items():
+            for pattern in patterns:
+                found[pattern].append(reason)
+        return found
+
+    def _try(self, harness: Harness, case: NodeCase) -> Iterator[tuple[str, str | None]]:
+        """The name of each form of the case, and why it was declined."""
+
+        def check(graph: ir.Model, **job: Any) -> None:
+            artifact = harness.build_suited(graph, **job)
+            if self.runs:
+                case.check(*harness.run(artifact, [case.inputs]))
+
+        name = case.name
+        try:
+            check(graph := case.suited(harness.runtime.opsets))
+            yield name, None
+            if self.dynamic and (ranges := _opened(graph, case)):
+                name = f"dynamic_{name}"
+                check(graph, ranges=ranges)
+                yield name, None
+        except Unsupported as reason:
+            yield name, str(reason) or "declined"
+        except Exception as error:
+            error.add_note(f"The case is {name}.")
+            raise

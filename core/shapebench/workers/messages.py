@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapebench.arrays import Arrays, load_sets, save_sets
-from shapebench.backend import Backend, BuildJob, Kernel, Notes, Probe, Resources
+from shapebench.backend import Backend, BuildJob, Example, Kernel, Notes, Probe, Resources
 from shapebench.backends import registry
 from shapebench.backends.info import BackendInfo
 from shapebench.backends.registry import BackendSpec
@@ -58,6 +58,9 @@ class Describe(Request[BackendInfo]):
             containers=backend.containers,
             fused_operators=frozenset(backend.fused_operators),
             imports_compiler=type(backend).import_compiler is not Backend.import_compiler,
+            kernels_by=backend.kernels_by,
+            times_kernels=backend.times_kernels,
+            tests_itself=type(backend).self_test is not Backend.self_test,
             target=backend.describe_target() if self.as_target and probe.can_run else None,
         )
 
@@ -111,6 +114,20 @@ class WriteExample(Request[str | None]):
 
     def serve(self, state: WorkerState) -> str | None:
         return state.backend.example(self.artifact / FILES, self.resources)
+
+
+@dataclass(frozen=True)
+class WriteSelfTest(Request[dict[str, str]]):
+    artifact: Path
+    sets: Path
+    """The inputs, and then the outputs."""
+    limit: float
+    rms: bool
+
+    def serve(self, state: WorkerState) -> dict[str, str]:
+        inputs, outputs = load_sets(self.sets)
+        example = Example(inputs, outputs, self.limit, self.rms)
+        return dict(state.backend.self_test(self.artifact / FILES, example))
 
 
 @dataclass(frozen=True)

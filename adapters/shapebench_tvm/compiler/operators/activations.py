@@ -50,8 +50,10 @@ def _softplus(x: Expr) -> Expr:
 
 
 def _gelu(op: Op) -> Tensor:
+    by_tanh = op.get("approximate") == "tanh"
+
     def gelu(x: Expr) -> Expr:
-        if op.get("approximate") == "tanh":
+        if by_tanh:
             odd = tanh((x * x * x * like(x, 0.044715) + x) * like(x, math.sqrt(2 / math.pi)))
         else:
             odd = erf(x * like(x, math.sqrt(0.5)))

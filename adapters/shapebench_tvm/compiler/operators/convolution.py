@@ -58,6 +58,7 @@ def _conv_transpose(op: Op) -> Tensor:
     x, w, groups, rank = op[0], op[1], op.get("group", 1), op[0].rank - 2
     if not sizes.is_fixed(*w.shape):
         raise op.refuse("a kernel of an open size")
+    op.ignore("kernel_shape")
     declared = SlidingWindow.axes(w.shape[2:], op.get)
     strides = [along.stride for along in declared]
     depth, each, window, crops = w.shape[0] // groups, w.shape[1], [], []

@@ -5,11 +5,15 @@ import math
 import operator
 from collections.abc import Callable
 
+import numpy as np
+import onnx_ir as ir
 from tvm import tirx
 
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.operators.op import Op, Rule, Rules
-from shapebench_tvm.compiler.tensors import functions, scalars
+from shapebench_tvm.compiler.schedules.checks import checked
+from shapebench_tvm.compiler.tensors import functions, scalars, sizes
+from shapebench_tvm.compiler.tensors.known import known
 from shapebench_tvm.compiler.tensors.maps import astype, pointwise, scalar
 from shapebench_tvm.compiler.tensors.scalars import Expr, cast, dtype_of, is_float, like, select
 from shapebench_tvm.compiler.tensors.tensor import Tensor
@@ -29,22 +33,48 @@ def _mean(op: Op) -> Tensor:
     )
 
 
-def _divisor(b: Expr) -> Expr:
-    """An integer division by zero would end the process."""
-    return select(tirx.EQ(b, like(b, 0)), like(b, 1), b)
+def _checked_divisor(op: Op) -> Tensor:
+    """As in ONNX Runtime, an integer division by zero is an error."""
+    b, problem = op[1], f"{op.label} divides an integer by zero"
+    if is_float(b.dtype):
+        return b
+    if b.array is not None:
+        sizes.require(bool(b.array.all()), problem)
+    elif (values := known(b)) is not None:
+        for value in values:
+            sizes.require(tirx.NE(sizes.expression(value), sizes.expression(0)), problem)
+    else:
+        return checked(b, lambda v: (v, tirx.NE(v, like(v, 0))), "ZeroDivisionError", problem)
+    return b
+
+
+def _is_minus_one(b: Expr) -> Expr:
+    signed = not dtype_of(b).startswith("u")
+    return (
+        tirx.EQ(b, like(b, -1))
+        if signed
+        else scalars.spread(tirx.const(False, "bool"), scalars.lanes(b))
+    )
+
+
+def _harmless(b: Expr) -> Expr:
+    """Dividing by 0 would end the process, and so would dividing the least integer by -1."""
+    return select(tirx.Or(tirx.EQ(b, like(b, 0)), _is_minus_one(b)), like(b, 1), b)
 
 
 def _divide(a: Expr, b: Expr) -> Expr:
-    return tirx.Div(a, b if is_float(dtype_of(a)) else _divisor(b))
+    if is_float(dtype_of(a)):
+        return tirx.Div(a, b)
+    return select(_is_minus_one(b), like(a, 0) - a, tirx.Div(a, _harmless(b)))
 
 
 def _remainder(op: Op) -> Tensor:
-    def remainder(a: Expr, b: Expr) -> Expr:
-        if is_float(dtype_of(a)):
-            return functions.libm("fmod", a, b)
-        return (tirx.truncmod if op.get("fmod") else tirx.floormod)(a, _divisor(b))
-
-    return pointwise(remainder, op[0], op[1])
+    if is_float(op[0].dtype):
+        if not op.get("fmod"):
+            raise op.refuse("floats, and no fmod")
+        return pointwise(functools.partial(functions.libm, "fmod"), op[0], op[1])
+    remainder = tirx.truncmod if op.get("fmod") else tirx.floormod
+    return pointwise(lambda a, b: remainder(a, _harmless(b)), op[0], _checked_divisor(op))
 
 
 def _power(op: Op) -> Tensor:
@@ -84,10 +114,11 @@ def _is_nan(x: Expr) -> Expr:
 
 
 def _is_infinite(op: Op) -> Tensor:
+    # Nothing equals NaN.
+    above = math.inf if op.get("detect_positive", 1) else math.nan
+    below = -math.inf if op.get("detect_negative", 1) else math.nan
+
     def test(x: Expr) -> Expr:
-        # Nothing equals NaN.
-        above = math.inf if op.get("detect_positive", 1) else math.nan
-        below = -math.inf if op.get("detect_negative", 1) else math.nan
         return tirx.Or(tirx.EQ(x, like(x, above)), tirx.EQ(x, like(x, below)))
 
     return pointwise(test, op[0], dtype="bool")
@@ -98,8 +129,14 @@ def _sign(x: Expr) -> Expr:
     return select(x > like(x, 0), like(x, 1), signed)
 
 
-def _cast(op: Op) -> Tensor:
-    return astype(astype(op[0], dtypes.stored(op.get("to"))), dtypes.computed(op.get("to")))
+def _cast(op: Op, to: int | None) -> Tensor:
+    op.ignore("saturate", "round_mode")  # They are for 8-bit floats.
+    return astype(astype(op[0], dtypes.stored(to)), dtypes.computed(to))
+
+
+def _cast_like(op: Op) -> Tensor:
+    model = op.node.inputs[1]
+    return _cast(op, (model and model.dtype) or ir.DataType.from_numpy(np.dtype(op[1].dtype)))
 
 
 def divided(x: Tensor, count: Expr) -> Tensor:
@@ -117,12 +154,12 @@ RULES: Rules = {
     "BitwiseNot": each(operator.invert),
     "BitwiseOr": each(operator.or_),
     "BitwiseXor": each(operator.xor),
-    "Cast": _cast,
-    "CastLike": lambda op: astype(op[0], op[1].dtype),
+    "Cast": lambda op: _cast(op, op.get("to")),
+    "CastLike": _cast_like,
     "Ceil": each(tirx.ceil),
     "Clip": _clip,
     "Cos": each(tirx.cos),
-    "Div": each(_divide),
+    "Div": lambda op: pointwise(_divide, op[0], _checked_divisor(op)),
     "Equal": each(_equal, "bool"),
     "Erf": each(functions.erf),
     "Exp": each(functions.exp),

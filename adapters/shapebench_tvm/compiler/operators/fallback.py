@@ -1,8 +1,6 @@
 """An operator without a rule goes to TVM's own importer, and runs as plain, unscheduled loops."""
 
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import onnx_ir as ir
@@ -10,11 +8,31 @@ from tvm import relax
 from tvm.relax.frontend.onnx import onnx_frontend
 
 from shapebench.backend import Unsupported
-from shapebench_tvm.compiler.assembler import Assembler, several, tensor_type
+from shapebench_tvm.compiler.assembler import tensor_type
 from shapebench_tvm.compiler.operators.op import Op
 from shapebench_tvm.compiler.tensors import maps, sizes
 from shapebench_tvm.compiler.tensors.scalars import Expr
 from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
+from shapebench_tvm.compiler.tensors.tuples import Imported, items
+from shapebench_tvm.upstream.importer import importer_declines
+
+# What TVM's importer takes, and gets wrong.
+_WRONG: dict[str, tuple[str, Callable[[Op], object]]] = {
+    "GridSample": (
+        "nearest sampling with reflection",
+        lambda op: op.get("mode") == "nearest" and op.get("padding_mode") == "reflection",
+    ),
+    "LpPool": ("ceil_mode", lambda op: op.get("ceil_mode")),
+    "MaxUnpool": ("pads", lambda op: any(op.get("pads", ()))),
+    "RoiAlign": (
+        "half_pixel and a spatial_scale",
+        lambda op: (
+            op.opset >= 16
+            and op.get("coordinate_transformation_mode", "half_pixel") == "half_pixel"
+            and op.get("spatial_scale", 1) != 1
+        ),
+    ),
+}
 
 
 def is_importable(operator: str) -> bool:
@@ -22,6 +40,9 @@ def is_importable(operator: str) -> bool:
 
 
 def imported(op: Op) -> list[Tensor]:
+    variant, is_wrong = _WRONG.get(op.node.op_type, ("", None))
+    if is_wrong and is_wrong(op):
+        raise op.refuse(f"{variant}, which TVM's importer gets wrong")
     reads = {n: maps.flat(x) for n, x in enumerate(op.inputs) if x and x.array is None}
 
     def convert(builder: Any, variables: list[Expr]) -> Expr:
@@ -44,24 +65,10 @@ def imported(op: Op) -> list[Tensor]:
         trial.emit_func_output(result)
     results = [_described(op, field) for field in result.ty.fields]
 
-    def emit(assembler: Assembler) -> Expr:
-        return convert(assembler.builder, [assembler.shaped(x) for x in reads.values()])
-
-    return several(op.node.op_type, emit, list(reads.values()), results)
-
-
-@contextmanager
-def importer_declines(what: str) -> Iterator[None]:
-    """Turn what TVM's importer refuses on purpose into `Unsupported`. All else is a fault."""
-    try:
-        yield
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        is_deliberate = (place.line or "").startswith(("raise ", "assert "))
-        if not (place.filename == onnx_frontend.__file__ and is_deliberate):
-            raise
-        reason = str(error).strip().partition("\n")[0][:200] or place.line
-        raise Unsupported(f"{what}: {reason}") from error
+    call = Imported(
+        shape=(), dtype="", name=op.node.op_type, reads=(*reads.values(),), convert=convert
+    )
+    return items(call, results)
 
 
 def _described(op: Op, kind: Any) -> Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 from tvm import tirx
 
 from shapebench_tvm.compiler.operators.op import Op, Rules
-from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel
+from shapebench_tvm.compiler.schedules.checks import checked
 from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.maps import Index, Memory, indexed, pointwise, positions, take
 from shapebench_tvm.compiler.tensors.scalars import Expr, like, select
@@ -13,7 +13,7 @@ from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
 
 
 def _checked(op: Op, indices: Tensor, size: Size) -> Tensor:
-    """The indices, counted from the start. A loop of its own checks them, on one thread."""
+    """The indices, counted from the start."""
     extent = f"{-size} to {size - 1}" if sizes.is_fixed(size) else "its axis"
     problem = f"{op.label} got an index outside {extent}"
     if indices.array is not None and sizes.is_fixed(size):
@@ -21,17 +21,12 @@ def _checked(op: Op, indices: Tensor, size: Size) -> Tensor:
         sizes.require(bool(np.all((-size <= array) & (array < size))), problem)
         return constant(array % max(size, 1))
 
-    def write(k: Kernel, out: Tensor) -> None:
-        with k.loops(out.shape) as at:
-            i = k.bind(scalars.cast(k.load(indices, at), "int64"))
-            i = k.bind(select(i < 0, i + size, i))
-            k.check(tirx.And(i >= 0, i < expression(size)), "IndexError", problem)
-            k.store(out, at, i)
+    def from_start(i: Expr) -> tuple[Expr, Expr]:
+        i = scalars.cast(i, "int64")
+        i = select(i < 0, i + size, i)
+        return i, tirx.And(i >= 0, i < expression(size))
 
-    shape = indices.shape
-    return CustomKernel(
-        shape=shape, dtype="int64", name="check", reads=(indices,), write=write
-    ).tensor
+    return checked(indices, from_start, "IndexError", problem, "int64")
 
 
 def _gather(op: Op) -> Tensor:

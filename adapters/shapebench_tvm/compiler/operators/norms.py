@@ -15,6 +15,7 @@ from shapebench_tvm.compiler.tensors.tensor import Tensor
 
 def _inverse_root(op: Op, variance: Tensor) -> Tensor:
     epsilon = op.get("epsilon", 1e-5)
+    op.ignore("stash_type", "momentum")  # Statistics are never narrower than float32, nor learnt.
     return pointwise(lambda v: like(v, 1) / tirx.sqrt(v + like(v, epsilon)), variance)
 
 

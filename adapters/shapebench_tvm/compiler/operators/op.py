@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import onnx
 import onnx_ir as ir
 
 from shapebench.backend import Unsupported
@@ -25,6 +26,7 @@ class Op:
     inputs: Sequence[Tensor | None]
     opset: int
     cpu: CpuTarget
+    _read: set[str] = field(default_factory=set)
 
     def __getitem__(self, position: int) -> Tensor:
         if (x := self.optional(position)) is None:
@@ -43,8 +45,25 @@ class Op:
         return f"{self.node.op_type} '{self.node.name}'"
 
     def get(self, name: str, default: Any = None) -> Any:
+        """A rule must ask before it returns, and not while its kernel is written."""
+        self._read.add(name)
         attribute = self.node.attributes.get(name)
         return default if attribute is None else attribute.value
+
+    def ignore(self, *names: str) -> None:
+        """For attributes that change nothing, or say only what the shapes do."""
+        self._read.update(names)
+
+    def refuse_unread(self) -> None:
+        """So that no rule is wrong by omission, as when ONNX adds an attribute."""
+        for name in sorted(self.node.attributes.keys() - self._read):
+            given = ir.to_proto(self.node.attributes[name])
+            known = onnx.defs.get_schema(self.node.op_type, self.opset).attributes.get(name)
+            value = onnx.helper.get_attribute_value
+            if not (
+                known and known.default_value.type and value(known.default_value) == value(given)
+            ):
+                raise self.refuse(f"the attribute {name}={self.get(name)}")
 
     def axis(self, default: int, rank: int | None = None) -> int:
         axis: int = self.get("axis", default)

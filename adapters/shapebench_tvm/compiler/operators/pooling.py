@@ -22,6 +22,7 @@ def _pool(op: Op, x: Tensor, window: Sequence[WindowAxis], fold: Fold) -> Tensor
 
 
 def _max_pool(op: Op) -> Tensor:
+    op.ignore("storage_order")  # Of the indices, which it does not make.
     return _pool(op, op[0], window_axes(op, op.get("kernel_shape")), MAX)
 
 

@@ -3,6 +3,7 @@
 import operator
 
 import numpy as np
+import onnx_ir as ir
 from tvm import tirx
 
 from shapebench_tvm.compiler import dtypes
@@ -15,7 +16,7 @@ from shapebench_tvm.compiler.schedules import int8_dot
 from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.maps import astype, per_channel, pointwise, reshape
 from shapebench_tvm.compiler.tensors.scalars import MAX, MIN, SUM, Expr, cast, clamp, like, select
-from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
+from shapebench_tvm.compiler.tensors.tensor import Tensor, constant, dequantized
 
 
 def _less(x: Tensor, zero: Tensor | None, dtype: str) -> Tensor:
@@ -64,7 +65,11 @@ def _rounded(x: Tensor, zero: Tensor) -> Tensor:
 
 def _quantize(op: Op) -> Tensor:
     scale, zero = _parameters(op)
-    zero = zero or constant(0, dtypes.stored(op.node.outputs[0].dtype))
+    op.ignore("saturate")  # It is for 8-bit floats.
+    kind = op.get("output_dtype") or op.node.outputs[0].dtype
+    kind = op.node.inputs[2].dtype if zero and op.node.inputs[2] else kind or ir.DataType.UINT8
+    dtype = dtypes.stored(kind)  # Which refuses four bits, though constants may have them.
+    zero = zero or constant(0, dtype)
     return _rounded(pointwise(tirx.Div, astype(op[0], scale.dtype), scale), zero)
 
 
@@ -72,7 +77,9 @@ def _dequantize(op: Op) -> Tensor:
     scale, zero = _parameters(op)
     x = _less(op[0], zero, scale.dtype)
     if x.array is not None and scale.array is not None:  # Weights, which can then be packed.
-        return constant(x.array * scale.array)
+        return (
+            dequantized(x.array, scale.array) if op.cpu.is_bare else constant(x.array * scale.array)
+        )
     return pointwise(operator.mul, x, scale)
 
 

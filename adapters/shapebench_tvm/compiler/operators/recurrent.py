@@ -120,9 +120,17 @@ def _one_direction(op: Op, kind: _Kind, number: int, backward: bool) -> list[Ten
         inputs["live"], stages = ordered(live), [_while_live(stage) for stage in stages]
     history = recur(op.cpu, inputs, states, stages)
     y = ordered(history["h"].slice(0, 1, steps))
-    if live is not None:
-        y = pointwise(lambda h, on: select(on, h, like(h, 0)), y, live)
-    return [y.unsqueeze(1), *(history[name].slice(0, steps, 1) for name in kind.states)]
+    finals = [history[name].slice(0, steps, 1) for name in kind.states]
+    if live is not None and lengths is not None:
+        y = pointwise(_or_zero, y, live)
+        # ONNX Runtime gives a sequence of no length zeros, and not its first state.
+        has_begun = astype(lengths, "bool").unsqueeze(1)
+        finals = [pointwise(_or_zero, final, has_begun) for final in finals]
+    return [y.unsqueeze(1), *finals]
+
+
+def _or_zero(value: Expr, on: Expr) -> Expr:
+    return select(on, value, like(value, 0))
 
 
 def _layer(kind: _Kind) -> Rule:
@@ -132,6 +140,7 @@ def _layer(kind: _Kind) -> Rule:
             raise op.refuse(", ".join(odd))
         if not sizes.is_fixed(*op[2].shape):
             raise op.refuse("an open number of units")
+        op.ignore("hidden_size")
         direction = op.get("direction", "forward")
         ways = [False, True] if direction == "bidirectional" else [direction == "reverse"]
         runs = [_one_direction(op, kind, *way) for way in enumerate(ways)]

@@ -1,5 +1,6 @@
 """Reductions over any axes."""
 
+import math
 from collections.abc import Callable, Collection
 
 from tvm import tirx
@@ -11,9 +12,9 @@ from shapebench_tvm.compiler.schedules.contraction import contract
 from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel
 from shapebench_tvm.compiler.schedules.rows import reduce_rows
 from shapebench_tvm.compiler.tensors import functions, scalars, sizes
-from shapebench_tvm.compiler.tensors.maps import astype, pointwise, positions, reshape
+from shapebench_tvm.compiler.tensors.maps import astype, pointwise, positions, reshape, scalar
 from shapebench_tvm.compiler.tensors.scalars import MAX, MIN, PRODUCT, SUM, Expr, Fold, like, select
-from shapebench_tvm.compiler.tensors.tensor import Tensor
+from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
 
 Reducer = Callable[[CpuTarget, Tensor, Collection[int]], Tensor]
 
@@ -60,6 +61,28 @@ def _in_floats(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
     return apply
 
 
+def _extreme(fold: Fold, beats: Callable[[Expr, Expr], Expr]) -> Reducer:
+    """As in ONNX Runtime, a NaN is passed over unless all are NaN."""
+
+    def step(best: Expr, x: Expr) -> Expr:
+        return select(tirx.Or(beats(x, best), tirx.Not(tirx.EQ(best, best))), x, best)
+
+    def reducer(cpu: CpuTarget, x: Tensor, axes: Collection[int]) -> Tensor:
+        if not scalars.is_float(x.dtype):
+            return reduce(cpu, x, axes, fold)
+        y = reduce(cpu, x, axes, Fold(lambda _: math.nan, step))
+        count = sizes.product(x.shape[axis] for axis in axes)
+        if sizes.is_fixed(count) and count:
+            return y
+        has_any, of_none = astype(scalar(count), "bool"), constant(fold.identity(x.dtype), x.dtype)
+        return pointwise(select, has_any, y, of_none, dtype=x.dtype)
+
+    return reducer
+
+
+_greatest, _least = _extreme(MAX, tirx.GT), _extreme(MIN, tirx.LT)
+
+
 def _log_sum_exp(cpu: CpuTarget, x: Tensor, axes: Collection[int]) -> Tensor:
     def finite(peak: Expr) -> Expr:
         return select(scalars.absolute(peak) < like(peak, float("inf")), peak, like(peak, 0))
@@ -83,7 +106,7 @@ def _reduction(reducer: Reducer) -> Rule:
     return rule
 
 
-def _position_of(fold: Fold) -> Rule:
+def _position_of(extreme: Reducer) -> Rule:
     def rule(op: Op) -> Tensor:
         x, axis, last = op[0], op.axis(0), op.get("select_last_index")
         size = x.shape[axis]
@@ -92,7 +115,7 @@ def _position_of(fold: Fold) -> Rule:
         def candidate(value: Expr, best: Expr, place: Expr) -> Expr:
             return select(tirx.EQ(value, best), place, sizes.expression(0 if last else size - 1))
 
-        best = reduce(op.cpu, x, [axis], fold)
+        best = extreme(op.cpu, x, [axis])
         candidates = pointwise(candidate, x, best, places, dtype="int64")
         return _kept(op, reduce(op.cpu, candidates, [axis], MAX if last else MIN), [axis])
 
@@ -102,7 +125,7 @@ def _position_of(fold: Fold) -> Rule:
 def _running_sum(op: Op) -> Tensor:
     (axis,), x = op.numbers(1), op[0]
     x = x.move(axis, -1)
-    size = x.shape[-1]
+    size, reverse, exclusive = x.shape[-1], op.get("reverse"), op.get("exclusive")
 
     def write(k: Kernel, out: Tensor) -> None:
         with k.loops(x.shape[:-1], sizes.typical(x.size)) as row:
@@ -110,28 +133,28 @@ def _running_sum(op: Op) -> Tensor:
             k.store(total, [0], scalars.number(0, x.dtype))
             with k.loop(size) as step:
                 at, before = (
-                    [*row, size - 1 - step if op.get("reverse") else step],
+                    [*row, size - 1 - step if reverse else step],
                     k.load(total, [0]),
                 )
                 after = k.bind(before + k.load(x, at))
                 k.store(total, [0], after)
-                k.store(out, at, before if op.get("exclusive") else after)
+                k.store(out, at, before if exclusive else after)
 
     node = CustomKernel(shape=x.shape, dtype=x.dtype, name="cumsum", reads=(x,), write=write)
     return node.tensor.move(-1, axis)
 
 
 RULES: Rules = {
-    "ArgMax": _position_of(MAX),
-    "ArgMin": _position_of(MIN),
+    "ArgMax": _position_of(_greatest),
+    "ArgMin": _position_of(_least),
     "CumSum": _running_sum,
     "ReduceL1": _reduction(_folding(SUM, scalars.absolute)),
     "ReduceL2": _reduction(_folding(SUM, lambda x: x * x, tirx.sqrt)),
     "ReduceLogSum": _reduction(_folding(SUM, None, tirx.log)),
     "ReduceLogSumExp": _reduction(_log_sum_exp),
-    "ReduceMax": _reduction(_folding(MAX)),
+    "ReduceMax": _reduction(_greatest),
     "ReduceMean": _reduction(mean),
-    "ReduceMin": _reduction(_folding(MIN)),
+    "ReduceMin": _reduction(_least),
     "ReduceProd": _reduction(_folding(PRODUCT)),
     "ReduceSum": _reduction(_folding(SUM)),
     "ReduceSumSquare": _reduction(_folding(SUM, lambda x: x * x)),

@@ -52,6 +52,8 @@ def _resize(op: Op) -> Tensor:
     for name, plain in [("antialias", 0), ("keep_aspect_ratio_policy", "stretch")]:
         if op.get(name, plain) != plain:
             raise op.refuse(f"{name}={op.get(name)}")
+    # These are read for each axis that changes. The last serves only a mode that is refused.
+    op.ignore("mode", "nearest_mode", "cubic_coeff_a", "exclude_outside", "extrapolation_value")
     axes, counts = [axis % x.rank for axis in op.get("axes", range(x.rank))], op.numbers(3)
     targets = dict(zip(axes, counts or op.numbers(2), strict=True))
     # The innermost axis needs a load for each value, so it goes while the tensor is small.

@@ -88,6 +88,7 @@ def _slice(op: Op) -> Tensor:
 
 def _split(op: Op) -> list[Tensor]:
     x, axis, count = op[0], op.axis(0), len(op.node.outputs)
+    op.ignore("num_outputs")
     even = sizes.count_steps(x.shape[axis], count)
     lengths = op.numbers(1, "split") or [even] * (count - 1) + [x.shape[axis] - even * (count - 1)]
     sizes.unify(x.shape[axis], sum(lengths), f"the parts of {op.label} do not add up")
@@ -118,6 +119,7 @@ def _space_to_depth(op: Op) -> Tensor:
 
 
 def _dropout(op: Op) -> list[Tensor]:
+    op.ignore("ratio", "seed")
     if (training := op.optional(2)) is not None and known(training) != [0]:
         raise op.refuse("a training mode")
     return [op[0], maps.scalar(1, "bool").broadcast(op[0].shape)]

@@ -28,6 +28,7 @@ class WindowAxis:
 def window_axes(op: Op, kernel: Sequence[Size]) -> list[WindowAxis]:
     if not sizes.is_fixed(*kernel):
         raise op.refuse("a kernel of an open size")
+    op.ignore("kernel_shape")
     pairs = zip(SlidingWindow.axes(kernel, op.get), op[0].shape[2:], strict=True)
     return [_fit(op, window, size) for window, size in pairs]
 

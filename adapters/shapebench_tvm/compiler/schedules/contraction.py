@@ -6,6 +6,7 @@ is made a register tile at a time, and whatever is fused after it runs as the ti
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,10 +14,10 @@ from shapebench_tvm.compiler.cpu_target import CpuTarget, Tile
 from shapebench_tvm.compiler.schedules.kernel import Kernel, address, ramp
 from shapebench_tvm.compiler.schedules.packing import pack, packed_vector
 from shapebench_tvm.compiler.tensors import sizes
-from shapebench_tvm.compiler.tensors.maps import Index
+from shapebench_tvm.compiler.tensors.maps import Index, pointwise
 from shapebench_tvm.compiler.tensors.scalars import DOT, Expr, Fold, spread
 from shapebench_tvm.compiler.tensors.sizes import Shape, Size, count_steps, typical
-from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
+from shapebench_tvm.compiler.tensors.tensor import Dequantized, Node, Tensor, constant
 
 _SCALAR_TILE = Tile(rows=4, vectors=2, width=1)
 _FEW_TILES, _FEW_ROWS, _MANY_ROWS, _MANY_WEIGHTS = 4, 2, 256, 16384
@@ -53,6 +54,10 @@ def contract(
     `row_axis` axes of the batch: by default, all of them.
     """
     outer, column = ranks[0], sum(ranks)
+    if right is not None and (parts := _unscaled(right, outer + 1)):
+        y, scales = contract(cpu, name, left, parts[0], ranks, fold, row_axis), parts[1]
+        rows_between = [*scales.shape[:outer], *[1] * ranks[1], scales.shape[-1]]
+        return pointwise(operator.mul, y, scales.split_as(rows_between))
     batch, columns, result = left.shape[:outer], left.shape[column], left.shape[: column + 1]
     # Walk the depth as it lies in the left operand, in as few loops as possible.
     deep = [axis for axis in left.order if axis > column]
@@ -82,6 +87,18 @@ def contract(
         row_axis=row_axis,
     )
     return node.tensor.move(row_axis, outer).split_as(result)
+
+
+def _unscaled(weights: Tensor, kept: int) -> tuple[Tensor, Tensor] | None:
+    """Integers take less room. They serve, if one scale holds for all the axes after `kept`."""
+    if not isinstance(node := weights.node, Dequantized):
+        return None
+    if (scales := replace(weights, node=node.scales).array) is None or not scales.size:
+        return None
+    scales = scales.reshape(*scales.shape[:kept], -1)
+    if (scales != scales[..., :1]).any():
+        return None
+    return replace(weights, node=node.integers), constant(scales[..., 0])
 
 
 def write_tiles(k: Kernel, node: Contraction, finish: Callable[[Index, Expr], None]) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +43,7 @@ class Kernel:
 
     def finish(self) -> tuple[Any, list[Node], list[Size]]:
         """The function, and what it takes before its result: nodes, then symbols."""
-        body, (result, *buffers) = _sequence(self._statements), self._buffers.values()
+        body, (result, *buffers) = sequence(self._statements), self._buffers.values()
         symbols = list(tirx.analysis.undefined_vars(body, [result, *buffers]))
         attributes = tvm.ir.make_node("ir.DictAttrs", **{"tirx.noalias": True, SCHEDULED: True})
         function = tirx.PrimFunc([*buffers, *symbols, result], body, attrs=attributes)
@@ -152,8 +152,11 @@ class Kernel:
         The usual case must be that it holds: LLVM is told so, and takes less care over the other.
         """
         for holds, test in [(True, condition), (False, tirx.Not(condition))]:
-            with self._block(lambda body, test=test: tirx.IfThenElse(test, body, None)):
+            with self.when(test):
                 yield holds
+
+    def when(self, condition: Expr) -> AbstractContextManager[None]:
+        return self._block(lambda body: tirx.IfThenElse(condition, body, None))
 
     def vector(self, number: Expr, length: Size, width: int, spare: bool = False) -> Expr:
         """The positions of a row's nth vector. `spare`: the row may have fewer than that."""
@@ -176,7 +179,7 @@ class Kernel:
     def _block(self, wrap: Callable[..., Any]) -> Iterator[None]:
         outer, self._statements = self._statements, []
         yield
-        self._statements = [*outer, wrap(_sequence(self._statements))]
+        self._statements = [*outer, wrap(sequence(self._statements))]
 
     def _buffer(self, node: Node) -> Any:
         if node in self._locals:
@@ -214,7 +217,7 @@ def _flat_buffer(dtype: str) -> Any:
     return tirx.decl_buffer([tirx.Var("length", "int64")], dtype, "data", layout=None)
 
 
-def _sequence(statements: Sequence[Any]) -> Any:
+def sequence(statements: Sequence[Any]) -> Any:
     if len(statements) > 1:
         return tirx.SeqStmt(statements)
     return statements[0] if statements else tirx.Evaluate(0)

@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Callable, Sequence
 
+from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.schedules.contraction import Contraction, write_tiles
 from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel, address
-from shapebench_tvm.compiler.tensors import sizes
+from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.concat import Concat
 from shapebench_tvm.compiler.tensors.maps import Index, Indexed
 from shapebench_tvm.compiler.tensors.scalars import Expr
@@ -13,7 +14,14 @@ from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
 
 
-def write(k: Kernel) -> None:
+def kernel_of(cpu: CpuTarget, node: Node, fused: frozenset[Node]) -> Kernel:
+    kernel = Kernel(cpu, node, fused)
+    with scalars.named_by(kernel.bind):
+        _write(kernel)
+    return kernel
+
+
+def _write(k: Kernel) -> None:
     node = k.result
     if sizes.is_zero(node.tensor.size) and not isinstance(node, CustomKernel):
         return

@@ -38,7 +38,7 @@ def softmax_rows(x: Tensor) -> Tensor:
 
     def write_row(k: Kernel, out: Tensor, row: list[Expr], width: int) -> None:
         def power(columns: Expr) -> Expr:
-            value = k.bind(functions.exp(k.load(x, [*row, columns]) - peak))
+            value = k.bind(functions.exp_of_negative(k.load(x, [*row, columns]) - peak))
             k.store(out, [*row, columns], value)
             return value
 

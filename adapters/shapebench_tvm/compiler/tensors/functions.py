@@ -10,6 +10,8 @@ from tvm import tirx
 
 from shapebench_tvm.compiler.tensors.scalars import (
     Expr,
+    at_least,
+    at_most,
     bitcast,
     clamp,
     dtype_of,
@@ -45,46 +47,65 @@ def libm(name: str, *arguments: Expr) -> Expr:
 
 
 def exp(x: Expr) -> Expr:
-    """exp(x) = 2 exp(r) * 2**(n - 1), where n = round(x / ln 2) and r = x - n ln 2."""
     if not _is_approximated(x):
         return let(x, lambda x: libm("exp", x))
-    # Adding this rounds, and leaves the exponent field of 2**(n - 1) in the low bits.
-    magic = 1.5 * 2**23 + 126
+    # A square reaches the subnormal numbers too.
+    return let(_exp(at_most(x * 0.5, 45), 0), lambda root: root * root)
+
+
+def exp_of_negative(x: Expr) -> Expr:
+    """Cheaper than `exp`, for x <= 0."""
+    return _exp(x, 64) if _is_approximated(x) else exp(x)
+
+
+def _exp(x: Expr, shift: int) -> Expr:
+    """exp(x) = 2**(1 - shift) exp(r) * 2**(n - 1 + shift), for n = round(x / ln 2), r = x - n ln 2.
+
+    The power is 0 where it would be subnormal, and must not be beyond infinity.
+    """
+    # Adding this rounds, and leaves the exponent field of the power in the low bits.
+    magic = 1.5 * 2**23 + 126 + shift
 
     def finish(x: Expr, rounded: Expr) -> Expr:
         r = let(rounded - magic, lambda n: n * 2.12194440e-4 + (n * -0.693359375 + x))
         power = bitcast(bitcast(rounded, "uint32") << 23, "float32")
-        return let(r, lambda r: _polynomial(r, [2 * c for c in _EXP])) * power
+        return let(r, lambda r: _polynomial(r, [c * 2.0 ** (1 - shift) for c in _EXP])) * power
 
-    # At the ends of this range, the power is 0 and infinity.
     return let(
-        clamp(x, -87.5, 89.5),
+        at_least(x, -(126 + shift) * math.log(2)),
         lambda x: let(x * math.log2(math.e) + magic, lambda rounded: finish(x, rounded)),
     )
 
 
 def sigmoid(x: Expr) -> Expr:
-    return like(x, 1) / (exp(x * like(x, -1)) + like(x, 1))
+    x = x * like(x, -1)
+    power = _exp(at_most(x, 89.5), 0) if _is_approximated(x) else exp(x)
+    return like(x, 1) / (power + like(x, 1))
 
 
 def tanh(x: Expr) -> Expr:
     if not _is_approximated(x):
         return let(x, lambda x: libm("tanh", x))
-    return _odd_ratio(clamp(x, -7.90531111, 7.90531111), *_TANH)
+    return _odd_ratio(x, 10.5, *_TANH)
 
 
 def erf(x: Expr) -> Expr:
     if not _is_approximated(x):
         return let(x, lambda x: libm("erf", x))
-    return _odd_ratio(clamp(x, -4, 4), *_ERF)
+    return _odd_ratio(x, 4.2, *_ERF)
 
 
 def _is_approximated(x: Expr) -> bool:
     return dtype_of(x) == "float32" and lanes(x) > 1
 
 
-def _odd_ratio(x: Expr, above: Sequence[float], below: Sequence[float]) -> Expr:
-    return let(x, lambda x: let(x * x, lambda s: x * _polynomial(s, above) / _polynomial(s, below)))
+def _odd_ratio(x: Expr, end: float, above: Sequence[float], below: Sequence[float]) -> Expr:
+    """At `end` the ratio is a little over 1, however it is rounded, so its limits are exact."""
+
+    def ratio(x: Expr) -> Expr:
+        return let(x * x, lambda s: x * _polynomial(s, above) / _polynomial(s, below))
+
+    return clamp(let(clamp(x, -end, end), ratio), -1, 1)
 
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:

@@ -46,6 +46,14 @@ class Constant(Node):
 
 
 @dataclass(eq=False, kw_only=True)
+class Dequantized(Constant):
+    """Weights that are integers times scales. All three are laid out alike."""
+
+    integers: Node
+    scales: Node
+
+
+@dataclass(eq=False, kw_only=True)
 class Bits(Node):
     """The memory of what it reads, taken as another type."""
 
@@ -53,6 +61,15 @@ class Bits(Node):
 def constant(values: Any, dtype: str | None = None) -> Tensor:
     array = np.asarray(values, dtype, order="C")
     return Constant(shape=array.shape, dtype=array.dtype.name, array=array).tensor
+
+
+def dequantized(integers: Array, scales: Array) -> Tensor:
+    parts = (constant(np.broadcast_to(each, integers.shape)).node for each in (integers, scales))
+    array = np.asarray(integers * scales, order="C")
+    shape, dtype = array.shape, array.dtype.name
+    return Dequantized(
+        shape=shape, dtype=dtype, array=array, integers=next(parts), scales=next(parts)
+    ).tensor
 
 
 def row_major(shape: Sequence[Size]) -> Shape:
@@ -148,6 +165,11 @@ class Tensor:
     def pick(self, axis: int, position: Size) -> Tensor:
         others = (a for a in range(self.rank) if a != axis % self.rank)
         return self.slice(axis, position, 1).permute(others)
+
+    def at(self, index: Size) -> Tensor:
+        """`pick` on the first axis, for an index that a kernel computes."""
+        offset = self.offset + index * self.strides[0]
+        return Tensor(self.node, self.shape[1:], self.strides[1:], offset)
 
     def unsqueeze(self, axis: int, size: Size = 1) -> Tensor:
         """Add an axis along which the values repeat."""

@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 
 from shapebench.files import as_text_cell
-from shapebench.results.document import Latency, Memory, Result, Row
+from shapebench.results.document import Footprint, Latency, Memory, Result, Row
 
 ROW = ("id", "model", "host", "workload", "backend", "options", "build", "precision", "threads")
 FIGURES = ("items_per_s", "build_s", "load_s", "first_call_ms", "cpu_ms", "artifact_mb")
@@ -23,8 +23,12 @@ GENERATION = ("first_token_ms", "tokens_per_s", "agreement", "kl", "bandwidth_sh
 
 def comma_separated(results: Sequence[Result]) -> str:
     text = io.StringIO()
-    generates = any(row.generation for result in results for row in result.rows)
+    rows = [row for result in results for row in result.rows]
+    generates = any(row.generation for row in rows)
     columns = COLUMNS + [f"generation_{name}" for name in GENERATION] * generates
+    columns += ["kernels_by"] * any(row.kernels_by for row in rows)
+    if any(row.footprint for row in rows):
+        columns += [f"footprint_{name}" for name in Footprint.model_fields]
     writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()
     for result in results:
@@ -37,7 +41,7 @@ def comma_separated(results: Sequence[Result]) -> str:
 
 def _flat(row: Row) -> dict[str, object]:
     cells: dict[str, object] = dict(row) | {"options": row.backend_text.partition(":")[2]}
-    for group in ("latency_ms", "memory_mb", "quality", "generation"):
+    for group in ("latency_ms", "memory_mb", "quality", "generation", "footprint"):
         cells |= {f"{group}_{name}": value for name, value in getattr(row, group) or ()}
     return cells
 

@@ -27,6 +27,8 @@ def _entries(row: Row) -> Iterator[dict[str, object]]:
         entry: dict[str, object] = {"name": f"{name} latency", "unit": "ms", "value": row.time_ms}
         if latency.high and not row.sights:
             entry["range"] = f"± {latency.high - latency.median:.3g}"
+        if row.kernels_by:
+            entry["extra"] = f"with {MARKUP.sub('', row.kernels_by)}'s kernels"
         yield entry
     if row.memory_mb:
         yield {"name": f"{name} memory", "unit": "MB", "value": row.memory_mb.peak}

@@ -66,7 +66,8 @@ def _row_case(suite: Element, row: Row, found: Sequence[FindingRecord]) -> None:
     if row.latency_ms and row.memory_mb:
         case.set("time", f"{row.latency_ms.median / 1e3:.9f}")
         figures = f"{figure(row.latency_ms.median)} ms, {row.memory_mb.peak:.0f} MB"
-        SubElement(case, "system-out").text = f"{figures}, {outputs(row)}"
+        whose = f", with {row.kernels_by}'s kernels" if row.kernels_by else ""
+        SubElement(case, "system-out").text = f"{figures}, {outputs(row)}{whose}"
 
 
 def _count(element: Element) -> None:

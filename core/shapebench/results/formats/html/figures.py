@@ -11,6 +11,7 @@ from shapebench.results.formats.html import plots
 from shapebench.results.formats.html.markup import tag
 from shapebench.results.formats.html.plots import Pen, Spread
 from shapebench.results.profile import operator_of, times
+from shapebench.results.wording import label
 
 DASHES = ("static", "dynamic", "original", "bundle")
 
@@ -26,7 +27,7 @@ def backend_colours(results: Sequence[Result]) -> Colours:
 def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> Iterator[Element]:
     """`rows` are one workload's timed ones."""
     old = {model.id for model in result.models if model.role == "baseline"}
-    named = {row.name + " (old)" * (row.model in old): row for row in rows}
+    named = {label(row) + " (old)" * (row.model in old): row for row in rows}
     lanes = [
         Spread(
             name, at.median, at.low, at.high, [ns / 1e6 for ns in row.samples], colours[row.backend]
@@ -49,7 +50,7 @@ def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> I
         yield _figure("Speed against depth", "Each step reads all the tokens before it.", plot)
     by_id = {row.id: row for row in rows}
     costs = [
-        Spread(f"{row.name}: {c.verdict}", c.ratio, c.low, c.high, (), colours[row.backend])
+        Spread(f"{label(row)}: {c.verdict}", c.ratio, c.low, c.high, (), colours[row.backend])
         for c in result.comparisons
         if c.purpose == "genericity" and (row := by_id.get(c.row))
     ]
@@ -79,10 +80,10 @@ def sweep_figure(result: Result, colours: Colours) -> Element | None:
     series: dict[str, list[tuple[float, float]]] = {}
     for row in result.rows:
         if row.time_ms and row.status != "mismatch" and row.model not in old:
-            series.setdefault(row.name, []).append((places[row.workload], row.time_ms))
+            series.setdefault(label(row), []).append((places[row.workload], row.time_ms))
     if len(places) < 2 or not series:
         return None
-    pens = _pens({row.name: row for row in result.rows if row.name in series}, colours)
+    pens = _pens({label(row): row for row in result.rows if label(row) in series}, colours)
     unit = "ms a token" if any(row.generation for row in result.rows) else "ms"
     plot = plots.lines(series, "", unit, list(places), pens)
     return _figure("Latency across the sweep", "Rows with wrong outputs are left out.", plot)
@@ -127,9 +128,9 @@ def _dearest(bars: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, flo
     names.sort(key=lambda name: -sum(bar.get(name, 0) for bar in bars.values()))
     shown, rest = names[: plots.COLOURS - 1], names[plots.COLOURS - 1 :]
     return {
-        label: {name: bar.get(name, 0) for name in shown}
+        row: {name: bar.get(name, 0) for name in shown}
         | ({"(others)": sum(bar.get(name, 0) for name in rest)} if rest else {})
-        for label, bar in bars.items()
+        for row, bar in bars.items()
     }
 
 

@@ -1,0 +1,35 @@
+"""TVM's importer for ONNX."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx
+from tvm.relax.frontend.onnx import from_onnx, onnx_frontend
+
+from shapebench.backend import Unsupported
+from shapebench_tvm.compiler import dtypes
+
+
+def import_model(path: Path) -> Any:
+    model = onnx.load(path)
+    for port in (*model.graph.input, *model.graph.output):
+        dtypes.stored(port.type.tensor_type.elem_type)
+    with importer_declines("stock TVM cannot import it"):
+        return from_onnx(model)
+
+
+@contextmanager
+def importer_declines(what: str) -> Iterator[None]:
+    """Turn what TVM's importer refuses on purpose into `Unsupported`. All else is a fault."""
+    try:
+        yield
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        is_deliberate = (place.line or "").startswith(("raise ", "assert "))
+        if not (place.filename == onnx_frontend.__file__ and is_deliberate):
+            raise
+        reason = str(error).strip().partition("\n")[0][:200] or place.line
+        raise Unsupported(f"{what}: {reason}") from error
