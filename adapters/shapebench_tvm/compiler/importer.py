@@ -31,6 +31,7 @@ from shapebench_tvm.compiler.operators import (
 )
 from shapebench_tvm.compiler.operators.op import Op
 from shapebench_tvm.compiler.tensors import maps, sizes
+from shapebench_tvm.compiler.tensors.known import known
 from shapebench_tvm.compiler.tensors.tensor import Constant, Node, Tensor, constant
 from shapebench_tvm.compiler.tensors.tuples import Body, Branches, items
 
@@ -132,6 +133,13 @@ class Importer:
 
     def _branches(self, op: Op) -> list[Tensor]:
         graphs = [op.get("then_branch"), op.get("else_branch")]
+        if (condition := known(op[0])) and sizes.is_fixed(
+            *condition
+        ):  # Common in operators' definitions.
+            taken = graphs[not condition[0]]
+            for node in taken:
+                self._apply(node, op.opset)
+            return [self._tensor(value) for value in taken.outputs]
         then, otherwise = (self._walk(graph) for graph in graphs)
         for a, b in zip(then.results, otherwise.results, strict=True):
             if not sizes.same_shape(a.shape, b.shape):
@@ -139,8 +147,8 @@ class Importer:
         used = [v for graph in graphs for node in graph.all_nodes() for v in node.inputs]
         captured = [self._values[value] for value in used if value in self._values]
         reads = (maps.flat(op[0]), *captured)
-        node = Branches(shape=(), dtype="", name="if", reads=reads, then=then, otherwise=otherwise)
-        return items(node, then.results)
+        whole = Branches(shape=(), dtype="", name="if", reads=reads, then=then, otherwise=otherwise)
+        return items(whole, then.results)
 
 
 def _name(node: ir.Node) -> str:

@@ -4,7 +4,8 @@ class TestMine(shapebench.testing.Conformance):
     backend = "mine"
 """
 
+from shapebench.testing.cases import NodeCase, node_cases
 from shapebench.testing.conformance import Conformance
-from shapebench.testing.operators import NodeCase, Operators, node_cases
+from shapebench.testing.operators import Operators
 
 __all__ = ["Conformance", "NodeCase", "Operators", "node_cases"]
