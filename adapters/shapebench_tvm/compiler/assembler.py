@@ -11,7 +11,7 @@ from shapebench_tvm.artifact import Step
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.schedules import fusion, loop_nests
 from shapebench_tvm.compiler.schedules.checks import guard
-from shapebench_tvm.compiler.schedules.contraction import Contraction
+from shapebench_tvm.compiler.schedules.kernel import Anchor
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.scalars import Expr
 from shapebench_tvm.compiler.tensors.sizes import Size
@@ -96,7 +96,7 @@ class Assembler:
     def _launch(self, node: Node, fused: frozenset[Node]) -> Expr:
         function, reads, symbols = loop_nests.kernel_of(self.cpu, node, fused).finish()
         members = sorted([node, *fused], key=lambda member: member.distance)
-        op = next((m.name for m in members if isinstance(m, Contraction)), node.name)
+        op = next((m.name for m in members if isinstance(m, Anchor)), node.name)
         # Equal kernels share one function, but a profile must tell which branch called it.
         name = self.builder.add_func(function.with_attr("branch", self._branch), f"{op}_kernel")
         origins = list(dict.fromkeys(member.origin for member in members if member.origin))

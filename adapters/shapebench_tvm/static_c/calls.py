@@ -9,7 +9,7 @@ from shapebench.helpers import Buffer, plan_arena
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.schedules import fusion, loop_nests
 from shapebench_tvm.compiler.schedules.checks import guard
-from shapebench_tvm.compiler.schedules.contraction import Contraction
+from shapebench_tvm.compiler.schedules.kernel import Anchor
 from shapebench_tvm.compiler.tensors import maps
 from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Constant, Node
@@ -74,7 +74,7 @@ class Calls:
         self._stored[node] = destination or self._temporary(node)
         names = [*map(self._use, reads)]
         weights = {n: self.weights[name] for n, name in enumerate(names) if name in self.weights}
-        kind = next((each.name for each in fused if isinstance(each, Contraction)), node.name)
+        kind = next((each.name for each in fused if isinstance(each, Anchor)), node.name)
         name, can_fail = self.kernels.add(kind, function, weights)
         arguments = [*names, *(self._symbols[symbol] for symbol in symbols), self._use(node)]
         call = f"{name}({', '.join(arguments)})"

@@ -7,6 +7,7 @@ from shapebench.helpers import SlidingWindow
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.operators.windows import WindowAxis, window_axes, windows
+from shapebench_tvm.compiler.schedules import winograd
 from shapebench_tvm.compiler.schedules.contraction import contract
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.concat import pad
@@ -46,8 +47,26 @@ def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _conv(op: Op) -> Tensor:
-    y = convolve(op.cpu, op[0], op[1], window_axes(op, op[1].shape[2:]), op.get("group", 1))
-    return with_bias(y, op.optional(2))
+    x, w, groups = op[0], op[1], op.get("group", 1)
+    window = window_axes(op, w.shape[2:])
+    y = _by_winograd(op.cpu, x, w, window) if groups == 1 else None
+    return with_bias(y or convolve(op.cpu, x, w, window, groups), op.optional(2))
+
+
+def _by_winograd(
+    cpu: CpuTarget, x: Tensor, w: Tensor, window: Sequence[WindowAxis]
+) -> Tensor | None:
+    """Whether it pays depends on the image's size, and it makes the weights larger."""
+    is_plain = [(a.taps, a.stride, a.dilation) for a in window] == [(winograd.TAPS, 1, 1)] * 2
+    is_wanted = cpu.options.winograd and cpu.is_llvm and not cpu.shares_weights
+    if not (is_plain and is_wanted and sizes.is_fixed(*x.shape[1:]) and x.dtype == "float32"):
+        return None
+    if w.array is None or w.shape[1] != x.shape[1]:
+        return None
+    image, before = [axis.places for axis in window], [axis.before for axis in window]
+    batch = x.shape[0] if sizes.is_fixed(x.shape[0]) else 1
+    block = winograd.best_block(cpu, batch, image, x.shape[1], w.shape[0])
+    return winograd.convolve(cpu, x, w.array, before, image, block) if block else None
 
 
 def _conv_transpose(op: Op) -> Tensor:

@@ -7,11 +7,11 @@ is made a register tile at a time, and whatever is fused after it runs as the ti
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from shapebench_tvm.compiler.cpu_target import CpuTarget, Tile
-from shapebench_tvm.compiler.schedules.kernel import Kernel, address, ramp
+from shapebench_tvm.compiler.schedules.kernel import Anchor, Finish, Kernel, address, ramp
 from shapebench_tvm.compiler.schedules.packing import pack, packed_vector
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.maps import Index, pointwise
@@ -25,7 +25,7 @@ _CACHE_LINE = 16  # In values of 32 bits.
 
 
 @dataclass(eq=False, kw_only=True)
-class Contraction(Node):
+class Contraction(Anchor):
     left: Tensor
     """[*batch, *rows, column, *depth]"""
     right: Tensor | None
@@ -72,7 +72,8 @@ def contract(
         right = panels.split_as([*panels.shape[: outer + 1], *extents, *panels.shape[-2:]])
 
     row_axis = outer if row_axis is None else min(row_axis, outer)
-    node = Contraction(
+    node: Contraction = Contraction(
+        write=lambda k, finish: _write_tiles(k, node, finish),
         shape=(*batch[:row_axis], height, *batch[row_axis:], columns),
         dtype=left.dtype,
         name=name,
@@ -101,8 +102,7 @@ def _unscaled(weights: Tensor, kept: int) -> tuple[Tensor, Tensor] | None:
     return replace(weights, node=node.integers), constant(scales[..., 0])
 
 
-def write_tiles(k: Kernel, node: Contraction, finish: Callable[[Index, Expr], None]) -> None:
-    """Compute the node, handing each vector of it to `finish`."""
+def _write_tiles(k: Kernel, node: Contraction, finish: Finish) -> None:
     height, columns = node.shape[node.row_axis], node.shape[-1]
     work = typical(node.tensor.size) * typical(sizes.product(node.depth)) / node.tile.width
     for width in k.widths(columns):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
-from shapebench_tvm.compiler.schedules.contraction import Contraction
+from shapebench_tvm.compiler.schedules.kernel import Anchor
 from shapebench_tvm.compiler.tensors.concat import Concat
 from shapebench_tvm.compiler.tensors.maps import Indexed, Pointwise
 from shapebench_tvm.compiler.tensors.tensor import Node
@@ -16,7 +16,7 @@ _DEEPEST = 48  # Nodes in one nest. More would only make the compiler slow.
 def plan(results: Sequence[Node], stored: Container[Node]) -> dict[Node, frozenset[Node]]:
     """The nodes to store, in order, each with those that are fused into it.
 
-    A node is fused if a single loop nest reads it, index for index. A contraction dictates the
+    A node is fused if a single loop nest reads it, index for index. An anchor dictates the
     loops, so a nest takes only one.
     """
     nodes = list(_in_order(results, stored))
@@ -39,8 +39,8 @@ def plan(results: Sequence[Node], stored: Container[Node]) -> dict[Node, frozens
 
 
 def _fits(node: Node, root: Node, members: Sequence[Node]) -> bool:
-    if isinstance(node, Contraction):
-        is_first = not any(isinstance(member, Contraction) for member in members)
+    if isinstance(node, Anchor):
+        is_first = not any(isinstance(member, Anchor) for member in members)
         return is_first and isinstance(root, Pointwise | Concat)
     return isinstance(node, Pointwise | Indexed) and len(members) < _DEEPEST
 

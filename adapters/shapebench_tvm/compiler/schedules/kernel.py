@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import tvm
 from tvm import tirx
@@ -32,6 +32,16 @@ class CustomKernel(Node):
     """A node that brings its own loops."""
 
     write: Callable[[Kernel, Tensor], None]
+
+
+Finish: TypeAlias = Callable[[Index, Expr], None]
+
+
+@dataclass(eq=False, kw_only=True)
+class Anchor(Node):
+    """A node that brings its own loops, and hands each vector to what is fused after it."""
+
+    write: Callable[[Kernel, Finish], None]
 
 
 class Kernel:

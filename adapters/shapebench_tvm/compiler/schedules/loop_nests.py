@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from shapebench_tvm.compiler.cpu_target import CpuTarget
-from shapebench_tvm.compiler.schedules.contraction import Contraction, write_tiles
-from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel, address
+from shapebench_tvm.compiler.schedules.kernel import Anchor, CustomKernel, Kernel, address
 from shapebench_tvm.compiler.tensors import scalars, sizes
 from shapebench_tvm.compiler.tensors.concat import Concat
 from shapebench_tvm.compiler.tensors.maps import Index, Indexed
@@ -46,8 +45,8 @@ def _fill(k: Kernel, place: Tensor, source: Tensor, is_computed: bool) -> None:
             index = [*k.unravel(row, place.shape[:-1]), index[-1]]
         k.store(place, index, value)
 
-    if anchor := next((node for node in members if isinstance(node, Contraction)), None):
-        write_tiles(k, anchor, lambda index, total: store(index, {anchor: total}))
+    if anchor := next((node for node in members if isinstance(node, Anchor)), None):
+        anchor.write(k, lambda index, total: store(index, {anchor: total}))
         return
     extents = list(source.shape)
     if is_alike and not any(isinstance(node, Indexed) for node in members):
