@@ -130,8 +130,14 @@ class OnnxRuntime(Backend[Options]):
         # The untouched model is the baseline, however little of it the provider takes.
         fallback = self.options.cpu_fallback if self.options.aot else True
         offload = offload_of(session, nodes, said, allowed=fallback is not False)
-        if offload is None and fallback is False:
-            raise Unsupported("cpu_fallback=false needs onnxruntime 1.24 or later")
+        if offload is None and not fallback:  # Older runtimes can only refuse, and not tell.
+            settings = self._settings(contents, out, job.resources)
+            settings.config["session.disable_cpu_ep_fallback"] = "1"
+            try:
+                settings.open(job.model)
+            except (RuntimeError, Unsupported) as error:
+                which = "onnxruntime 1.24 would name them; cpu_fallback=true allows that"
+                raise Unsupported(f"the provider leaves nodes to the CPU: {which}") from error
         if offload and not offload.partitions and not fallback:
             why = "".join(f" ({reason})" for reason in offload.reasons[:1])
             raise Unsupported(f"the provider takes no node{why}; cpu_fallback=true allows that")

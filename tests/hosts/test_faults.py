@@ -108,7 +108,13 @@ def test_no_worker_outlives_the_link(fault, server, ort, layer):
 
     flags = ["-b", ort, "--dim", "seq=4", "--launches", 999, "--timeout", 8]
     command = tiny.command("run", layer, "--on", server.address, *flags)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as parent:
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        # A shell's background job inherits SIGINT as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as parent:
         wait_for(suspended)
         (ssh,) = (each for each in psutil.Process(parent.pid).children() if each.name() == "ssh")
         victim = ssh if fault in ("drop", "silence") else parent

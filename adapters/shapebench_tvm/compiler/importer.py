@@ -24,6 +24,7 @@ from shapebench_tvm.compiler.operators import (
     recurrent,
     reductions,
     resize,
+    scattering,
     shapes,
     softmax,
     sorting,
@@ -36,7 +37,17 @@ from shapebench_tvm.compiler.tensors.tensor import Constant, Node, Tensor, const
 from shapebench_tvm.compiler.tensors.tuples import Body, Branches, items
 
 _FAMILIES = [activations, convolution, elementwise, indexing, matmul, norms, padding, pooling]
-_FAMILIES += [quantized, recurrent, reductions, resize, shapes, softmax, sorting, sources]
+_FAMILIES += [
+    quantized,
+    recurrent,
+    reductions,
+    resize,
+    scattering,
+    shapes,
+    softmax,
+    sorting,
+    sources,
+]
 RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
 
 

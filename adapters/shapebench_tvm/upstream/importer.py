@@ -22,14 +22,20 @@ def import_model(path: Path) -> Any:
 
 
 @contextmanager
-def importer_declines(what: str) -> Iterator[None]:
-    """Turn what TVM's importer refuses on purpose into `Unsupported`. All else is a fault."""
+def importer_declines(what: str, however: bool = False) -> Iterator[None]:
+    """Turn what TVM's importer refuses on purpose into `Unsupported`. All else is a fault.
+
+    `however`: it was not written for this case, so any error inside it is a refusal.
+    """
     try:
         yield
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        *outer, place = traceback.extract_tb(error.__traceback__)
+        is_inside = any(frame.filename == onnx_frontend.__file__ for frame in (*outer, place))
         is_deliberate = (place.line or "").startswith(("raise ", "assert "))
-        if not (place.filename == onnx_frontend.__file__ and is_deliberate):
+        if not (
+            is_inside if however else place.filename == onnx_frontend.__file__ and is_deliberate
+        ):
             raise
         reason = str(error).strip().partition("\n")[0][:200] or place.line
         raise Unsupported(f"{what}: {reason}") from error

@@ -62,12 +62,13 @@ def _check(harness: Harness, trials: Sequence[_Trial]) -> None:
 
 
 def _refusals(harness: Harness, trials: Sequence[_Trial]) -> Iterator[tuple[str, str | None]]:
-    """For each name, why it was declined. What fails together is tried again one by one."""
+    """For each name, why it was declined. What fails together is tried again in halves."""
     try:
         _check(harness, trials)
     except Exception as error:
         if len(trials) > 1:
-            alone = [each for trial in trials for each in _refusals(harness, [trial])]
+            halves = trials[: len(trials) // 2], trials[len(trials) // 2 :]
+            alone = [each for half in halves for each in _refusals(harness, half)]
             if not any(said for _, said in alone):
                 error.add_note("Each case is right by itself, but not all in one graph.")
                 raise

@@ -4,6 +4,7 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -43,7 +44,8 @@ def test_a_provider_that_takes_no_node_declines(tmp_path):
     with pytest.raises(Unsupported, match="cpu_fallback=true"):
         direct.build(backend(provider="azure"), NEGATE, tmp_path)  # It has no kernels of its own.
     _, notes = direct.build(backend(provider="azure", cpu_fallback=True), NEGATE, tmp_path)
-    assert notes.offload == Offload(1, 0, {"Neg": 1})
+    tells = hasattr(onnxruntime.InferenceSession, "get_provider_graph_assignment_info")
+    assert notes.offload == (Offload(1, 0, {"Neg": 1}) if tells else None)
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

@@ -11,6 +11,10 @@ import pytest
 
 from shapebench.backend import BuildJob, Notes, Resources, TensorSpec
 from shapebench_tvm import Tvm, TvmOptions
+from shapebench_tvm.static_c.backend import COptions, StaticC
+
+OPEN = (1, 12)
+"""The range of an open size, in C."""
 
 
 @dataclass
@@ -99,10 +103,19 @@ def build(tmp_path):
         model = _model(nodes, inputs, dict(constants), opset)
         for number, node in enumerate(model.graph.node):
             node.name = f"{node.op_type.lower()}{number}"
-        backend, folder = Tvm(TvmOptions(**dict(options))), tmp_path / f"built{next(numbers)}"
+        is_c = isinstance(options, COptions)
+        backend = StaticC(options) if is_c else Tvm(TvmOptions(**dict(options)))
+        folder = tmp_path / f"built{next(numbers)}"
         folder.mkdir()
         onnx.save(model, source := folder.with_suffix(".onnx"))
-        job = BuildJob(source, _specs(model.graph.input), _specs(model.graph.output), resources)
+        specs = _specs(model.graph.input)
+        ranges = {
+            spec.name: tuple(
+                tuple(end if isinstance(n, str) else n for n in spec.shape) for end in OPEN
+            )
+            for spec in specs
+        }
+        job = BuildJob(source, specs, _specs(model.graph.output), resources, ranges if is_c else {})
         return Built(model, inputs, backend, folder, resources, backend.build(job, folder))
 
     return build

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import shapebench
-from shapebench.backend import Resources, Unsupported
+import tiny
+from shapebench.backend import Probe, Resources, Unsupported
 from shapebench_tvm import Tvm, TvmOptions
 
 LAYER = "h = MatMul(x, w)  r = Tanh(h)  s = Softmax(r)  y = Transpose(s)"
@@ -15,12 +16,45 @@ BRANCHES = """e = Exp(x)  y = If(flag) <
     else_branch = no () => (float[n, 67] b) { q = MatMul(e, w)  b = Relu(q) }>"""
 
 
-def test_the_row_says_whose_schedules_ran(build):
-    ours = build(LAYER, WEIGHTS, x=(7, 67)).agrees().load().notes
-    stock = build(LAYER, WEIGHTS, options={"schedule": "stock"}, x=(7, 67)).agrees().load().notes
-    assert (ours.facts["schedules"], stock.facts["schedules"]) == ("shapebench", "stock")
-    assert "shapebench's schedules, with fast exp" in ours.remarks[0]
-    assert "as it comes" in stock.remarks[0]
+@pytest.mark.parametrize(("schedule", "said"), [("stock", "as it comes"), ("fused", "it fuses")])
+def test_tvm_by_itself(build, schedule, said):
+    built = build(LAYER, WEIGHTS, options={"schedule": schedule}, x=("n", 67)).agrees({"n": 7})
+    assert (built.notes.facts["schedules"], built.backend.kernels_by) == (schedule, None)
+    assert said in built.load().notes.remarks[0]
+
+
+def test_only_our_kernels_need_the_pinned_version(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "0.26.0")
+    assert "0.26.0 is installed" in Tvm(TvmOptions()).probe().problem
+    assert Tvm(TvmOptions("fused")).probe() == Probe("0.26.0")
+
+
+def test_tuning_records_serve_a_later_build(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHAPEBENCH_CACHE", str(tmp_path / "cache"))
+    text = "g (float[8, 16] a, float[8, 16] b) => (float[8, 16] y) { y = Add(a, b) }"
+    model = tiny.save(tmp_path / "add.onnx", text)
+    tuned = []
+    for seconds in (0, 5, 0.001):
+        (row,) = tiny.run(model, f"tvm:schedule=tuned,tune_time={seconds}").rows
+        tuned.append((row.status, row.facts["tuned_kernels"], row.kernels_by))
+    assert tuned == [("ok", "0 of 1", None), ("ok", "1 of 1", None), ("ok", "1 of 1", None)]
+
+
+def test_people_read_whose_kernels_they_are_and_programs_see_no_change(tmp_path):
+    flags = ["-b", "tvm", "--quick", "--no-original", "--no-dynamic", "--precision", "fp16,int8"]
+    model, saved = tiny.save(tmp_path / "layer.onnx"), tmp_path / "out.json"
+    ran = tiny.cli("run", model, "--dim", "seq=4", *flags, "--json", saved)
+    said, row = " ".join(ran.stdout.split()), shapebench.Result.read(saved).rows[0]
+    assert "tvm+shapebench static fp32" in said, ran.stdout + ran.stderr
+    assert "are shapebench's: `shapebench build` writes them" in said
+    assert "tvm+shapebench static fp16: It computes float16 in float32" in said
+    assert (row.id.split("/")[1], row.backend, row.name) == ("tvm", "tvm", "tvm static")
+
+
+def test_a_row_of_quantized_pairs_says_that_it_computes_in_floats(build):
+    nodes = "q = QuantizeLinear(x, s)  d = DequantizeLinear(q, s)  y = MatMul(d, w)"
+    (remark,) = build(nodes, {"s": 0.1, **WEIGHTS}, x=(2, 67)).notes.remarks
+    assert "computes in float32" in remark
 
 
 def test_stock_tvm_names_what_it_cannot_import(build):

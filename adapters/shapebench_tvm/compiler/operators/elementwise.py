@@ -65,7 +65,7 @@ def _harmless(b: Expr) -> Expr:
 def _divide(a: Expr, b: Expr) -> Expr:
     if is_float(dtype_of(a)):
         return tirx.Div(a, b)
-    return select(_is_minus_one(b), like(a, 0) - a, tirx.Div(a, _harmless(b)))
+    return select(_is_minus_one(b), scalars.negative(a), tirx.Div(a, _harmless(b)))
 
 
 def _remainder(op: Op) -> Tensor:
@@ -148,7 +148,7 @@ _LIBM = ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan
 RULES: Rules = {
     **{name: each(functools.partial(functions.libm, name.lower())) for name in _LIBM},
     "Abs": each(scalars.absolute),
-    "Add": each(operator.add),
+    "Add": each(scalars.wrapping(operator.add)),
     "And": each(tirx.And),
     "BitwiseAnd": each(operator.and_),
     "BitwiseNot": each(operator.invert),
@@ -175,8 +175,8 @@ RULES: Rules = {
     "Mean": _mean,
     "Min": _extreme(scalars.at_most),
     "Mod": _remainder,
-    "Mul": each(operator.mul),
-    "Neg": each(lambda x: x * like(x, -1)),
+    "Mul": each(scalars.wrapping(operator.mul)),
+    "Neg": each(scalars.negative),
     "Not": each(tirx.Not),
     "Or": each(tirx.Or),
     "Pow": _power,
@@ -185,7 +185,7 @@ RULES: Rules = {
     "Sign": each(_sign),
     "Sin": each(tirx.sin),
     "Sqrt": each(tirx.sqrt),
-    "Sub": each(operator.sub),
+    "Sub": each(scalars.wrapping(operator.sub)),
     "Sum": _folded(operator.add),
     "Where": lambda op: pointwise(select, *op.tensors, dtype=op[1].dtype),
     "Xor": each(lambda a, b: tirx.Not(_equal(a, b))),

@@ -39,8 +39,10 @@ def expanded(op: Op) -> ir.Function | None:
         body.node.append(onnx.helper.make_node("Identity", body.input[:1], [name]))
     for inner in body.node:
         inner.name = node.name
-        for attribute in inner.attribute:
-            if attribute.ref_attr_name:
+        for attribute in list(inner.attribute):
+            if attribute.ref_attr_name and not given[attribute.ref_attr_name].type:
+                inner.attribute.remove(attribute)  # It is optional, and was left out.
+            elif attribute.ref_attr_name:
                 name = attribute.name
                 attribute.CopyFrom(given[attribute.ref_attr_name])
                 attribute.name = name

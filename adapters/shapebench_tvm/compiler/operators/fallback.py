@@ -25,14 +25,16 @@ _WRONG: dict[str, tuple[str, Callable[[Op], object]]] = {
     "LpPool": ("ceil_mode", lambda op: op.get("ceil_mode")),
     "MaxUnpool": ("pads", lambda op: any(op.get("pads", ()))),
     "RoiAlign": (
-        "half_pixel and a spatial_scale",
+        "the mode max, or half_pixel and a spatial_scale",
         lambda op: (
-            op.opset >= 16
-            and op.get("coordinate_transformation_mode", "half_pixel") == "half_pixel"
-            and op.get("spatial_scale", 1) != 1
+            op.get("mode") == "max" or (_is_half_pixel(op) and op.get("spatial_scale", 1) != 1)
         ),
     ),
 }
+
+
+def _is_half_pixel(op: Op) -> bool:
+    return op.opset >= 16 and op.get("coordinate_transformation_mode") != "output_half_pixel"
 
 
 def is_importable(operator: str) -> bool:
@@ -60,7 +62,9 @@ def imported(op: Op) -> list[Tensor]:
         relax.BlockBuilder(),
         [relax.Var("x", tensor_type(x)) for x in reads.values()],
     )
-    with importer_declines(f"TVM cannot import {op.label}"), trial.function("trial", stand_ins):
+    is_open = not all(sizes.is_fixed(*x.shape) for x in reads.values())
+    what = f"TVM cannot import {op.label}{' with open sizes' * is_open}"
+    with importer_declines(what, however=is_open), trial.function("trial", stand_ins):
         result = trial.emit(convert(trial, stand_ins))
         trial.emit_func_output(result)
     results = [_described(op, field) for field in result.ty.fields]

@@ -6,7 +6,15 @@ from tvm import tirx
 from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.schedules.checks import checked
 from shapebench_tvm.compiler.tensors import scalars, sizes
-from shapebench_tvm.compiler.tensors.maps import Index, Memory, indexed, pointwise, positions, take
+from shapebench_tvm.compiler.tensors.maps import (
+    Index,
+    Memory,
+    indexed,
+    pointwise,
+    positions,
+    scalar,
+    take,
+)
 from shapebench_tvm.compiler.tensors.scalars import Expr, like, select
 from shapebench_tvm.compiler.tensors.sizes import Size, expression
 from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
@@ -41,12 +49,25 @@ def _gather(op: Op) -> Tensor:
     return take(x, axis, _checked(op, indices, size))
 
 
-def _gather_elements(op: Op) -> Tensor:
+def element_indices(op: Op) -> Tensor:
+    """Each stands for a place along one axis. Its own place gives the others."""
     x, axis = op[0], op.axis(0)
     indices = _checked(op, op[1], x.shape[axis])
     for other in set(range(x.rank)) - {axis}:
         fits = expression(indices.shape[other]) <= expression(x.shape[other])
         sizes.require(fits, f"the indices of {op.label} are larger than its data")
+    return indices
+
+
+def tuple_indices(op: Op, first_axis: int) -> list[Tensor]:
+    """Those for each axis in turn."""
+    if not sizes.is_fixed(depth := op[1].shape[-1]):
+        raise op.refuse("indices of an open length")
+    return [_checked(op, op[1].pick(-1, n), op[0].shape[first_axis + n]) for n in range(depth)]
+
+
+def _gather_elements(op: Op) -> Tensor:
+    x, axis, indices = op[0], op.axis(0), element_indices(op)
 
     def element(memory: Memory, at: Index) -> Expr:
         return memory.load(x, [*at[:axis], memory.load(indices, at), *at[axis + 1 :]])
@@ -56,17 +77,30 @@ def _gather_elements(op: Op) -> Tensor:
 
 def _gather_nd(op: Op) -> Tensor:
     x, shared, (*outer, depth) = op[0], op.get("batch_dims", 0), op[1].shape
-    if not sizes.is_fixed(depth):
-        raise op.refuse("indices of an open length")
     for a, b in zip(x.shape[:shared], outer, strict=False):
         sizes.unify(a, b, f"the batches of {op.label} differ")
-    parts = [_checked(op, op[1].pick(-1, n), x.shape[shared + n]) for n in range(depth)]
+    parts = tuple_indices(op, shared)
 
     def element(memory: Memory, at: Index) -> Expr:
         picked = [memory.load(part, at[: len(outer)]) for part in parts]
         return memory.load(x, [*at[:shared], *picked, *at[len(outer) :]])
 
     return indexed("gather", [*outer, *x.shape[shared + depth :]], x.dtype, element, x, *parts)
+
+
+def _one_hot(op: Op) -> Tensor:
+    (depth,), rank = op.numbers(1), op[0].rank + 1
+    depth, axis = int(depth) if isinstance(depth, float) else depth, op.axis(-1, rank)
+    places = positions(depth).split_as([depth, *[1] * (rank - axis - 1)])
+
+    def element(i: Expr, place: Expr, count: Expr, off: Expr, on: Expr) -> Expr:
+        i = scalars.cast(i, "int64")
+        return select(tirx.Or(tirx.EQ(i, place), tirx.EQ(i, place - count)), on, off)
+
+    values = op[2].pick(0, 0), op[2].pick(0, 1)
+    return pointwise(
+        element, op[0].unsqueeze(axis), places, scalar(depth), *values, dtype=op[2].dtype
+    )
 
 
 def _triangle(op: Op) -> Tensor:
@@ -83,5 +117,6 @@ RULES: Rules = {
     "Gather": _gather,
     "GatherElements": _gather_elements,
     "GatherND": _gather_nd,
+    "OneHot": _one_hot,
     "Trilu": _triangle,
 }

@@ -59,12 +59,14 @@ class Kernel:
         function = tirx.PrimFunc([*buffers, *symbols, result], body, attrs=attributes)
         return function, list(self._buffers)[1:], symbols
 
-    def bind(self, value: Expr) -> Expr:
+    def bind(self, value: Expr, is_data: bool = False) -> Expr:
         if isinstance(value, int | tirx.Var | tirx.IntImm | tirx.FloatImm):
             return value
         dtype, width = scalars.dtype_of(value), scalars.lanes(value)
-        if (width > 1 or scalars.is_float(dtype)) and not isinstance(value, tvm.ir.TensorLoad):
-            # TVM's analyzer studies what a name is bound to, slowly, and fails on vectors.
+        is_data = is_data or width > 1 or scalars.is_float(dtype)
+        if is_data and not isinstance(value, tvm.ir.TensorLoad):
+            # TVM's analyzer studies what a name is bound to, slowly. It fails on vectors, and
+            # knows nothing of overflow.
             slot, lanes = self.local(dtype, width), ramp(0, width)
             self.store(slot, [lanes], value)
             return self.load(slot, [lanes])
@@ -112,7 +114,7 @@ class Kernel:
             else:
                 assert isinstance(node, Indexed)
                 result = node.element(self, index)
-            computed[node] = self.bind(result)
+            computed[node] = self.bind(result, is_data=True)
         return computed[node]
 
     def local(self, dtype: str, *shape: int) -> Tensor:

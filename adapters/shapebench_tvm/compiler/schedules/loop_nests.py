@@ -20,6 +20,11 @@ def kernel_of(cpu: CpuTarget, node: Node, fused: frozenset[Node]) -> Kernel:
     return kernel
 
 
+def copy_into(k: Kernel, place: Tensor, source: Tensor) -> None:
+    if not sizes.is_zero(source.size):
+        _fill(k, place, source, is_computed=False)
+
+
 def _write(k: Kernel) -> None:
     node = k.result
     if sizes.is_zero(node.tensor.size) and not isinstance(node, CustomKernel):

@@ -1,7 +1,7 @@
 """3 x 3 convolutions by Winograd's method, which takes as few as a quarter of the multiplications.
 
 Patches and filters are each transformed, so that a block of the result takes one product for each
-place in its patch. Summed over channels, those are matrix products. A last transform gives the block.
+place in its patch. Summed over channels, those are matrix products, which are transformed back.
 """
 
 import functools
@@ -45,7 +45,7 @@ def best_block(cpu: CpuTarget, batch: int, image: Sequence[int], depth: int, fil
 def convolve(
     cpu: CpuTarget, x: Tensor, w: Array, before: Sequence[int], image: Sequence[int], block: int
 ) -> Tensor:
-    """[batch, channel, height, width], with that padding `before` it, to an `image` of that size."""
+    """From [batch, channel, height, width], with that padding `before` it, to such an `image`."""
     of_patch, of_filter, to_block = _matrices(block)
     blocks, side = [-(-n // block) for n in image], block + TAPS - 1
     after = [

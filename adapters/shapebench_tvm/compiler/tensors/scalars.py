@@ -1,6 +1,7 @@
 """Arithmetic on TVM expressions that are scalars or vectors alike."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +12,7 @@ import numpy as np
 from tvm import tirx
 
 Expr: TypeAlias = Any  # TVM ships no usable types for its expressions.
-_namer: ContextVar[Callable[[Expr], Expr]] = ContextVar("namer", default=lambda value: value)
+_namer: ContextVar[Callable[[Expr], Expr] | None] = ContextVar("namer", default=None)
 
 
 def lanes(x: Expr) -> int:
@@ -73,10 +74,27 @@ def at_most(x: Expr, high: Expr) -> Expr:
     return let(x, lambda v: select(v > high, high, v)) if _floats(x) else tirx.min(x, high)
 
 
+def wrapping(function: Callable[..., Expr]) -> Callable[..., Expr]:
+    """In a kernel, where compilers would take it that signed integers never overflow."""
+
+    def apply(*values: Expr) -> Expr:
+        dtype = dtype_of(values[0])
+        if dtype not in ("int32", "int64") or not _namer.get():
+            return function(*values)
+        return cast(function(*(cast(value, f"u{dtype}") for value in values)), dtype)
+
+    return apply
+
+
+def negative(x: Expr) -> Expr:
+    # TVM takes it that unsigned integers never wrap either, and so that 0 - x is 0.
+    return x * like(x, -1) if _floats(x) else wrapping(lambda v: ~v + like(v, 1))(x)
+
+
 def absolute(x: Expr) -> Expr:
     if dtype_of(x).startswith("u"):
         return x
-    return tirx.abs(x) if _floats(x) else let(x, lambda v: tirx.max(v, like(v, 0) - v))
+    return tirx.abs(x) if _floats(x) else let(x, lambda v: tirx.max(v, negative(v)))
 
 
 def clamp(x: Expr, low: Expr, high: Expr) -> Expr:
@@ -85,7 +103,7 @@ def clamp(x: Expr, low: Expr, high: Expr) -> Expr:
 
 def let(value: Expr, body: Callable[[Expr], Expr]) -> Expr:
     """Name a value that is used more than once. TVM's passes would visit every copy."""
-    return body(_namer.get()(value))
+    return body(namer(value) if (namer := _namer.get()) else value)
 
 
 @contextmanager

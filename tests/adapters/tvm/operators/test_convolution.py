@@ -1,5 +1,8 @@
 import pytest
 
+from shapebench.backend import Resources
+from shapebench_tvm.artifact import Program
+
 CONVOLUTIONS = {
     "1-D, strided": ((2, 3, 29), (17, 3, 5), "strides=[3], pads=[1, 4]"),
     "one of everything": ((1, 1, 1, 1), (1, 1, 1, 1), "group=1"),
@@ -51,3 +54,18 @@ def test_an_image_that_is_smaller_than_the_kernel_is_an_error(build):
     built = build("y = Conv(x, w)", {"w": (2, 1, 5)}, x=(1, 1, "n"))
     with pytest.raises(ValueError, match="window of Conv 'conv0' is larger than its input"):
         built.load().run(built.feeds(n=3))
+
+
+@pytest.mark.parametrize(
+    ("x", "filters", "pads"),
+    [(("n", 64, 23, 29), 70, [1, 1, 1, 1]), ((3, 163, 4, 6), 144, [0, 2, 0, 0])],
+    ids=["blocks of four", "blocks of two"],
+)
+def test_winograd(build, x, filters, pads):
+    nodes = f"c = Conv<pads={pads}>(x, w, b)  r = Relu(c)"
+    nodes += " y = MaxPool<kernel_shape=[2, 2], pads=[1, 0, 0, 1]>(r)"
+    constants = {"w": (filters, x[1], 3, 3), "b": (filters,)}
+    for wanted in (True, False):
+        built = build(nodes, constants, options={"winograd": wanted}, resources=Resources(2), x=x)
+        built.agrees({"n": 1}, {"n": 2})
+        assert wanted == any(step.op == "winograd" for step in Program.read(built.folder).steps)

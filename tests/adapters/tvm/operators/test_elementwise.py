@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from shapebench.backend import Unsupported
+
 EXTREMES = np.array(
     [0, -0.0, 1, -1, 0.5, 2.5, -3.5, 1e-6, 30, -30, 100, -100, np.inf, -np.inf, np.nan]
 )
@@ -59,6 +61,31 @@ def test_powers_and_clips(build):
     build(nodes, {"three": 3.0, "half": 0.5, "slope": (7, 1)}, x=(7, 13)).agrees()
 
 
-def test_an_integer_division_by_zero_does_not_end_the_process(build):
-    built = build("y = Div(a, b)", a=np.array([6, 7]), b=np.array([0, 2]))
-    assert built.load().run(built.feeds())[0][1] == 3
+@pytest.mark.parametrize("operator", ["Div", "Mod", "Mod<fmod=1>"])
+def test_no_integer_division_ends_the_process(build, operator):
+    a, b = np.full(9, -(2**63)), np.full(9, -1)
+    session = build(f"y = {operator}(a, b)", a=a, b=b).load()
+    assert set(session.run({"a": a, "b": b})[0]) == {-(2**63) if operator == "Div" else 0}
+    with pytest.raises(Exception, match="divides an integer by zero"):
+        session.run({"a": a, "b": np.arange(9)})
+
+
+def test_far_values(build):
+    x = np.float32([-np.inf, -1e9, -1e4, -20, 20, 1e4, 1e9, np.inf] * 2)
+    gaps = np.float32([[gap] + [0] * 15 for gap in (87.2, 90, 95)])
+    nodes = """y0 = Tanh(x)  y1 = Erf(x)  y2 = Gelu<approximate="tanh">(x)
+        s = Softmax(gaps)  y3 = Log(s)  low = Neg(gaps)  e = Exp(low)  y4 = Log(e)"""
+    tanh, erf, gelu, *logs = build(nodes, x=x, gaps=gaps).load().run({"x": x, "gaps": gaps})
+    np.testing.assert_array_equal([tanh, erf], [np.sign(x)] * 2)
+    np.testing.assert_array_equal(gelu[1:8], np.maximum(x[1:8], 0))
+    for each in logs:
+        np.testing.assert_allclose(each.min(1), -gaps[:, 0], rtol=1e-4)
+
+
+def test_an_attribute_that_a_rule_leaves_unread_is_refused(build, monkeypatch):
+    from shapebench_tvm.compiler.importer import RULES
+
+    monkeypatch.setitem(RULES, "LeakyRelu", RULES["Relu"])
+    build("y = LeakyRelu<alpha=0.01>(x)", x=(3,))  # Its default says nothing.
+    with pytest.raises(Unsupported, match=r"LeakyRelu 'leakyrelu0' has the attribute alpha=0\.5"):
+        build("y = LeakyRelu<alpha=0.5>(x)", x=(3,))

@@ -6,14 +6,26 @@ from shapebench.backend import Unsupported
 
 @pytest.mark.parametrize("n", [3, "n"])
 def test_an_operator_without_a_rule_runs_and_is_reported(build, n):
-    nodes = "r = Exp(x)  h = Hardmax(r)  y = Add(h, x)  y2 = ScatterND(y, where, what)"
-    built = build(nodes, {"where": [[1]], "what": (1, 7)}, x=(n, 7)).agrees({"n": 2}, {"n": 5})
-    assert built.notes.facts["fallbacks"] == "1 Hardmax, 1 ScatterND"
+    nodes = "r = Exp(x)  h = Hardmax(r)  y = Add(h, x)  y2 = Hardmax(y)"
+    built = build(nodes, x=(n, 7)).agrees({"n": 2}, {"n": 5})
+    assert built.notes.facts["fallbacks"] == "2 Hardmax"
     assert any("fell back" in remark and "Hardmax" in remark for remark in built.notes.remarks)
 
 
-def test_several_results(build):
-    build("y, yi = TopK(x, k)", {"k": [3]}, x=(2, 11)).agrees()
+@pytest.mark.parametrize(
+    ("node", "variant"),
+    [
+        ("RoiAlign<spatial_scale=0.5>(x, boxes, zero)", "half_pixel"),
+        ("LpPool<kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1>(x)", "ceil_mode"),
+        ("MaxUnpool<kernel_shape=[2, 2], pads=[1, 0, 1, 0]>(x, places)", "pads"),
+        ('GridSample<mode="nearest", padding_mode="reflection">(x, grid)', "reflection"),
+    ],
+)
+def test_what_the_importer_gets_wrong_is_declined(build, node, variant):
+    constants = {"boxes": [[0.0, 0, 3, 3]], "zero": [0], "grid": (1, 2, 2, 2)}
+    constants["places"] = np.zeros((1, 1, 4, 4), np.int64)
+    with pytest.raises(Unsupported, match=f"{variant}.*gets wrong"):
+        build(f"y = {node}", constants, x=(1, 1, 4, 4))
 
 
 def test_operators_that_tvm_lacks_are_named(build):
@@ -28,8 +40,8 @@ def test_a_size_that_depends_on_values_is_declined(build):
 
 @pytest.mark.parametrize("schedule", ["shapebench", "stock"])
 def test_a_variant_that_the_importer_refuses_is_declined(build, schedule):
-    with pytest.raises(Unsupported, match=r"cannot import.*TopK k must be a constant"):
-        build("y, yi = TopK(x, k)", options={"schedule": schedule}, x=(2, 11), k=np.int64([3]))
+    with pytest.raises(Unsupported, match=r"cannot import.*dtype mismatch"):
+        build("y = EyeLike<dtype=11>(x)", options={"schedule": schedule}, x=(2, 2))
 
 
 @pytest.mark.parametrize("error", [ValueError, NotImplementedError, KeyError])

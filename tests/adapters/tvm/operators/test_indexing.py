@@ -24,3 +24,11 @@ def test_a_bad_index_is_an_error_and_the_session_lives_on(build, threads):
         with pytest.raises(IndexError, match="Gather 'gather0' got an index outside -5 to 4"):
             session.run({"ids": np.append(ids[1:], bad)})
     np.testing.assert_array_equal(session.run({"ids": ids})[0], built.expected({"ids": ids})[0])
+
+
+def test_a_scatter_writes_nowhere_else(build):
+    nodes = 't = Transpose(x)  y = ScatterND<reduction="add">(t, where, what)'
+    built = build(nodes, x=(19, "n"), where=np.array([[1], [-2], [1]]), what=(3, 19))
+    built.agrees({"n": 2}, {"n": 9})
+    with pytest.raises(IndexError, match="ScatterND 'scatternd1' got an index outside"):
+        built.load().run(built.feeds(n=1))

@@ -32,7 +32,7 @@ def test_states_lengths_and_peepholes(build, direction):
     nodes = f'y, yh, yc = LSTM<hidden_size=17, direction="{direction}">(x, w, r, , n, h, c, p)'
     constants, lengths = (
         weights("LSTM", 1, 17) | {"p": (1, 51)},
-        np.array([7, 1, 4, 7, 2], np.int32),
+        np.array([7, 1, 4, 0, 2], np.int32),
     )
     del constants["b"]
     build(nodes, constants, x=(7, 5, 5), n=lengths, h=(1, 5, 17), c=(1, 5, 17)).agrees()

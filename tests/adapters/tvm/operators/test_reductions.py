@@ -29,3 +29,20 @@ def test_positions_of_extremes_with_ties(build):
 def test_running_sums(build):
     nodes = "y = CumSum(x, last)  y2 = CumSum<exclusive=1, reverse=1>(x, first)"
     build(nodes, {"last": -1, "first": 0}, x=(3, "n")).agrees(*SIZES)
+
+
+def test_a_nan_hides_no_extreme(build):
+    x = np.tile(np.arange(40, 0, -1, dtype=np.float32), (41, 1))
+    np.fill_diagonal(x, np.nan)
+    x[40] = np.nan
+    nodes = "y = ReduceMax(x, last)  y2 = ReduceMin(x, last)  y3 = ArgMax<axis=1>(x)"
+    high, low, place = build(nodes, {"last": [1]}, x=x).load().run({"x": x})
+    np.testing.assert_array_equal(high[:, 0], np.fmax.reduce(x, 1))
+    np.testing.assert_array_equal(low[:, 0], np.fmin.reduce(x, 1))
+    np.testing.assert_array_equal(place[:40, 0], np.nanargmax(x[:40], 1))
+
+
+@pytest.mark.parametrize(("k", "attributes"), [(1, "axis=1"), (9, "largest=0"), (7, "axis=0")])
+def test_the_top_values_with_ties(build, k, attributes):
+    x = np.random.default_rng(0).integers(0, 20, (7, 137)).astype(np.float32)
+    build(f"y, yi = TopK<{attributes}>(x, k)", {"k": [k]}, x=x).agrees()
