@@ -31,7 +31,7 @@ class TvmOptions:
         default=True, metadata={"help": "fetch the next weights while computing with these"}
     )
     winograd: bool = field(
-        default=True, metadata={"help": "use Winograd's method for 3x3 convolutions, where it pays"}
+        default=True, metadata={"help": "use Winograd's method for convolutions where it pays"}
     )
     tune_time: float | None = field(
         default=None, metadata={"help": f"seconds to search, if tuned (default: {_TUNE_TIME})"}

@@ -15,6 +15,14 @@ from shapebench_tvm.static_c.scalarize import Scalarizer
 from shapebench_tvm.static_c.weights import Weight
 
 HELPERS = """\
+/* GCC makes vectors of the loops over lanes, unless it first unrolls them or calls memcpy. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#pragma GCC optimize("no-tree-loop-distribute-patterns")
+#define VECTOR _Pragma("GCC unroll 1")
+#else
+#define VECTOR
+#endif
+
 static inline uint32_t float_to_bits(float value) {
   return (union { float value; uint32_t bits; }){.value = value}.bits;
 }
@@ -59,7 +67,7 @@ class Kernels:
             parameters.append(tirx.Var("out" if place == len(kernel.params) - 1 else "in", element))
             declarations.append(tirx.DeclBuffer(buffer, data=parameters[-1]))
         self._can_fail = False
-        body = Scalarizer(narrow, self.status_of, self._literal).statement(kernel.body)
+        body = Scalarizer(narrow, self.status_of, self._literal).body(kernel.body)
         body = sequence([*declarations, body, tirx.Return(tirx.const(0, "int32"))])
         function = tirx.PrimFunc(parameters, body, tvm.ir.PrimType("int32"))
         return self._named(kind, function), self._can_fail
@@ -84,6 +92,7 @@ class Kernels:
             declarations.append(f"{name}({parameters});")
             body = re.sub(r"(literal\d+)\(\)", lambda call: spellings[call[1]], body)
             body = re.sub(r"alignas\(\d+\) ", "", body)
+            body = body.replace("for (int32_t lane", "VECTOR for (int32_t lane")
             definitions.append(f"{name}({parameters.replace('* ', ' *restrict ')}) {body}\n")
         return declarations, definitions
 

@@ -3,6 +3,7 @@
 Compilers make vectors of those loops again, where the device has any.
 """
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,32 +26,44 @@ class Scalarizer:
     ) -> None:
         """`literal` gives the name of a function that will be replaced with some text."""
         self._narrow, self._status_of, self._literal = narrow, status_of, literal
-        self._vectors: dict[Any, Any] = {}
+        self._loads: dict[Any, tuple[Expr, int]] = {}
+        self._written, self._clock = dict[Any, int](), itertools.count()
+        self._loop_began = -1
+        self._copies: dict[Any, Any] = {}
 
-    def statement(self, s: Any) -> Any:
+    def body(self, s: Any) -> Any:
+        """A loaded vector is read where it lies, unless a first pass finds that it may change."""
+        self._block(s)
+        return self._block(s)
+
+    def _block(self, s: Any) -> Any:
         return sequence(self._statements(s))
 
     def _statements(self, s: Any) -> list[Any]:
         if isinstance(s, tirx.SeqStmt):
             return [each for part in s.seq for each in self._statements(part)]
         if isinstance(s, tirx.For):
-            extent = self._lane(s.extent)
-            return [tirx.For(s.loop_var, s.min, extent, s.kind, self.statement(s.body))]
+            outer, self._loop_began = self._loop_began, next(self._clock)
+            body, self._loop_began = self._block(s.body), outer
+            return [tirx.For(s.loop_var, s.min, self._lane(s.extent), s.kind, body)]
         if isinstance(s, tirx.IfThenElse):
-            return [tirx.IfThenElse(self._lane(s.condition), self.statement(s.then_case), None)]
+            return [tirx.IfThenElse(self._lane(s.condition), self._block(s.then_case), None)]
         if isinstance(s, tirx.AssertStmt):
             status = self._status_of("".join(part.value for part in s.message_parts))
             failure = tirx.Return(tirx.const(status, "int32"))
             return [tirx.IfThenElse(tirx.Not(self._lane(s.condition)), failure, None)]
         if isinstance(s, tirx.BufferStore):
             (at,) = s.indices
-            return [self._store(s.buffer, s.value, lambda lane: self._lane(at, lane))]
+            store = self._store(s.buffer, s.value, lambda lane: self._lane(at, lane))
+            self._written[s.buffer] = next(self._clock)
+            return [store]
         if isinstance(s, tirx.Bind) and lanes(s.value) == 1:
             return [tirx.Bind(s.var, self._lane(s.value))]
         if isinstance(s, tirx.Bind):
-            slot = tirx.decl_buffer([lanes(s.value)], dtype_of(s.value), "local", layout=None)
-            self._vectors[s.var] = slot
-            return [tirx.AllocBuffer(slot), self._store(slot, s.value, lambda lane: lane)]
+            self._loads[s.var] = s.value, next(self._clock)
+            if (copy := self._copies.get(s.var)) is None:
+                return []
+            return [tirx.AllocBuffer(copy), self._store(copy, s.value, lambda lane: lane)]
         return [s]
 
     def _store(self, buffer: Any, value: Expr, place: Callable[[Expr], Expr]) -> Any:
@@ -60,11 +73,25 @@ class Scalarizer:
         store = tirx.BufferStore(buffer, self._lane(value, lane), [place(lane)])
         return tirx.For(lane, 0, width, tirx.ForKind.SERIAL, store)
 
+    def _loaded(self, name: Expr, lane: Expr) -> Expr:
+        load, time = self._loads[name]
+        written = self._written.get(load.source)
+        if (
+            written is not None
+            and max(written, self._loop_began) > time
+            and name not in self._copies
+        ):
+            self._copies[name] = tirx.decl_buffer(
+                [lanes(load)], dtype_of(load), "local", layout=None
+            )
+        copy = self._copies.get(name)
+        return self._lane(load, lane) if copy is None else tirx.BufferLoad(copy, [lane])
+
     def _lane(self, e: Expr, lane: Expr = 0) -> Expr:
         dtype = dtype_of(e)
         syntax.c_type(dtype)  # Which refuses what C lacks.
         if isinstance(e, tirx.Var):
-            return tirx.BufferLoad(self._vectors[e], [lane]) if lanes(e) > 1 else e
+            return self._loaded(e, lane) if lanes(e) > 1 else e
         if isinstance(e, tirx.IntImm):
             return e
         if isinstance(e, tirx.FloatImm):  # TVM would print seven digits, and `inff`.

@@ -14,7 +14,14 @@ COUNT, CHAINS = 203, 12
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 ON_ANY = ["Abs(@)", "Neg(@)", "Sign(@)", "Max(@, b)", "Min(b, @)", "Clip(@, low, high)"]
 ON_ANY += ["Relu(@)", "Where(flag, @, b)"]
-ON_INTEGERS = ["Add(@, b)", "Sub(b, @)", "Sub(low, @)", "Mul(@, b)", "Div(@, divisor)", "Mod(@, divisor)"]
+ON_INTEGERS = [
+    "Add(@, b)",
+    "Sub(b, @)",
+    "Sub(low, @)",
+    "Mul(@, b)",
+    "Div(@, divisor)",
+    "Mod(@, divisor)",
+]
 ON_INTEGERS += ["BitwiseAnd(@, b)", "BitwiseOr(@, b)", "BitwiseXor(@, b)", "BitwiseNot(@)"]
 ON_FLOATS = ["Floor(@)", "Ceil(@)", "Round(@)", "Div(@, b)", "Mod<fmod=1>(@, b)"]
 # These may round otherwise than ONNX Runtime, so nothing follows them.

@@ -29,7 +29,9 @@ def convolve(
     filters, depth, *taps = w.shape
     channels = sizes.unify(x.shape[1], depth * groups, "a Conv's filters do not fit its input")
     is_depthwise, rows = groups > 1 and sizes.is_one(depth), x.rank - 1
-    patches = windows(x.slice(1, 0, channels), window, 0, channels_last=is_depthwise)
+    # Padding is a copy anyway, after which a row of the window is one stretch of memory.
+    is_padded = not all(sizes.is_zero(n) for axis in window for n in (axis.before, axis.after))
+    patches = windows(x.slice(1, 0, channels), window, 0, channels_last=is_depthwise or is_padded)
     places, each = patches.shape[:rows], simplify(filters // groups)
     w = w.split_as([groups, each, depth, *taps])
     if is_depthwise:  # Vectors run across the groups, once for each filter of a group.
@@ -57,16 +59,21 @@ def _by_winograd(
     cpu: CpuTarget, x: Tensor, w: Tensor, window: Sequence[WindowAxis]
 ) -> Tensor | None:
     """Whether it pays depends on the image's size, and it makes the weights larger."""
-    is_plain = [(a.taps, a.stride, a.dilation) for a in window] == [(winograd.TAPS, 1, 1)] * 2
+    is_plain = len(window) <= 2 and all(a.stride == a.dilation == 1 for a in window)
     is_wanted = cpu.options.winograd and cpu.is_llvm and not cpu.shares_weights
     if not (is_plain and is_wanted and sizes.is_fixed(*x.shape[1:]) and x.dtype == "float32"):
         return None
+    if len(window) == 1:
+        flat = WindowAxis(taps=1, stride=1, dilation=1, before=0, after=0, places=1)
+        y = _by_winograd(cpu, x.unsqueeze(2), w.unsqueeze(2), [flat, *window])
+        return y and y.pick(2, 0)
     if w.array is None or w.shape[1] != x.shape[1]:
         return None
-    image, before = [axis.places for axis in window], [axis.before for axis in window]
     batch = x.shape[0] if sizes.is_fixed(x.shape[0]) else 1
-    block = winograd.best_block(cpu, batch, image, x.shape[1], w.shape[0])
-    return winograd.convolve(cpu, x, w.array, before, image, block) if block else None
+    tiling = winograd.best_tiling(cpu, batch, [axis.places for axis in window], w.array)
+    if tiling is None:
+        return None
+    return winograd.convolve(cpu, x, w.array, [axis.before for axis in window], tiling)
 
 
 def _conv_transpose(op: Op) -> Tensor:

@@ -100,6 +100,9 @@ def _matmul(op: Op, a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor 
     if min(a.rank, b.rank) < 2:
         return matmul(op.cpu, _less(a, a_zero, "int32"), _less(b, b_zero, "int32"))
     centred, dot = _less(b, b_zero, "int16"), int8_dot.of_bytes(op.cpu, b.shape[-1])
+    if dot is None and b.dtype == "int8" and b.array is not None and b.array.size:
+        is_small = -int8_dot.SMALL <= b.array.min() <= b.array.max() <= int8_dot.SMALL
+        dot = int8_dot.of_small_bytes(op.cpu, b.shape[-1]) if is_small else None
     if dot is None or centred.array is None:
         dot = int8_dot.of_pairs(op.cpu, b.shape[-1])
         left, right = _less(a, a_zero, dot.left), astype(centred, dot.right)

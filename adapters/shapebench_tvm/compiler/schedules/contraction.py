@@ -21,6 +21,7 @@ from shapebench_tvm.compiler.tensors.tensor import Dequantized, Node, Tensor, co
 
 _SCALAR_TILE = Tile(rows=4, vectors=2, width=1)
 _FEW_TILES, _FEW_ROWS, _MANY_ROWS, _MANY_WEIGHTS = 4, 2, 256, 16384
+_STREAMS = 4
 _CACHE_LINE = 16  # In values of 32 bits.
 
 
@@ -65,7 +66,9 @@ def contract(
     axes = list(zip(left.shape, left.strides, strict=True))
     left = left.strided([*axes[:outer], *rows, axes[column], *depth])
     height, extents = sizes.product(n for n, _ in rows), tuple(n for n, _ in depth)
-    tile = cpu.tile(height, columns, sizes.product(extents), sizes.is_zero(axes[column][1]))
+    tile = replace(cpu, registers=cpu.registers - fold.registers).tile(
+        height, columns, sizes.product(extents), sizes.is_zero(axes[column][1])
+    )
     if right is not None:
         right = right.permute([*range(outer + 1), *(axis - ranks[1] for axis in deep)])
         panels = pack(right, outer, tile)
@@ -155,6 +158,8 @@ def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place, totals: Te
     if not sizes.is_multiple(height, tile.rows):  # Rows past the end repeat the last one.
         rows[1:] = [k.bind(sizes.least(row, height - 1)) for row in rows[1:]]
     starts = [[*at.batch, *k.unravel(row, node.rows)] for row in rows]
+    if node.rows and sizes.is_multiple(node.rows[-1], node.tile.rows):  # So that LLVM sees it.
+        starts = [[*starts[0][:-1], starts[0][-1] + i] for i in range(tile.rows)]
     cells = [[i, v, lanes] for i in range(tile.rows) for v in range(tile.vectors)]
     # The epilogue's loop indexes the totals, which would keep these sums out of registers.
     sums = k.local(node.dtype, tile.rows, tile.vectors, tile.width)
@@ -162,7 +167,7 @@ def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place, totals: Te
         k.store(sums, cell, node.fold.start(node.dtype, tile.width))
 
     shares_rows = sizes.is_zero(node.left.strides[-len(node.depth) - 1])
-    with k.loops(node.depth) as depth:
+    for depth in _walk_depth(k, node, tile):
         rights: list[list[Expr]] = [[] for _ in at.vectors]
         if node.right is not None:
             for v, vector in enumerate(at.vectors):
@@ -179,6 +184,22 @@ def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place, totals: Te
                 k.store(sums, [i, v, lanes], node.fold.step(total, left, *operands))
     for cell in cells:
         k.store(totals, cell, k.load(sums, cell))
+
+
+def _walk_depth(k: Kernel, node: Contraction, tile: Tile) -> Iterator[Index]:
+    """Opens the loops, and yields each place whose code goes inside them.
+
+    Weights that serve only one tile are read from several places at once, as memory then delivers
+    a third more.
+    """
+    height, (*outer, last) = node.shape[node.row_axis], node.depth or [1]
+    is_one_tile = tile.rows <= _FEW_ROWS and (not sizes.is_fixed(height) or height == tile.rows)
+    is_bound = is_one_tile and k.cpu.is_llvm and _streams_weights(node)
+    parts = _STREAMS if is_bound and sizes.is_multiple(last, _STREAMS) else 1
+    length = sizes.simplify(last // parts)
+    with k.loops([*outer, length]) as (*before, step):
+        for part in range(parts):
+            yield [*before, step + part * length][: len(node.depth)]
 
 
 def _streams_weights(node: Contraction) -> bool:

@@ -7,17 +7,20 @@ from tvm import tirx
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.tensors import maps, sizes
 from shapebench_tvm.compiler.tensors.concat import pad
-from shapebench_tvm.compiler.tensors.scalars import DOT, Expr, Fold, bitcast, vector_type
+from shapebench_tvm.compiler.tensors.scalars import DOT, Expr, Fold, bitcast, like, vector_type
 from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Bits, Tensor, constant
 
 # By lanes: the feature that each instruction needs, and its name in LLVM.
 _BYTES = {16: ("avx512vnni", "avx512.vpdpbusd.512"), 8: ("avxvnni", "avx512.vpdpbusd.256")}
+_BYTE_PAIRS = {16: ("avx512bw", "avx512.pmaddubs.w.512"), 8: ("avx2", "avx2.pmadd.ub.sw")}
 _PAIRS = {
     16: ("avx512bw", "avx512.pmaddw.d.512"),
     8: ("avx2", "avx2.pmadd.wd"),
     4: ("sse2", "sse2.pmadd.wd"),
 }
+SMALL = 64
+"""As a quantizer's `reduce_range` leaves them."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,20 @@ def of_bytes(cpu: CpuTarget, columns: Size) -> Dot | None:
         return _call(cpu, name, total, bitcast(a, "int8"), bitcast(b, "int8"))
 
     return Dot("uint8", "int8", 4, Fold(DOT.identity, step))
+
+
+def of_small_bytes(cpu: CpuTarget, columns: Size) -> Dot | None:
+    """The same through 16-bit sums of two, which hold if no weight is beyond `SMALL`."""
+    first, second = (_instruction(cpu, table, columns) for table in (_BYTE_PAIRS, _PAIRS))
+    if not (first and second):
+        return None
+
+    def step(total: Expr, a: Expr, b: Expr) -> Expr:
+        kind = vector_type("int16", 2 * cpu.lanes)
+        pairs = tirx.call_llvm_pure_intrin(kind, first, bitcast(a, "int8"), bitcast(b, "int8"))
+        return total + _call(cpu, second, pairs, like(pairs, 1))
+
+    return Dot("uint8", "int8", 4, Fold(DOT.identity, step, registers=5))
 
 
 def of_pairs(cpu: CpuTarget, columns: Size) -> Dot:

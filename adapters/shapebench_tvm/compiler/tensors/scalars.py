@@ -1,7 +1,6 @@
 """Arithmetic on TVM expressions that are scalars or vectors alike."""
 
 import math
-import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -131,6 +130,8 @@ class Fold:
     identity: Callable[[str], float]
     step: Callable[..., Expr]
     """From the total so far and an element of each operand, the next total."""
+    registers: int = 0
+    """How many to leave free, for what steps hold on their way."""
 
     def start(self, dtype: str, width: int) -> Expr:
         return spread(number(self.identity(dtype), dtype), width)
