@@ -67,8 +67,8 @@ def best_tiling(
     cpu: CpuTarget, batch: int, image: Sequence[int], w: Array
 ) -> Sequence[Tiling] | None:
     """The cheapest by a rough count of cycles, if that clearly pays."""
-    filters, depth, *taps = w.shape
-    per_product = depth * filters / (2 * cpu.lanes)
+    filters, depth, *taps = map(int, w.shape)
+    per_product: float = depth * filters / (2 * cpu.lanes)
 
     def cycles(axes: Sequence[Tiling]) -> float:
         places = math.prod(axis.side for axis in axes)
@@ -121,7 +121,7 @@ def _transform(
 
 def _combined(k: Kernel, matrix: Array, values: Sequence[Expr]) -> list[Expr]:
     def row(weights: Array) -> Expr:
-        first, *others = sorted(np.flatnonzero(weights), key=lambda n: weights[n] != 1)
+        first, *others = sorted(np.flatnonzero(weights).tolist(), key=lambda n: weights[n] != 1)
         total = values[first] * like(values[first], weights[first])
         for n in others:
             total = k.bind(values[n] * like(total, weights[n]) + total)

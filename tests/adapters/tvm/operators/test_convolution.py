@@ -56,16 +56,21 @@ def test_an_image_that_is_smaller_than_the_kernel_is_an_error(build):
         built.load().run(built.feeds(n=3))
 
 
+WINOGRAD = {
+    "blocks of four": (("n", 64, 23, 29), (70, 64, 3, 3), [1, 1, 1, 1]),
+    "blocks of two": ((3, 163, 4, 6), (144, 163, 3, 3), [0, 2, 0, 0]),
+    "five by two": ((1, 96, 19, 17), (96, 96, 5, 2), [2, 0, 2, 1]),
+    "one axis": ((2, 131, 101), (160, 131, 5), [0, 0]),
+}
+
+
 @pytest.mark.parametrize(
-    ("x", "filters", "pads"),
-    [(("n", 64, 23, 29), 70, [1, 1, 1, 1]), ((3, 163, 4, 6), 144, [0, 2, 0, 0])],
-    ids=["blocks of four", "blocks of two"],
+    ("case", "wanted"), [*((case, True) for case in WINOGRAD), ("one axis", False)]
 )
-def test_winograd(build, x, filters, pads):
-    nodes = f"c = Conv<pads={pads}>(x, w, b)  r = Relu(c)"
-    nodes += " y = MaxPool<kernel_shape=[2, 2], pads=[1, 0, 0, 1]>(r)"
-    constants = {"w": (filters, x[1], 3, 3), "b": (filters,)}
-    for wanted in (True, False):
-        built = build(nodes, constants, options={"winograd": wanted}, resources=Resources(2), x=x)
-        built.agrees({"n": 1}, {"n": 2})
-        assert wanted == any(step.op == "winograd" for step in Program.read(built.folder).steps)
+def test_winograd(build, case, wanted):
+    x, w, pads = WINOGRAD[case]
+    nodes = f"c = Conv<pads={pads}>(x, w, b)  r = Relu(c)  y = Pad(r, margins)"
+    constants = {"w": w, "b": w[:1], "margins": [0, 0, *[1] * (len(x) - 2)] * 2}
+    built = build(nodes, constants, options={"winograd": wanted}, resources=Resources(2), x=x)
+    built.agrees({"n": 1}, {"n": 2})
+    assert wanted == any(step.op == "winograd" for step in Program.read(built.folder).steps)

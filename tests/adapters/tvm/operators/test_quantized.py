@@ -46,3 +46,14 @@ def test_integer_convolutions(build, groups):
     constants = {"w": full_range("uint8", 21, 3 // groups, 3, 2), "zero": np.uint8(120)}
     constants |= {"fine": 0.03, "coarse": 0.7, "bias": np.arange(21, dtype=np.int32) * 99}
     build(nodes, constants, x=full_range("uint8", 2, 3, 5, 7)).agrees()
+
+
+@pytest.mark.parametrize("greatest", [64, 65, 127])
+def test_sums_of_two_products_never_saturate(build, greatest):
+    a, b = np.full((5, 67), 255, np.uint8), np.full((67, 35), greatest, np.int8)
+    b[:, ::2] *= -1
+    (got,) = build("y = MatMulInteger(a, b)", {"b": b}, a=a).load().run({"a": a})
+    np.testing.assert_array_equal(got, a.astype(int) @ b)
+    # Older AVX-512 has the same instruction.
+    options = {"target": "x86_64-linux-gnu", "cpu": "skylake-avx512"}
+    build("y = MatMulInteger(a, b)", {"b": b}, options=options, a=a)
