@@ -61,6 +61,9 @@ def test_a_chip_that_the_compiler_does_not_know_is_refused(split):
 def test_openvinos_plugin_runs_from_what_it_compiled(layer, tmp_path):
     backend, out = "onnxruntime:provider=openvino", tmp_path / "out"
     result = tiny.run(layer, backend, dim="seq=8", original=True, quick=False)
+    if "intel" not in result.hosts[0].cpu.lower():
+        assert "finds no such device" in result.rows[0].problem
+        pytest.skip("the plugin offers only Intel's devices")
     assert [(row.status, row.offload.cpu_nodes) for row in result.rows] == [("ok", 0)] * 3
     assert all(row.latency_ms for row in result.rows)
     shapebench.build(layer, backend=backend, dim="seq=8", out=out)

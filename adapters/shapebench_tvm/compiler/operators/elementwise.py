@@ -12,7 +12,7 @@ from tvm import tirx
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.operators.op import Op, Rule, Rules
 from shapebench_tvm.compiler.schedules.checks import checked
-from shapebench_tvm.compiler.tensors import functions, scalars, sizes
+from shapebench_tvm.compiler.tensors import functions, scalars, sizes, wrapping
 from shapebench_tvm.compiler.tensors.known import known
 from shapebench_tvm.compiler.tensors.maps import astype, pointwise, scalar
 from shapebench_tvm.compiler.tensors.scalars import Expr, cast, dtype_of, is_float, like, select
@@ -65,7 +65,7 @@ def _harmless(b: Expr) -> Expr:
 def _divide(a: Expr, b: Expr) -> Expr:
     if is_float(dtype_of(a)):
         return tirx.Div(a, b)
-    return select(_is_minus_one(b), scalars.negative(a), tirx.Div(a, _harmless(b)))
+    return select(_is_minus_one(b), wrapping.negative(a), tirx.Div(a, _harmless(b)))
 
 
 def _remainder(op: Op) -> Tensor:
@@ -147,8 +147,8 @@ _LIBM = ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan
 
 RULES: Rules = {
     **{name: each(functools.partial(functions.libm, name.lower())) for name in _LIBM},
-    "Abs": each(scalars.absolute),
-    "Add": each(scalars.wrapping(operator.add)),
+    "Abs": each(wrapping.absolute),
+    "Add": each(wrapping.add),
     "And": each(tirx.And),
     "BitwiseAnd": each(operator.and_),
     "BitwiseNot": each(operator.invert),
@@ -175,8 +175,8 @@ RULES: Rules = {
     "Mean": _mean,
     "Min": _extreme(scalars.at_most),
     "Mod": _remainder,
-    "Mul": each(scalars.wrapping(operator.mul)),
-    "Neg": each(scalars.negative),
+    "Mul": each(wrapping.multiply),
+    "Neg": each(wrapping.negative),
     "Not": each(tirx.Not),
     "Or": each(tirx.Or),
     "Pow": _power,
@@ -185,7 +185,7 @@ RULES: Rules = {
     "Sign": each(_sign),
     "Sin": each(tirx.sin),
     "Sqrt": each(tirx.sqrt),
-    "Sub": each(scalars.wrapping(operator.sub)),
+    "Sub": each(wrapping.subtract),
     "Sum": _folded(operator.add),
     "Where": lambda op: pointwise(select, *op.tensors, dtype=op[1].dtype),
     "Xor": each(lambda a, b: tirx.Not(_equal(a, b))),

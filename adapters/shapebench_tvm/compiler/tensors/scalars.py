@@ -73,27 +73,15 @@ def at_most(x: Expr, high: Expr) -> Expr:
     return let(x, lambda v: select(v > high, high, v)) if _floats(x) else tirx.min(x, high)
 
 
-def wrapping(function: Callable[..., Expr]) -> Callable[..., Expr]:
-    """In a kernel, where compilers would take it that signed integers never overflow."""
-
-    def apply(*values: Expr) -> Expr:
-        dtype = dtype_of(values[0])
-        if dtype not in ("int32", "int64") or not _namer.get():
-            return function(*values)
-        return cast(function(*(cast(value, f"u{dtype}") for value in values)), dtype)
-
-    return apply
-
-
-def negative(x: Expr) -> Expr:
-    # TVM takes it that unsigned integers never wrap either, and so that 0 - x is 0.
-    return x * like(x, -1) if _floats(x) else wrapping(lambda v: ~v + like(v, 1))(x)
-
-
 def absolute(x: Expr) -> Expr:
     if dtype_of(x).startswith("u"):
         return x
-    return tirx.abs(x) if _floats(x) else let(x, lambda v: tirx.max(v, negative(v)))
+    return tirx.abs(x) if _floats(x) else let(x, lambda v: tirx.max(v, like(v, 0) - v))
+
+
+def is_in_kernel() -> bool:
+    """If not, sizes are being worked out."""
+    return _namer.get() is not None
 
 
 def clamp(x: Expr, low: Expr, high: Expr) -> Expr:
