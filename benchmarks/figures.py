@@ -7,6 +7,10 @@ Figure = tuple[str, str, str, bool]
 """What it is, what was measured, the target, and whether that is met."""
 
 
+def at_most(what: str, value: float, limit: float) -> Figure:
+    return what, f"{value:.2f}", f"at most {limit}", value <= limit
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")

@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 
 import shapebench
 from publish import ratio
+from shapebench import Result
+from shapebench.results.document import Row
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class Race:
         ]
 
 
+def rival(result: Result) -> Row:
+    """The better of ONNX Runtime's original and static rows."""
+    rivals = [row for row in result.rows if row.backend == "onnxruntime" and row.launches]
+    rivals = [row for row in rivals if row.build != "dynamic" and row.status != "mismatch"]
+    return min(rivals, key=lambda row: ratio(result, row.name, rivals[0].name))
+
+
 def race(model: Path, threads: int, dynamic: bool, **inputs: Any) -> Race:
     print(f"{model.stem}, threads: {threads}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as empty_cache:
@@ -60,9 +69,7 @@ def race(model: Path, threads: int, dynamic: bool, **inputs: Any) -> Race:
             **inputs,
         )
     ours = [row for row in result.rows if row.backend == "tvm"]
-    rivals = [row for row in result.rows if row.backend == "onnxruntime" and row.launches]
-    rivals = [row for row in rivals if row.build != "dynamic" and row.status != "mismatch"]
-    theirs = min(rivals, key=lambda row: ratio(result, row.name, rivals[0].name))
+    theirs = rival(result)
     by_build = {row.build: ratio(result, row.name, theirs.name) for row in ours if row.launches}
     troubles = [f"{row.build} {row.status}" for row in ours if row.status != "ok"]
     troubles += {f"fell back: {row.facts['fallbacks']}" for row in ours if "fallbacks" in row.facts}
