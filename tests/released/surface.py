@@ -33,7 +33,7 @@ PUBLIC_MODULES = (
     "shapebench.lowering",
     "shapebench.testing",
 )
-BUILT_IN_BACKENDS = ("onnxruntime", "openvino", "tensorrt", "tvm")
+BUILT_IN_BACKENDS = ("c", "onnxruntime", "openvino", "tensorrt", "tvm")
 
 HERE = Path(__file__).resolve().parent
 RELEASE = HERE / "0.1.0"

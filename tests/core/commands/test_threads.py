@@ -106,7 +106,7 @@ def test_a_row_on_other_threads_is_flagged(layer):
     pytest.importorskip("tvm")
     result = run(layer, "onnxruntime", "tvm", dim="seq=4096", threads=3, concurrency=2)
     (warning,) = found(result, "other_threads")
-    assert warning.text.startswith("tvm static ran on 2 threads, not 3.")
+    assert warning.text.startswith("tvm+shapebench static ran on 2 threads, not 3.")
     assert "multiple of --concurrency 2" in warning.remedy
 
 
