@@ -17,7 +17,7 @@ Compiler = Callable[[BuildJob, TvmOptions, Any, Path | None], Compiled]
 
 
 def compiler(options: TvmOptions) -> Compiler:
-    """Ours works with one version of TVM, so nothing else imports it."""
+    """Ours works with one version of TVM, so it is imported only when it is wanted."""
     package = "compiler" if options.schedule == "shapebench" else "upstream"
     found: Compiler = importlib.import_module(f"shapebench_tvm.{package}.build").compile_model
     return found

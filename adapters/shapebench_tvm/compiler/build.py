@@ -21,7 +21,7 @@ def compile_model(
     importer = Importer(ir.load(job.model), job, cpu)
     module, weights, steps = assemble(cpu, importer.inputs, importer.body)
     facts = {"fast_math": "exp, tanh, erf", "vector_lanes": str(cpu.lanes)}
-    remarks = importer.remarks()
+    remarks = importer.remarks
     if slow := ", ".join(f"{n} {kind}" for kind, n in sorted(importer.fallbacks.items())):
         facts["fallbacks"] = slow
         remarks.append(f"These nodes have no schedule and fell back to plain loops: {slow}.")

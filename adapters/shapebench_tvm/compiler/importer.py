@@ -7,6 +7,7 @@ import onnx_ir as ir
 from tvm import tirx
 
 from shapebench.backend import BuildJob, Unsupported
+from shapebench_tvm import widening
 from shapebench_tvm.compiler import dtypes
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators import (
@@ -59,7 +60,7 @@ class Importer:
         if unknown := sorted({_name(n) for n in graph.all_nodes() if not self._is_known(n)}):
             cause = "there is no C for" if cpu.is_bare else "TVM cannot import"
             raise Unsupported(f"{cause} {', '.join(unknown)}")
-        self._graph = graph
+        self.remarks = [*widening.of_halves(graph), *widening.of_quantized(graph)]
         self.fallbacks = Counter[str]()
         self.inputs = _inputs(graph, job)
         self._values = ChainMap[ir.Value, Tensor]()
@@ -69,18 +70,6 @@ class Importer:
         for condition, problem in self.body.checks:
             if isinstance(condition, tirx.IntImm):  # It would fail at any size.
                 raise Unsupported(problem)
-
-    def remarks(self) -> list[str]:
-        """On arithmetic that is wider than the model's."""
-        nodes, remarks = list(self._graph.all_nodes()), []
-        if any(v.dtype is ir.DataType.FLOAT16 for node in nodes for v in node.outputs):
-            remarks.append("It computes float16 in float32.")
-        readers = (
-            n for node in nodes if node.op_type == "DequantizeLinear" for n in node.successors()
-        )
-        if any(node.op_type != "QuantizeLinear" for node in readers):
-            remarks.append("It computes in float32 between quantized tensors.")
-        return remarks
 
     def _is_known(self, node: ir.Node) -> bool:
         if _name(node) in RULES or _name(node) == "If" or expansion.definition(node, self._opset):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
+import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,8 +13,8 @@ from typing import Literal
 
 from shapebench.backend import Backend, BuildJob, Example, Feature, Notes, Probe, Resources, Session
 from shapebench_tvm.backend import INSTALL, Tvm, installed_version, version_problem
-from shapebench_tvm.static_c import toolchain
 
+_TAKEN = ("example", "math", "stdbool", "stdint", "stdio")
 VERSION = "C11"
 """An artifact needs no runtime, so it is tied to no version of one."""
 
@@ -24,10 +25,13 @@ class COptions:
     lanes: Literal[1, 4, 8, 16] = field(
         default=8, metadata={"help": "floats in the device's vectors; 1 gives the smallest code"}
     )
+    cc: str = field(default="cc", metadata={"help": "the compiler for the copy that runs here"})
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z][a-z0-9_]{0,30}", self.name) or self.name == "example":
-            raise ValueError("name must be a short C identifier in lower case, other than example")
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,30}", self.name) or self.name in _TAKEN:
+            raise ValueError(
+                f"name must be a short C identifier in lower case, and none of {', '.join(_TAKEN)}"
+            )
 
 
 class StaticC(Backend[COptions]):
@@ -40,9 +44,11 @@ class StaticC(Backend[COptions]):
             return Probe.unavailable("it is not written for Windows", "Build in WSL.")
         if problem := version_problem(installed_version()):
             return Probe(VERSION, can_build=False, problem=problem, remedy=INSTALL)
-        if toolchain.compiler() is None:
-            remedy = "Install gcc or clang, or name one in the CC variable."
-            return Probe(VERSION, can_build=False, problem="there is no C compiler", remedy=remedy)
+        if missing := [name for name in (self.options.cc, "size") if not shutil.which(name)]:
+            remedy = "Install gcc or clang with binutils, or name a compiler: -b c:cc=clang."
+            return Probe(
+                VERSION, can_build=False, problem=f"there is no {missing[0]}", remedy=remedy
+            )
         return Probe(VERSION)
 
     def import_compiler(self) -> None:
@@ -51,7 +57,7 @@ class StaticC(Backend[COptions]):
     def build(self, job: BuildJob, out: Path) -> Notes:
         from shapebench_tvm.static_c.build import build
 
-        return build(job, self.options.name, self.options.lanes, out)
+        return build(job, self.options, out)
 
     def load(self, artifact: Path, resources: Resources) -> Session:
         from shapebench_tvm.static_c.session import CSession

@@ -1,5 +1,6 @@
 """From a model to C, and to a library of it for this machine."""
 
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.sizes import Size
 from shapebench_tvm.compiler.tensors.tensor import Node, Tensor
 from shapebench_tvm.static_c import sources, syntax, toolchain
+from shapebench_tvm.static_c.backend import COptions
 from shapebench_tvm.static_c.calls import Calls
 from shapebench_tvm.static_c.interface import LIBRARY, Interface, OpenSize, Port
 
@@ -22,11 +24,10 @@ MOST_WEIGHTS = 2**24
 """A C compiler takes about a minute and 2 GB for as many numbers."""
 
 
-def build(job: BuildJob, name: str, lanes: int, out: Path) -> Notes:
-    model, cpu = ir.load(job.model), CpuTarget.bare(lanes)
+def build(job: BuildJob, options: COptions, out: Path) -> Notes:
+    model, cpu, name = ir.load(job.model), CpuTarget.bare(options.lanes), options.name
     constants = (v.const_value for g in model.graphs() for v in g.initializers.values())
-    if (count := sum(each.size for each in constants if each is not None)) > MOST_WEIGHTS:
-        raise Unsupported(f"it has {count:,} weights, and C source takes at most {MOST_WEIGHTS:,}")
+    _refuse_too_many(sum(each.size for each in constants if each is not None))
     importer = Importer(model, job, cpu)
     results, open_sizes = importer.body.results, _open_sizes(job, importer.inputs)
     most = _upper_bound(open_sizes)
@@ -38,6 +39,7 @@ def build(job: BuildJob, name: str, lanes: int, out: Path) -> Notes:
     run = [*_range_checks(open_sizes, calls)]
     run += calls.compute(importer.body, [port.identifier for port in outputs])
     shapes = [calls.launch(_dimensions(results), frozenset(), "dimensions")] if open_sizes else []
+    _refuse_too_many(sum(weight.stored.size for weight in calls.weights.values()))
     arena_bytes, places = calls.arena()
     own = Interface(name, arena_bytes, [*open_sizes.values()], inputs, outputs)
     own.write(out)
@@ -46,17 +48,26 @@ def build(job: BuildJob, name: str, lanes: int, out: Path) -> Notes:
     code = sources.program(own, calls, run, shapes, places)
     for file, text in zip(files, [sources.header(own), *code, sources.weights(calls)], strict=True):
         file.write_text(text, encoding="ascii")
-    code_bytes, stack_bytes = toolchain.compile_library(files[1:3], files[3], out / LIBRARY)
+    cc = str(Path(shutil.which(options.cc) or options.cc).absolute())
+    code_bytes, stack_bytes = toolchain.compile_library(cc, files[1:3], files[3], out / LIBRARY)
     weight_bytes = sum(weight.stored.nbytes for weight in calls.weights.values())
     port_bytes = sum(port.count * np.dtype(port.dtype).itemsize for port in (*inputs, *outputs))
     parts = {"arena": arena_bytes, "stack": stack_bytes, "weight": weight_bytes, "code": code_bytes}
+    bounds = ", ".join(f"{n.identifier.removeprefix('size_')} up to {n.most}" for n in own.sizes)
     return Notes(
         "fp32",
         threads=1,
         facts={f"{part}_bytes": str(size) for part, size in parts.items()},
-        remarks=tuple(importer.remarks()),
+        remarks=(*importer.remarks, *[f"Its arena is planned for {bounds}."] * bool(bounds)),
         footprint=Footprint(weight_bytes + code_bytes, arena_bytes + port_bytes + stack_bytes),
     )
+
+
+def _refuse_too_many(weights: int) -> None:
+    if weights > MOST_WEIGHTS:
+        raise Unsupported(
+            f"it has {weights:,} weights, and C source takes at most {MOST_WEIGHTS:,}"
+        )
 
 
 def _open_sizes(job: BuildJob, inputs: Sequence[Tensor]) -> dict[Size, OpenSize]:

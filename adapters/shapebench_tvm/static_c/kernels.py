@@ -17,7 +17,7 @@ from shapebench_tvm.static_c.weights import Weight
 HELPERS = """\
 /* GCC makes vectors of the loops over lanes, unless it first unrolls them or calls memcpy. */
 #if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
-#pragma GCC optimize("no-tree-loop-distribute-patterns")
+#pragma GCC optimize("no-tree-loop-distribute-patterns", "wrapv")
 #define VECTOR _Pragma("GCC unroll 1")
 #else
 #define VECTOR

@@ -1,9 +1,6 @@
 """Compiling the sources for this machine, so that they can be checked and timed."""
 
-import os
 import platform
-import shlex
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -21,29 +18,26 @@ FLAGS = (
 _THIS_CPU = "-march=native" if platform.machine() in ("x86_64", "amd64") else "-mcpu=native"
 
 
-def compiler() -> list[str] | None:
-    commands = [shlex.split(os.environ.get("CC", "")), ["cc"], ["gcc"], ["clang"]]
-    return next((words for words in commands if words and shutil.which(words[0])), None)
-
-
-def compile_library(code: Sequence[Path], weights: Path, library: Path) -> tuple[int, int]:
+def compile_library(cc: str, code: Sequence[Path], weights: Path, library: Path) -> tuple[int, int]:
     """Returns the bytes of the code, and of the stack that it needs."""
     with tempfile.TemporaryDirectory() as folder:
 
-        def run(*words: str | Path) -> None:
-            command = [*(compiler() or ["cc"]), *map(str, words)]
+        def run(*command: str | Path) -> str:
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
             if done.returncode:
-                raise RuntimeError(f"{command[0]} failed: {done.stderr[:2000]}")
+                cause = next((line for line in done.stderr.splitlines() if "error" in line), "")
+                raise RuntimeError(f"{command[0]} failed, and must build for this machine: {cause}")
+            return done.stdout
 
         sources = [path.absolute() for path in (*code, weights)]
         options = [*FLAGS, _THIS_CPU, "-fPIC", "-fstack-usage", "-fno-asynchronous-unwind-tables"]
-        run(*options, "-c", *sources)
+        run(cc, *options, "-c", *sources)
         objects = [Path(folder, source.stem + ".o") for source in sources]
-        run("-shared", *objects, "-lm", "-o", library.absolute())
+        run(cc, "-shared", *objects, "-lm", "-o", library.absolute())
         # Each file's functions call only those of the next.
         stack = sum(_largest_frame(each.with_suffix(".su")) for each in objects[:-1])
-        return sum(each.stat().st_size for each in objects[:-1]), stack
+        _, *sections = run("size", *objects[:-1]).splitlines()
+        return sum(int(size) for line in sections for size in line.split()[:2]), stack
 
 
 def _largest_frame(report: Path) -> int:

@@ -17,7 +17,7 @@ def import_model(path: Path) -> Any:
     model = onnx.load(path)
     for port in (*model.graph.input, *model.graph.output):
         dtypes.stored(port.type.tensor_type.elem_type)
-    with importer_declines("stock TVM cannot import it"):
+    with importer_declines("TVM by itself cannot import it"):
         return from_onnx(model)
 
 

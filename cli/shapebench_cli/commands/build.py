@@ -33,6 +33,7 @@ def build(
     """Keep one checked artifact, which runs without shapebench."""
     import shapebench
     from shapebench.commands.build import EXAMPLE
+    from shapebench.deploy.manifest import FILES
     from shapebench.files import MB, size_of
     from shapebench_cli.views import console
     from shapebench_cli.views.progress import steps
@@ -47,3 +48,5 @@ def build(
         console.say(f"In Python: shapebench.load({str(out)!r}).run(feeds)")
     if (out / EXAMPLE).exists():
         console.say(f"Without shapebench: python {out / EXAMPLE}")
+    if (example := out / FILES / "example.c").exists():
+        console.say(f"In C, start from {example}")

@@ -57,7 +57,7 @@ def fastest(workload: str, leaders: Mapping[str, Row], by_throughput: bool) -> B
         name: f"{figure(1e3 / ms)}/s" if by_throughput else f"{figure(ms)} ms"
         for name, ms in in_ms.items()
     }
-    return BestThreads(workload, figures, best, leaders[best].name, tied)
+    return BestThreads(workload, figures, best, label(leaders[best]), tied)
 
 
 def _log_ms(launches: Sequence[Launch], by_throughput: bool) -> Estimate:

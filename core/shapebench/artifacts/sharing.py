@@ -4,10 +4,11 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from shapebench.artifacts.builder import Artifact
-from shapebench.backend import Offload
+from shapebench.backend import Notes, Offload
 from shapebench.deploy.manifest import FILES
 
 
@@ -36,7 +37,12 @@ def write_together(folder: Path, artifacts: Mapping[str, Artifact]) -> None:
                 written[checksum] = target
 
 
-def offload_together(artifacts: Iterable[Artifact]) -> Offload | None:
+def notes_together(notes: Notes, artifacts: Iterable[Artifact]) -> Notes:
+    """Those of one, made true of all. Python joins them, so they have no footprint of their own."""
+    return replace(notes, offload=_offload_together(artifacts), footprint=None)
+
+
+def _offload_together(artifacts: Iterable[Artifact]) -> Offload | None:
     """Their sum, so that no graph's fallback hides behind another's."""
     if not (every := [found for each in artifacts if (found := each.manifest.notes.offload)]):
         return None

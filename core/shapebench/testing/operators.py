@@ -39,7 +39,7 @@ class _Trial:
             value.shape = ir.Shape(
                 [f"{self.name}_{i}" if n > 1 else n for i, n in enumerate(first)]
             )
-        span = first, tuple(n + (n > 1) for n in first)
+        span = tuple(min(n, 1) for n in first), tuple(n + (n > 1) for n in first)
         ranges = {value.name or "": span for value in alike}
         return _Trial(_DYNAMIC + self.name, self.case, ir.to_proto(model), ranges)
 

@@ -90,7 +90,7 @@ def _power(op: Op) -> Tensor:
 
 def _extreme(bound: Callable[[Expr, Expr], Expr]) -> Rule:
     def step(a: Expr, b: Expr) -> Expr:
-        return select(_is_nan(b), b, bound(a, b)) if is_float(dtype_of(b)) else bound(a, b)
+        return select(scalars.is_nan(b), b, bound(a, b)) if is_float(dtype_of(b)) else bound(a, b)
 
     return _folded(step)
 
@@ -107,10 +107,6 @@ def _equal(a: Expr, b: Expr) -> Expr:
     if dtype_of(a) == "bool":  # TVM would compare them as floats.
         a, b = cast(a, "uint8"), cast(b, "uint8")
     return tirx.EQ(a, b)
-
-
-def _is_nan(x: Expr) -> Expr:
-    return tirx.Not(tirx.EQ(x, x))
 
 
 def _is_infinite(op: Op) -> Tensor:
@@ -167,7 +163,7 @@ RULES: Rules = {
     "Greater": each(tirx.GT, "bool"),
     "GreaterOrEqual": each(tirx.GE, "bool"),
     "IsInf": _is_infinite,
-    "IsNaN": each(_is_nan, "bool"),
+    "IsNaN": each(scalars.is_nan, "bool"),
     "Less": each(tirx.LT, "bool"),
     "LessOrEqual": each(tirx.LE, "bool"),
     "Log": each(tirx.log),

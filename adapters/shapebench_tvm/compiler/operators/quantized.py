@@ -65,6 +65,7 @@ def _rounded(x: Tensor, zero: Tensor) -> Tensor:
 
 def _quantize(op: Op) -> Tensor:
     scale, zero = _parameters(op)
+    scale = astype(scale, dtypes.computed(kind)) if (kind := op.get("precision")) else scale
     op.ignore("saturate")  # It is for 8-bit floats.
     kind = op.get("output_dtype") or op.node.outputs[0].dtype
     kind = op.node.inputs[2].dtype if zero and op.node.inputs[2] else kind or ir.DataType.UINT8
@@ -75,6 +76,7 @@ def _quantize(op: Op) -> Tensor:
 
 def _dequantize(op: Op) -> Tensor:
     scale, zero = _parameters(op)
+    scale = astype(scale, dtypes.computed(kind)) if (kind := op.get("output_dtype")) else scale
     x = _less(op[0], zero, scale.dtype)
     if x.array is not None and scale.array is not None:  # Weights, which can then be packed.
         return (

@@ -140,7 +140,7 @@ def _layer(kind: _Kind) -> Rule:
             raise op.refuse(", ".join(odd))
         if not sizes.is_fixed(*op[2].shape):
             raise op.refuse("an open number of units")
-        op.ignore("hidden_size")
+        op.ignore("hidden_size", "activation_alpha", "activation_beta")  # Ours take neither.
         direction = op.get("direction", "forward")
         ways = [False, True] if direction == "bidirectional" else [direction == "reverse"]
         runs = [_one_direction(op, kind, *way) for way in enumerate(ways)]

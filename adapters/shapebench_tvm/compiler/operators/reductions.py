@@ -62,10 +62,10 @@ def _in_floats(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
 
 
 def _extreme(fold: Fold, beats: Callable[[Expr, Expr], Expr]) -> Reducer:
-    """As in ONNX Runtime, a NaN is passed over unless all are NaN."""
+    """A NaN is passed over, unless all are NaN."""
 
     def step(best: Expr, x: Expr) -> Expr:
-        return select(tirx.Or(beats(x, best), tirx.Not(tirx.EQ(best, best))), x, best)
+        return select(tirx.Or(beats(x, best), scalars.is_nan(best)), x, best)
 
     def reducer(cpu: CpuTarget, x: Tensor, axes: Collection[int]) -> Tensor:
         if not scalars.is_float(x.dtype):

@@ -6,7 +6,7 @@ from shapebench_tvm.compiler.operators.op import Op, Rules
 from shapebench_tvm.compiler.schedules.kernel import CustomKernel, Kernel
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.maps import indexed
-from shapebench_tvm.compiler.tensors.scalars import Expr, select
+from shapebench_tvm.compiler.tensors.scalars import Expr, is_nan, select
 from shapebench_tvm.compiler.tensors.sizes import Size, expression
 from shapebench_tvm.compiler.tensors.tensor import Tensor
 
@@ -19,9 +19,13 @@ class _Heap:
         self._levels = (count if sizes.is_fixed(count) else sizes.LARGEST).bit_length()
 
     def is_worse(self, i: Expr, j: Expr) -> Expr:
-        """Of equal values, the later is."""
+        """A NaN is worse than any number. Of equals, the later is worse."""
         a, b = (self._k.load(self._values, [each]) for each in (i, j))
-        return tirx.Or(self._behind(a, b), tirx.And(tirx.EQ(a, b), i > j))
+        is_later = tirx.And(tirx.Not(self._is_behind(b, a)), i > j)
+        return tirx.Or(self._is_behind(a, b), is_later)
+
+    def _is_behind(self, a: Expr, b: Expr) -> Expr:
+        return tirx.Or(self._behind(a, b), tirx.And(is_nan(a), tirx.Not(is_nan(b))))
 
     def swap(self, a: Expr, b: Expr) -> None:
         first, second = (self._k.load(self._heap, [place]) for place in (a, b))

@@ -22,7 +22,7 @@ from shapebench_tvm.compiler.tensors.tensor import Dequantized, Node, Tensor, co
 _SCALAR_TILE = Tile(rows=4, vectors=2, width=1)
 _FEW_TILES, _FEW_ROWS, _MANY_ROWS, _MANY_WEIGHTS = 4, 2, 256, 16384
 _STREAMS = 4
-_CACHE_LINE = 16  # In values of 32 bits.
+CACHE_LINE = 16  # In values of 32 bits.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -215,7 +215,7 @@ def _prefetch(k: Kernel, node: Contraction, right: Tensor, at: _Place, depth: In
     share = count_steps(columns, max(1, at.turns)) if sizes.is_fixed(at.turns) else 4
     start = address(right, [*at.batch, at.panel, *[0] * (len(depth) + 2)]) + steps * columns
     step = address(Node(shape=node.depth, dtype=node.dtype).tensor, depth)
-    k.prefetch(right, start + (at.turn * steps + step) * min(share, _CACHE_LINE))
+    k.prefetch(right, start + (at.turn * steps + step) * min(share, CACHE_LINE))
 
 
 def _count_blocks(cpu: CpuTarget, node: Contraction, tiles: Size, panels: Size) -> Size:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapebench_tvm.compiler.cpu_target import CpuTarget
-from shapebench_tvm.compiler.schedules.contraction import contract
+from shapebench_tvm.compiler.schedules.contraction import CACHE_LINE, contract
 from shapebench_tvm.compiler.schedules.kernel import Anchor, CustomKernel, Finish, Kernel, ramp
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.concat import pad
@@ -25,7 +25,6 @@ from shapebench_tvm.compiler.tensors.tensor import Array, Tensor, constant
 _POINTS = {1: [], 4: [0, 1, -1], 6: [0, 0.625, -0.625, 1.5, -1.5], 8: [0, 1, -1, 0.5, -0.5, 2, -2]}
 _MOST_PLACES = 36  # In a patch. With more, rounding grows too far.
 _MOST_VALUES = 2**23  # In a transformed image. More would come from memory, and take much of it.
-_CACHE_LINE = 16
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ def _transformed_patches(x: Tensor, axes: Sequence[Tiling]) -> Tensor:
                     k.store(out, [n, top, left, i, j, vector], value)
 
     # With the gap, patches do not all fall into one set of the cache.
-    shape = (sizes.product(patches), places * channels + _CACHE_LINE)
+    shape = (sizes.product(patches), places * channels + CACHE_LINE)
     node = CustomKernel(shape=shape, dtype=x.dtype, name="winograd_in", reads=(x,), write=write)
     transformed = node.tensor.slice(-1, 0, places * channels)
     return transformed.split_as([shape[0], places, channels]).move(1, 0)

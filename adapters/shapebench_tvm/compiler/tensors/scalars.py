@@ -62,6 +62,10 @@ def select(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
     return tirx.Select(*(spread(x, width) for x in (condition, then, otherwise)))
 
 
+def is_nan(x: Expr) -> Expr:
+    return tirx.Not(tirx.EQ(x, x))
+
+
 def at_least(x: Expr, low: Expr) -> Expr:
     """Unlike TVM's `max`, this keeps a NaN in `x`."""
     low = like(x, low) if isinstance(low, int | float) else low

@@ -1,4 +1,4 @@
-"""Arithmetic that wraps around on integers, as it does in every runtime.
+"""Arithmetic that wraps around on integers, as it does in ONNX Runtime and NumPy.
 
 TVM tells LLVM that no integer of 32 bits or more overflows, signed or not. So none does here.
 """

@@ -14,6 +14,7 @@ from shapebench.findings.finding import Finding
 from shapebench.findings.generation import GeneratorKept, NothingKept
 from shapebench.inputs.decoders.decoder import Decoder
 from shapebench.results.document import Row
+from shapebench.results.wording import label
 
 _PART = re.compile(r"encoder|first|step|(chunk|step)-\d+")
 
@@ -33,4 +34,4 @@ def keep(spec: RowSpec, row: Row, out: Path, builder: Builder) -> Finding:
         return NothingKept(str(out), error.in_one_line())
     agreement = row.quality.agreement if row.quality else None
     encoded = layout.parts[0].tokens if layout.wiring.encoder_tokens else None
-    return GeneratorKept(row.name, str(out), layout.cache_size, agreement, encoded)
+    return GeneratorKept(label(row), str(out), layout.cache_size, agreement, encoded)

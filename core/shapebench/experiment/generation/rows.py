@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapebench.artifacts.builder import Artifact
-from shapebench.artifacts.sharing import offload_together, size_together, write_together
+from shapebench.artifacts.sharing import notes_together, size_together, write_together
 from shapebench.backend import Feature
 from shapebench.backends import reference
 from shapebench.backends.info import BackendInfo
@@ -144,7 +144,7 @@ def _as_one(folder: Path, parts: Sequence[Artifact], row: RowSpec) -> Artifact:
     is_slow = row.build == "static" and case_of(row).prompts.longest > 2
     remarks += [ONE_BY_ONE] * (is_slow and all(part.role != "chunk" for part in layout.parts))
     notes = replace(
-        manifests[-1].notes, remarks=tuple(dict.fromkeys(remarks)), offload=offload_together(parts)
+        notes_together(manifests[-1].notes, parts), remarks=tuple(dict.fromkeys(remarks))
     )
     manifest = replace(manifests[-1], notes=notes, build_s=sum(each.build_s for each in manifests))
     size = size_together(parts) if row.backend.ahead_of_time else sum(p.size for p in parts)

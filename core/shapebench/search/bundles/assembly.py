@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapebench.artifacts.builder import Artifact
-from shapebench.artifacts.sharing import offload_together, size_together, write_together
+from shapebench.artifacts.sharing import notes_together, size_together, write_together
 from shapebench.deploy.bundle import Bundle
 from shapebench.deploy.routing import CloneShapes, Padding
 
@@ -31,5 +31,5 @@ class Contents:
     def write(self, folder: Path) -> Artifact:
         write_together(folder, dict(zip(self.bundle.folders(), self.artifacts, strict=True)))
         self.bundle.write(folder)
-        notes = replace(self.fallback.manifest.notes, offload=offload_together(self.artifacts))
+        notes = notes_together(self.fallback.manifest.notes, self.artifacts)
         return Artifact(folder, replace(self.fallback.manifest, notes=notes), self.size)

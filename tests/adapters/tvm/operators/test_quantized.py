@@ -57,3 +57,8 @@ def test_sums_of_two_products_never_saturate(build, greatest):
     # Older AVX-512 has the same instruction.
     options = {"target": "x86_64-linux-gnu", "cpu": "skylake-avx512"}
     build("y = MatMulInteger(a, b)", {"b": b}, options=options, a=a)
+
+
+def test_types_that_are_spelt_out(build):
+    nodes = "q = QuantizeLinear<precision=1>(x, s)  y = DequantizeLinear<output_dtype=1>(q, s)"
+    build(nodes, {"s": 0.1}, opset=23, x=(19,)).agrees()

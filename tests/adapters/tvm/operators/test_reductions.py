@@ -46,3 +46,9 @@ def test_a_nan_hides_no_extreme(build):
 def test_the_top_values_with_ties(build, k, attributes):
     x = np.random.default_rng(0).integers(0, 20, (7, 137)).astype(np.float32)
     build(f"y, yi = TopK<{attributes}>(x, k)", {"k": [k]}, x=x).agrees()
+
+
+def test_a_nan_displaces_no_top_value(build):
+    x = np.float32([1, np.nan, 0, 9, np.nan, 7, 8])
+    values, places = build("y, yi = TopK(x, k)", {"k": [3]}, x=x).load().run({"x": x})
+    assert (values.tolist(), places.tolist()) == ([9, 8, 7], [3, 6, 5])

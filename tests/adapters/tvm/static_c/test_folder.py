@@ -14,7 +14,7 @@ import tiny
 from shapebench.config.config import parse_backends
 from shapebench_tvm.static_c.interface import Interface
 
-STRICT = ["cc", "-std=c11", "-pedantic-errors"]
+STRICT = ["cc", "-std=c11", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
 
 
 @pytest.fixture(autouse=True)
@@ -92,3 +92,31 @@ def test_it_passes_its_own_check_on_a_cortex_m(tmp_path):
     assert (ran.returncode, ran.stdout.count(": ok")) == (0, 2), ran.stdout
     spoil_a_weight(built.path / "files")
     assert "WRONG" in cortex_m.run(built.path / "files", tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "nodes", "fault"),
+    [
+        ("int8", "zero = Sub(x, x)  b = Greater(x, zero)  y = Cast<to=3>(b)", "out_y[i] = 0"),
+        ("float", "y = Sqrt(x)", "if (isnan(out_y[i])) out_y[i] = 0"),
+        (
+            "uint8",
+            "s = Constant<value=float {0.1}>()  z = Constant<value=uint8 {128}>()"
+            " q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  t = Tanh(d)"
+            " y = QuantizeLinear(t, s, z)",
+            "out_y[i] = 128",
+        ),
+    ],
+    ids=["a mask", "NaN", "a zero point"],
+)
+def test_the_example_sees_a_small_output_go_wrong(tmp_path, kind, nodes, fault):
+    model = tiny.save(tmp_path / "m.onnx", f"g (float[32] x) => ({kind}[32] y) {{ {nodes} }}")
+    np.savez(tmp_path / "x.npz", x=np.linspace(-2, 2, 32, dtype=np.float32))
+    built = shapebench.build(model, backend="c", out=tmp_path / "out", inputs=tmp_path / "x.npz")
+    files = built.path / "files"
+    assert example_passes(files)
+    source, mark = (files / "example.c").read_text(), "bool is_right = true;"
+    (files / "example.c").write_text(
+        source.replace(mark, f"{mark} for (int i = 0; i < 32; ++i) {fault};")
+    )
+    assert not example_passes(files)
