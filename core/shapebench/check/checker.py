@@ -128,6 +128,7 @@ class OutputChecker:
 
     def _compare(self, got: Arrays, want: Arrays) -> Difference:
         steady = {name: a for name, a in want.items() if name not in self.reference.random}
+        got = got | {n: _flushed(got[n], want[n]) for n in self.kinds.logarithms & steady.keys()}
         return compare(self._numbers(got, want), self._numbers(steady, want), self.rule)
 
     def _numbers(self, outputs: Arrays, want: Arrays) -> Arrays:
@@ -198,6 +199,15 @@ class OutputChecker:
             return compare(got, want, self.rule)
         moved = {name: np.take(got[name], order, axis) for name, axis in axes.items()}
         return compare(got | moved, want, self.rule)
+
+
+def _flushed(got: Array, want: Array) -> Array:
+    """A logarithm, with -inf where the reference has it and `got` is that of a subnormal number."""
+    if got.shape != want.shape or got.dtype != want.dtype or got.dtype.kind != "f":
+        return got
+    ends = np.finfo(got.dtype).smallest_subnormal, np.finfo(got.dtype).smallest_normal
+    low, high = np.log(np.array(ends, float))
+    return np.where((want == -np.inf) & (low - 1 <= got) & (got <= high + 1), want, got)
 
 
 def dead_reason(dead: Sequence[str], sets: Sequence[Arrays]) -> str:

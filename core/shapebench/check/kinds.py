@@ -1,7 +1,7 @@
 """Outputs that need more than the plain rule."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
@@ -25,12 +25,17 @@ class OutputKinds:
     """Integers from quantized arithmetic, which stand for numbers and have their noise."""
     weight_only: frozenset[str] = frozenset()
     """Those behind a product with quantized weights, in a graph that is otherwise of floats."""
+    logarithms: frozenset[str] = frozenset()
+    """They are -inf where the reference takes a subnormal number for zero, as on some CPUs."""
 
 
 def output_kinds(model: ir.Model, graph: Fixed) -> OutputKinds:
     detections = _detection_axes(graph.report.blocking_operators, graph.inputs, graph.outputs)
+    made = ((value.name or "", value.producer()) for value in model.graph.outputs)
+    logarithms = frozenset(name for name, node in made if node and op(node) == "Log")
+    plain = OutputKinds(detections, logarithms=logarithms)
     if not any(map(is_quantizing, all_nodes(model))):
-        return OutputKinds(detections)
+        return plain
     flow = Dataflow(load(graph.path))
 
     def is_noisy(node: ir.Node | None) -> bool:
@@ -42,9 +47,9 @@ def output_kinds(model: ir.Model, graph: Fixed) -> OutputKinds:
     outputs = flow.outputs.items()
     levels = frozenset(name for name, value in outputs if is_noisy(quantizer_of(value)))
     if graph.precision == "int8":
-        return OutputKinds(detections, levels)
+        return replace(plain, levels=levels)
     behind = (name for name, value in outputs if flow.follows(value, has_quantized_weights))
-    return OutputKinds(detections, levels, frozenset(behind))
+    return replace(plain, levels=levels, weight_only=frozenset(behind))
 
 
 def _detection_axes(
