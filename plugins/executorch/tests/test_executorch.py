@@ -7,12 +7,45 @@ from shapebench.deploy.manifest import Manifest
 from shapebench.testing import Conformance, Operators
 from shapebench_executorch.rules import RULES
 
+DECLINED = {
+    "has the type": [
+        "test_*_int16",
+        "test_*_uint16",
+        "test_*_uint32",
+        "test_*_uint64",
+        "test_cast_*BFLOAT16*",
+        "test_cast_*FLOAT[48]*",
+        "test_cast_*INT[24]*",
+        "test_equal_string*",
+        "test_logsoftmax_small_*_float[16][64]_*",
+        "test_logsoftmax_tied_maxima",
+    ],
+    "select_last_index": ["test_argmax_*_select_last_index"],
+    "another shape": ["test_averagepool_1d_dilations_same_*"],
+    "has dilations": ["test_averagepool_2d_dilations*"],
+    "more than two spatial axes": ["test_*pool_3d_*"],
+    "training_mode": ["test_batchnorm_*_training_mode"],
+    "cannot convert": ["test_gemm_high_rank_transpose", "test_gemm_linear_*"],
+    "in use": ["test_layer_normalization_*[!y]", "test_maxpool_with_argmax_*_pads"],
+    "storage_order": ["test_maxpool_with_argmax_*_strides"],
+    "has integers": ["test_maxpool_2d_uint8", "test_pow_types_*int[36]*"],
+    "negative pads": [
+        "test_constant_pad_negative_pads",
+        "test_constant_pad_to_empty",
+        "test_negative_pad_*",
+    ],
+    "attribute mode": ["test_edge_pad", "test_reflect_pad", "test_wrap_pad"],
+    "an empty input": ["test_reduce_*_empty_set*"],
+    "an empty part": ["test_split_zero_size_*"],
+}
+
 
 class TestExecuTorch(Conformance, Operators):
     """One class, so that all share their workers: each takes seconds to start."""
 
     backend = "executorch"
     operators = RULES
+    declined_cases = DECLINED
 
     @pytest.mark.parametrize(
         ("products", "left_over"),
