@@ -29,7 +29,7 @@ def figures(model: Path, out: Path, **inputs: Any) -> Iterator[Figure]:
     yield at_most(
         f"{name}: time over ONNX Runtime's", ratio(result, row.name, rival(result).name), 3
     )
-    plan = shapebench.inspect(model, **inputs).memory
+    plan = shapebench.inspect(model, **inputs).fixed.memory
     yield at_most(
         f"{name}: arena over inspect's", int(row.facts["arena_bytes"]) / plan.arena_bytes, 1.25
     )
