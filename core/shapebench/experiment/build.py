@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -142,9 +143,13 @@ class Builder:
     def _build_each(self, jobs: Sequence[Job], at_once: int) -> list[Artifact | Problem]:
         """The disk works on one artifact while the cores build the next."""
         pool = self._context.pool
+        # Such jobs may share an artifact, and one's check of its files would undo the other's
+        # reading. They are left to the first launch.
+        alike = Counter((request.backend.spec.name, graph) for request, _, graph in jobs)
 
         def build(job: Job) -> Artifact | Problem:
-            if isinstance(outcome := self._build(*job), Artifact) and self._to_time:
+            is_early = self._to_time and alike[job[0].backend.spec.name, job[2]] == 1
+            if isinstance(outcome := self._build(*job), Artifact) and is_early:
                 disk.submit(pool.host.cache_pages, pool.host.put(outcome.folder), afresh=True)
             return outcome
 
