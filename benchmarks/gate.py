@@ -57,6 +57,8 @@ def fails_on_latency(document: Document) -> bool:
 
 def alarms(documents: Sequence[Document], what: str) -> Figure:
     count = sum(bool(each.failures) for each in documents)
+    for failure in (failure for each in documents for failure in each.failures):
+        print(f"{what}: {failure}")
     unsure = sum(each.outcome == "could_not_tell" for each in documents)
     found = f"{count} of {len(documents)}, {unsure} could not tell"
     return f"false alarms, {what}", found, f"at most 1 of {RUNS}", count <= 1

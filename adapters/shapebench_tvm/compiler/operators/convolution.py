@@ -6,15 +6,24 @@ from collections.abc import Sequence
 from shapebench.helpers import SlidingWindow
 from shapebench_tvm.compiler.cpu_target import CpuTarget
 from shapebench_tvm.compiler.operators.op import Op, Rules
-from shapebench_tvm.compiler.operators.windows import WindowAxis, window_axes, windows
+from shapebench_tvm.compiler.operators.windows import (
+    WindowAxis,
+    is_inside,
+    padding_share,
+    window_axes,
+    windows,
+)
 from shapebench_tvm.compiler.schedules import winograd
 from shapebench_tvm.compiler.schedules.contraction import contract
 from shapebench_tvm.compiler.tensors import sizes
 from shapebench_tvm.compiler.tensors.concat import pad
-from shapebench_tvm.compiler.tensors.maps import per_channel, pointwise, reshape
-from shapebench_tvm.compiler.tensors.scalars import DOT, Fold
+from shapebench_tvm.compiler.tensors.maps import Index, per_channel, pointwise, reshape
+from shapebench_tvm.compiler.tensors.scalars import DOT, Expr, Fold
 from shapebench_tvm.compiler.tensors.sizes import Size, count_steps, simplify
 from shapebench_tvm.compiler.tensors.tensor import Tensor, constant
+
+_MOST_PADDING = 0.15
+"""Where memory is scarce, more is not stored: each tap is tested instead, which is slower."""
 
 
 def convolve(
@@ -31,15 +40,22 @@ def convolve(
     is_depthwise, rows = groups > 1 and sizes.is_one(depth), x.rank - 1
     # Padding is a copy anyway, after which a row of the window is one stretch of memory.
     is_padded = not all(sizes.is_zero(n) for axis in window for n in (axis.before, axis.after))
-    patches = windows(x.slice(1, 0, channels), window, 0, channels_last=is_depthwise or is_padded)
+    fill = None if cpu.is_bare and padding_share(window, x.shape[2:]) > _MOST_PADDING else 0
+    channels_last = is_depthwise or (is_padded and fill is not None)
+    patches = windows(x.slice(1, 0, channels), window, fill, channels_last=channels_last)
+
+    def inside(at: Index) -> Expr:
+        return is_inside(window, x.shape[2:], at[2 : rows + 1], at[-len(window) :])
+
+    mask = inside if fill is None else None
     places, each = patches.shape[:rows], simplify(filters // groups)
     w = w.split_as([groups, each, depth, *taps])
     if is_depthwise:  # Vectors run across the groups, once for each filter of a group.
         left, right = patches.unsqueeze(0, each), w.pick(2, 0).move(1, 0)
-        y = contract(cpu, "depthwise", left, right, (1, rows), fold, 0).move(0, -1)
+        y = contract(cpu, "depthwise", left, right, (1, rows), fold, 0, mask).move(0, -1)
     else:
         left = patches.split_as([*places, groups, depth, *taps]).move(rows, 0)
-        y = contract(cpu, "conv", left.unsqueeze(rows + 1, each), w, (1, rows), fold, 0)
+        y = contract(cpu, "conv", left.unsqueeze(rows + 1, each), w, (1, rows), fold, 0, mask)
         y = y.move(0, -2)
     return reshape(y, [*places, filters]).move(-1, 1)
 

@@ -7,7 +7,8 @@ is made a register tile at a time, and whatever is fused after it runs as the ti
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from shapebench_tvm.compiler.cpu_target import CpuTarget, Tile
@@ -38,6 +39,7 @@ class Contraction(Anchor):
     depth: Shape
     row_axis: int
     """Where the node's shape has the rows, as one axis. The columns come last."""
+    mask: Callable[[Index], Expr] | None
 
 
 def contract(
@@ -48,15 +50,17 @@ def contract(
     ranks: tuple[int, int],
     fold: Fold = DOT,
     row_axis: int | None = None,
+    mask: Callable[[Index], Expr] | None = None,
 ) -> Tensor:
     """Fold [*batch, *rows, column, *depth] with [*batch, column, *depth] over their depth.
 
     `ranks` counts the axes of the batch and of the rows. In memory, the rows come after
-    `row_axis` axes of the batch: by default, all of them.
+    `row_axis` axes of the batch: by default, all of them. `mask` says which places of the left
+    operand take part.
     """
     outer, column = ranks[0], sum(ranks)
     if right is not None and (parts := _unscaled(right, outer + 1)):
-        y, scales = contract(cpu, name, left, parts[0], ranks, fold, row_axis), parts[1]
+        y, scales = contract(cpu, name, left, parts[0], ranks, fold, row_axis, mask), parts[1]
         rows_between = [*scales.shape[:outer], *[1] * ranks[1], scales.shape[-1]]
         return pointwise(operator.mul, y, scales.split_as(rows_between))
     batch, columns, result = left.shape[:outer], left.shape[column], left.shape[: column + 1]
@@ -64,6 +68,8 @@ def contract(
     deep = [axis for axis in left.order if axis > column]
     rows, depth = left.runs(range(outer, column)), left.runs(deep)
     axes = list(zip(left.shape, left.strides, strict=True))
+    if mask:  # It needs each axis by itself.
+        rows, depth = axes[outer:column], [axes[axis] for axis in deep]
     left = left.strided([*axes[:outer], *rows, axes[column], *depth])
     height, extents = sizes.product(n for n, _ in rows), tuple(n for n, _ in depth)
     tile = replace(cpu, registers=cpu.registers - fold.registers).tile(
@@ -89,6 +95,12 @@ def contract(
         rows=tuple(n for n, _ in rows),
         depth=extents,
         row_axis=row_axis,
+        mask=mask
+        and (
+            lambda at: mask(
+                [*at[: column + 1], *(at[column + 1 + deep.index(a)] for a in sorted(deep))]
+            )
+        ),
     )
     return node.tensor.move(row_axis, outer).split_as(result)
 
@@ -176,12 +188,13 @@ def _accumulate(k: Kernel, node: Contraction, tile: Tile, at: _Place, totals: Te
             if shares_rows and tile is node.tile and _streams_weights(node):
                 _prefetch(k, node, node.right, at, depth)
         for i, start in enumerate(starts):
-            for v, vector in enumerate(at.vectors):
-                if v == 0 or not shares_rows:
-                    left = spread(k.load(node.left, [*start, vector, *depth]), tile.width)
-                total = k.load(sums, [i, v, lanes])
-                operands = (spread(x, tile.width) for x in rights[v])
-                k.store(sums, [i, v, lanes], node.fold.step(total, left, *operands))
+            with k.when(node.mask([*start, 0, *depth])) if node.mask else nullcontext():
+                for v, vector in enumerate(at.vectors):
+                    if v == 0 or not shares_rows:
+                        left = spread(k.load(node.left, [*start, vector, *depth]), tile.width)
+                    total = k.load(sums, [i, v, lanes])
+                    operands = (spread(x, tile.width) for x in rights[v])
+                    k.store(sums, [i, v, lanes], node.fold.step(total, left, *operands))
     for cell in cells:
         k.store(totals, cell, k.load(sums, cell))
 

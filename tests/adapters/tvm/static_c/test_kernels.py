@@ -68,3 +68,21 @@ def test_a_bad_index_is_a_status(build):
 def test_what_it_cannot_take_is_named(build, nodes, said):
     with pytest.raises(Unsupported, match=said):
         build(nodes, options=C, x=(3, 3))
+
+
+@pytest.mark.parametrize("batch", [2, "n"])
+@pytest.mark.parametrize(
+    ("w", "attributes"),
+    [
+        ((19, 1, 5, 5), "group=19, pads=[2, 2, 2, 2]"),
+        ((38, 1, 3, 3), "group=19, pads=[2, 0, 3, 1], strides=[2, 1], dilations=[2, 1]"),
+        ((11, 19, 3, 2), "pads=[1, 1, 2, 0], strides=[1, 2]"),
+    ],
+)
+def test_a_small_image_is_not_stored_with_its_padding(build, batch, w, attributes):
+    nodes = f"a = Conv(x, first)  y = Conv<{attributes}>(a, w)"
+    built = build(nodes, {"first": (19, 3, 1, 1), "w": w}, options=C, x=(batch, 3, 2, 13))
+    built.agrees({"n": 1}, {"n": 12})
+    images = 12 if batch == "n" else batch
+    two_at_once = 2 * max(19, w[0]) * images * 2 * 13 * 4
+    assert int(built.notes.facts["arena_bytes"]) <= two_at_once + 32
