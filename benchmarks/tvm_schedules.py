@@ -1,6 +1,6 @@
 """Apache TVM's three ways beside our kernels, at one thread. It needs the extra `tvm-tuning`.
 
-`python benchmarks/tvm_schedules.py [NAME ...]` takes about 4 minutes for each model.
+`python benchmarks/tvm_schedules.py [NAME ...]` takes about 3 minutes for each model.
 """
 
 import os
@@ -13,7 +13,7 @@ from figures import table
 from publish import ratio
 from tvm_race import rival
 
-BACKENDS = ["tvm:schedule=stock", "tvm:schedule=fused", "tvm:schedule=tuned,tune_time=180", "tvm"]
+BACKENDS = ["tvm:schedule=stock", "tvm:schedule=fused", "tvm:schedule=tuned,tune_time=120", "tvm"]
 
 
 def cells(name: str) -> list[str]:

@@ -41,9 +41,12 @@ def tuned(module: Any, target: Any, job: BuildJob, seconds: float) -> Compiled:
             database = ms.database.JSONDatabase(work_dir=str(records))
             if tasks and seconds:
                 _search(tasks, database, scratch, deadline)
-            executable = ms.relax_integration.compile_relax(database, module, target, {})
-            done = sum(_best_seconds(task, database) is not None for task in tasks)
-    count = f"{done} of {len(tasks)}"
+            # Not `compile_relax`, which fuses again, and then finds no record of a fused kernel.
+            with target, database:
+                module = relax.transform.MetaScheduleApplyDatabase()(module)
+    kernels = [each for each in module.functions.values() if not isinstance(each, relax.Function)]
+    done = sum(any(key.endswith("is_scheduled") for key in each.attrs.keys()) for each in kernels)  # noqa: SIM118
+    count, executable = f"{done} of {len(kernels)}", tvm.compile(module, target)
     remark = f"MetaSchedule has tuned {count} kernels. A longer tune_time goes on from there."
     return Compiled(executable, True, {"tuned_kernels": count}, [remark])
 

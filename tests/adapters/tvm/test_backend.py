@@ -31,7 +31,8 @@ def test_only_our_kernels_need_the_pinned_version(monkeypatch):
 
 def test_tuning_records_serve_a_later_build(tmp_path, monkeypatch):
     monkeypatch.setenv("SHAPEBENCH_CACHE", str(tmp_path / "cache"))
-    text = "g (float[8, 16] a, float[8, 16] b) => (float[8, 16] y) { y = Add(a, b) }"
+    text = "g (float[8, 16] a, float[8, 16] b) => (float[8, 16] y) {"
+    text += "s = Add(a, b)  y = Relu(s) }"  # Which TVM fuses.
     model = tiny.save(tmp_path / "add.onnx", text)
     tuned = []
     for seconds in (0, 5, 0.001):
