@@ -1,4 +1,4 @@
-"""How often the gate is wrong, on minilm with default measurement settings. About 40 minutes.
+"""How often the gate is wrong, on minilm with default measurement settings. About 25 minutes.
 
 `python benchmarks/gate.py [quiet] [busy] [planted] [fine]` runs only those parts.
 """

@@ -1,7 +1,7 @@
 """What Qualcomm's compiler leaves to the CPU, untouched and fixed; and OpenVINO's plugin provider.
 
 `python benchmarks/npu.py [qnn] [openvino]` takes about 10 minutes. It needs onnxruntime-qnn and
-onnxruntime-ep-openvino. Only the second part needs a quiet machine.
+onnxruntime-ep-openvino. The second part needs a quiet machine with an Intel CPU.
 """
 
 import sys
