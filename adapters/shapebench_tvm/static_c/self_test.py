@@ -13,6 +13,9 @@ _CHECKS = """\
 /* The error so far, with one more value's. */
 static inline double add_error(double error, double got, double want, double rounding) {
   if (got == want || (isnan(got) && isnan(want))) return error;
+  if (isfinite(want) && fabs(want) >= FILL_VALUE && fabs(got - want) <= LIMIT * fabs(want)) {
+    return error;
+  }
   double own = isfinite(got - want) ? fmax(fabs(got - want) - rounding, 0) : INFINITY;
   return BY_RMS ? hypot(error, own) : fmax(error, own);
 }
@@ -48,7 +51,9 @@ def source(own: Interface, example: Example) -> str:
         data.append(syntax.constant_array(f"expected_{name}", want))
         step, allowed = f"error += {name}[i] != expected_{name}[i];", 0.0
         if (is_float := want.dtype.kind == "f") or example.rms:
-            step = f"error = add_error(error, {name}[i], expected_{name}[i], {int(not is_float)});"
+            # A level may round the other way. In a mask, one step is all the difference.
+            slack = int(not is_float and len(np.unique(want)) > 2)
+            step = f"error = add_error(error, {name}[i], expected_{name}[i], {slack});"
             allowed = _allowed(want, example)
         checks += [
             "error = 0;",
@@ -73,6 +78,8 @@ def source(own: Interface, example: Example) -> str:
 
 #include "{own.name}.h"
 
+#define LIMIT {example.limit!r}
+#define FILL_VALUE {_FILL_VALUE!r} /* From here on, each value is its own scale. */
 #define BY_RMS {int(example.rms)}
 
 {_CHECKS}

@@ -205,9 +205,9 @@ def _flushed(got: Array, want: Array) -> Array:
     """A logarithm, with -inf where the reference has it and `got` is that of a subnormal number."""
     if got.shape != want.shape or got.dtype != want.dtype or got.dtype.kind != "f":
         return got
-    ends = np.finfo(got.dtype).smallest_subnormal, np.finfo(got.dtype).smallest_normal
-    low, high = np.log(np.array(ends, float))
-    return np.where((want == -np.inf) & (low - 1 <= got) & (got <= high + 1), want, got)
+    kind = np.finfo(np.result_type(got.dtype, np.float32))  # CPUs compute nothing narrower.
+    low, high = np.log(np.array([kind.smallest_subnormal, kind.smallest_normal], float))
+    return np.where((want == -np.inf) & (low - 1e-3 <= got) & (got <= high + 1e-3), want, got)
 
 
 def dead_reason(dead: Sequence[str], sets: Sequence[Arrays]) -> str:

@@ -13,7 +13,7 @@ from shapebench.check.reference import Reference
         (-90, -np.inf, True, True),
         (-90, -np.inf, False, False),
         (-np.inf, -90, True, False),
-        (-60, -np.inf, True, False),
+        (-87, -np.inf, True, False),
         (-1e9, -np.inf, True, False),
     ],
 )

@@ -98,6 +98,13 @@ def test_it_passes_its_own_check_on_a_cortex_m(tmp_path):
     ("kind", "nodes", "fault"),
     [
         ("int8", "zero = Sub(x, x)  b = Greater(x, zero)  y = Cast<to=3>(b)", "out_y[i] = 0"),
+        (
+            "int8",
+            "s = Constant<value=float {0.1}>()  z = Constant<value=uint8 {128}>()"
+            " q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  t = Tanh(d)"
+            " b = Greater(t, s)  y = Cast<to=3>(b)",
+            "out_y[i] = 0",
+        ),
         ("float", "y = Sqrt(x)", "if (isnan(out_y[i])) out_y[i] = 0"),
         (
             "uint8",
@@ -107,7 +114,7 @@ def test_it_passes_its_own_check_on_a_cortex_m(tmp_path):
             "out_y[i] = 128",
         ),
     ],
-    ids=["a mask", "NaN", "a zero point"],
+    ids=["a mask", "a quantized mask", "NaN", "a zero point"],
 )
 def test_the_example_sees_a_small_output_go_wrong(tmp_path, kind, nodes, fault):
     model = tiny.save(tmp_path / "m.onnx", f"g (float[32] x) => ({kind}[32] y) {{ {nodes} }}")
