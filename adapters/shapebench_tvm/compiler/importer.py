@@ -38,17 +38,8 @@ from shapebench_tvm.compiler.tensors.tensor import Constant, Node, Tensor, const
 from shapebench_tvm.compiler.tensors.tuples import Body, Branches, items
 
 _FAMILIES = [activations, convolution, elementwise, indexing, matmul, norms, padding, pooling]
-_FAMILIES += [
-    quantized,
-    recurrent,
-    reductions,
-    resize,
-    scattering,
-    shapes,
-    softmax,
-    sorting,
-    sources,
-]
+_FAMILIES += [quantized, recurrent, reductions, resize, scattering, shapes, softmax, sorting]
+_FAMILIES += [sources]
 RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
 
 
@@ -133,9 +124,8 @@ class Importer:
 
     def _branches(self, op: Op) -> list[Tensor]:
         graphs = [op.get("then_branch"), op.get("else_branch")]
-        if (condition := known(op[0])) and sizes.is_fixed(
-            *condition
-        ):  # Common in operators' definitions.
+        # Operators' definitions often branch on what is known.
+        if (condition := known(op[0])) and sizes.is_fixed(*condition):
             taken = graphs[not condition[0]]
             for node in taken:
                 self._apply(node, op.opset)

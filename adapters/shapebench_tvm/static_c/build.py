@@ -21,7 +21,7 @@ from shapebench_tvm.static_c.calls import Calls
 from shapebench_tvm.static_c.interface import LIBRARY, Interface, OpenSize, Port
 
 MOST_WEIGHTS = 2**24
-"""A C compiler takes about a minute and 2 GB for as many numbers."""
+"""Each is text in the source, which a C compiler holds in memory all at once."""
 
 
 def build(job: BuildJob, options: COptions, out: Path) -> Notes:

@@ -22,7 +22,7 @@ from shapebench.config.quality import QualityThresholds
 from shapebench.config.threads import Counts, one_count
 from shapebench.containers import plain_inputs
 from shapebench.deploy.manifest import FILES, MANIFEST, checksums_of
-from shapebench.deploy.self_check import EXPECTED
+from shapebench.deploy.self_check import EXPECTED, comparable
 from shapebench.errors import Error
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload, prepare_cases
@@ -160,9 +160,11 @@ def _try_out(row: BuiltRow, context: RunContext) -> _Tried:
             if spec.second and (checker := spec.second_checker):
                 outputs = pool.compute(worker, checker.reference.inputs)
                 elsewhere = {spec.second.label: checker(outputs)}
-            if spec.backend.tests_itself and (want := Expected.of(spec, own)).outputs[0]:
-                sets = pool.put_sets([spec.checker.reference.inputs[0], want.outputs[0]])
-                self_test = worker.call(WriteSelfTest(folder, sets, want.limit, want.lossy))
+            if spec.backend.tests_itself:
+                want = Expected.of(spec, own)
+                if outputs_to_test := comparable(want.outputs[0], want.lossy):
+                    sets = pool.put_sets([spec.checker.reference.inputs[0], outputs_to_test])
+                    self_test = worker.call(WriteSelfTest(folder, sets, want.limit, want.lossy))
     except WorkerError as error:
         raise NotBuilt(str(spec.backend.spec), Problem.of(error, "check")) from error
     check = overall([first], elsewhere)

@@ -8,7 +8,7 @@ from typing import Self
 from shapebench.arrays import Arrays
 from shapebench.backends.registry import PYTHON
 from shapebench.check.equivalence import FP32, QUANTIZED, rule_for
-from shapebench.deploy.self_check import comparable, write_expected
+from shapebench.deploy.self_check import write_expected
 from shapebench.experiment.rows import RowSpec
 from shapebench.hosts.host import HostInfo
 
@@ -29,7 +29,7 @@ class Expected:
         random, lossy = case.reference.random, rule is not FP32
         steady = [{n: a for n, a in each.items() if n not in random} for each in results]
         limit = max(rule.limit, case.tolerance or 0)
-        return cls([comparable(each, lossy) for each in steady], limit, lossy)
+        return cls(steady, limit, lossy)
 
 
 def keep_expected(

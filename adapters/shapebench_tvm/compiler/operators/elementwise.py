@@ -49,12 +49,9 @@ def _checked_divisor(op: Op) -> Tensor:
 
 
 def _is_minus_one(b: Expr) -> Expr:
-    signed = not dtype_of(b).startswith("u")
-    return (
-        tirx.EQ(b, like(b, -1))
-        if signed
-        else scalars.spread(tirx.const(False, "bool"), scalars.lanes(b))
-    )
+    if dtype_of(b).startswith("u"):
+        return scalars.spread(tirx.const(False, "bool"), scalars.lanes(b))
+    return tirx.EQ(b, like(b, -1))
 
 
 def _harmless(b: Expr) -> Expr:

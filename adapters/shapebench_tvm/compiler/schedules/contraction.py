@@ -80,6 +80,11 @@ def contract(
         panels = pack(right, outer, tile)
         right = panels.split_as([*panels.shape[: outer + 1], *extents, *panels.shape[-2:]])
 
+    def mask_as_walked(at: Index) -> Expr:
+        assert mask
+        depth = (at[column + 1 + deep.index(axis)] for axis in sorted(deep))
+        return mask([*at[: column + 1], *depth])
+
     row_axis = outer if row_axis is None else min(row_axis, outer)
     node: Contraction = Contraction(
         write=lambda k, finish: _write_tiles(k, node, finish),
@@ -95,12 +100,7 @@ def contract(
         rows=tuple(n for n, _ in rows),
         depth=extents,
         row_axis=row_axis,
-        mask=mask
-        and (
-            lambda at: mask(
-                [*at[: column + 1], *(at[column + 1 + deep.index(a)] for a in sorted(deep))]
-            )
-        ),
+        mask=mask_as_walked if mask else None,
     )
     return node.tensor.move(row_axis, outer).split_as(result)
 

@@ -41,7 +41,7 @@ class Tiling:
 
     @property
     def count(self) -> int:
-        return -(-self.size // self.block)
+        return int(sizes.count_steps(self.size, self.block))
 
     def inside(self, start: Expr) -> Size:
         """How much of the block that starts there is part of the result."""

@@ -64,11 +64,13 @@ def constant(values: Any, dtype: str | None = None) -> Tensor:
 
 
 def dequantized(integers: Array, scales: Array) -> Tensor:
-    parts = (constant(np.broadcast_to(each, integers.shape)).node for each in (integers, scales))
     array = np.asarray(integers * scales, order="C")
-    shape, dtype = array.shape, array.dtype.name
     return Dequantized(
-        shape=shape, dtype=dtype, array=array, integers=next(parts), scales=next(parts)
+        shape=array.shape,
+        dtype=array.dtype.name,
+        array=array,
+        integers=constant(integers).node,
+        scales=constant(np.broadcast_to(scales, integers.shape)).node,
     ).tensor
 
 
