@@ -1,4 +1,4 @@
-"""Real inputs for precision.py, which runs this in an environment of its own.
+"""Real inputs for the benchmarks of precisions, which run this in an environment of its own.
 
 The sentences are from Python's own reference manual, and the photographs come with scikit-image.
 """
@@ -19,7 +19,8 @@ PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket", "camera", "coins", "b
 MEAN, SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
-def sentences(folder: Path, count: int = 80) -> None:
+def sentences(counts: dict[Path, int]) -> None:
+    """No two folders share a sentence."""
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
@@ -27,26 +28,30 @@ def sentences(folder: Path, count: int = 80) -> None:
     tokenizer.no_padding()
     text = " ".join(" ".join(topics.values()).split())
     found = sorted(set(re.findall(r"(?<=\. )[A-Z][a-zA-Z ,]{40,300}\.", text)))
+    random.Random(0).shuffle(found)
+    for folder, count in counts.items():
+        folder.mkdir(exist_ok=True)
+        for number in range(count):
+            ids = np.array([tokenizer.encode(found.pop()).ids])
+            arrays = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+            np.savez(folder / f"{number}.npz", input_ids=ids, **arrays)
+
+
+def photographs(folder: Path, crops: int, seed: int) -> None:
+    draw = random.Random(seed)
     folder.mkdir(exist_ok=True)
-    for number, sentence in enumerate(random.Random(0).sample(found, count)):
-        ids = np.array([tokenizer.encode(sentence).ids])
-        arrays = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        np.savez(folder / f"{number}.npz", input_ids=ids, **arrays)
-
-
-def photographs(path: Path, crops: int = 5) -> None:
-    """Several input sets in one file, as `--save-inputs` writes them."""
-    draw, sets = random.Random(0), []
     for name in PHOTOGRAPHS:
         image = np.atleast_3d(getattr(skimage.data, name)()) * np.ones(3, np.float32) / 255
-        for _ in range(crops):
+        for number in range(crops):
             side = int(min(image.shape[:2]) * draw.uniform(0.6, 1))
             top, left = (draw.randint(0, size - side) for size in image.shape[:2])
             crop = skimage.transform.resize(image[top : top + side, left : left + side], (224, 224))
-            sets.append(((crop - MEAN) / SPREAD).transpose(2, 0, 1)[None].astype(np.float32))
-    np.savez(path, **{f"set#{n}/" * (n > 0) + "pixel_values": a for n, a in enumerate(sets)})
+            pixels = ((crop - MEAN) / SPREAD).transpose(2, 0, 1)[None].astype(np.float32)
+            np.savez(folder / f"{name}-{number}.npz", pixel_values=pixels)
 
 
 if __name__ == "__main__":
-    sentences(Path(sys.argv[1], "sentences"))
-    photographs(Path(sys.argv[1], "photographs.npz"))
+    home = Path(sys.argv[1])
+    sentences({home / "sentences": 200, home / "fresh-sentences": 150})
+    photographs(home / "photographs", 50, seed=0)
+    photographs(home / "fresh-photographs", 40, seed=1)
