@@ -23,5 +23,13 @@ if __name__ == "__main__":
     variant = ("--variant", f"dynq={model('minilm-int8')}", "--check", recall)
     sentences = ("--inputs", "sentences", "--requests", 80, "--precision", "fp16,int8", *variant)
     publish("minilm-precision", "run", model("minilm"), *sentences, *COMMON)
-    photographs = ("--inputs", "photographs", "--requests", 80, "--precision", "fp16,int8", "--no-dynamic")
+    photographs = (
+        "--inputs",
+        "photographs",
+        "--requests",
+        80,
+        "--precision",
+        "fp16,int8",
+        "--no-dynamic",
+    )
     publish("resnet50-precision", "run", model("resnet50"), *photographs, *COMMON, "-b", "tvm")

@@ -15,6 +15,7 @@ from shapebench_cli.commands import (
     backends,
     build,
     cache,
+    capacity,
     compare,
     diagnose,
     fix,
@@ -53,6 +54,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    capacity.capacity,
     generate.generate,
     fix.fix,
     inspect.inspect,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 _MODULES = {
     # Functions
     "build": "commands.build",
+    "capacity": "commands.capacity",
     "compare": "commands.compare",
     "diagnose": "commands.diagnose",
     "fix": "commands.fix",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from shapebench.check.verify import NotEquivalent as NotEquivalent
     from shapebench.commands.build import Built as Built
     from shapebench.commands.build import build as build
+    from shapebench.commands.capacity import capacity as capacity
     from shapebench.commands.compare import compare as compare
     from shapebench.commands.diagnose import diagnose as diagnose
     from shapebench.commands.fix import FixResult as FixResult

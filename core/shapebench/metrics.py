@@ -15,7 +15,7 @@ from shapebench.arrays import Array
 if TYPE_CHECKING:
     from shapebench.results.document import Block, Launch
 
-MetricName = Literal["median", "mean", "throughput", "mix_throughput"]
+MetricName = Literal["median", "mean", "throughput", "mix_throughput", "paced_mean"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Metric:
     """Every block is the same work, so one that was disturbed can be outvoted."""
     wall_time: bool = False
     """Requests overlap, so what counts is how many are done in a given time."""
+    paced: bool = False
+    """Requests arrive by themselves, and their times include waiting."""
 
     def of_launch(self, blocks: Sequence[Block], calls_ms: Array) -> float:
         if self.wall_time:
@@ -33,7 +35,8 @@ class Metric:
         return float(np.median(calls_ms) if self.latency == "median" else calls_ms.mean())
 
     def requests_per_s(self, blocks: Sequence[Block]) -> float:
-        spent = sum(block.wall_ns if self.wall_time else block.total_ns for block in blocks)
+        overlap = self.wall_time or self.paced
+        spent = sum(block.wall_ns if overlap else block.total_ns for block in blocks)
         return 1e9 * sum(block.count for block in blocks) / spent
 
     def log_ratio(self, ours: Launch, theirs: Launch) -> float:
@@ -53,6 +56,7 @@ METRICS: dict[MetricName, Metric] = {
     "mean": Metric("mean", by_round=False),
     "throughput": Metric("median", by_round=True, wall_time=True),
     "mix_throughput": Metric("mean", by_round=False, wall_time=True),
+    "paced_mean": Metric("mean", by_round=False, paced=True),
 }
 
 

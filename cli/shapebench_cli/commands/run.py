@@ -38,6 +38,16 @@ def run(
     concurrency: Annotated[
         str, Option(metavar="N", help="Requests to run at once, or a list to sweep.")
     ] = 1,  # type: ignore[assignment]
+    rate: Annotated[
+        str | None,
+        Option(metavar="N", help="Send this many requests a second, at random, through a queue."),
+    ] = None,
+    max_batch: Annotated[
+        int, Option(metavar="N", help="With --rate, join up to this many waiting requests.")
+    ] = 1,
+    batch_wait: Annotated[
+        str, Option(metavar="MS", help="How long a request may wait for its batch to fill.")
+    ] = 0,  # type: ignore[assignment]
     tune: Annotated[
         str | None,
         Option(metavar="[latency|memory]", help="Try each backend's settings, and add the best."),

@@ -55,6 +55,7 @@ def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -
         unpaired(new, old, drift)
         for new, old in pairs
         if new.launches and old.launches and new.id not in unlike
+        if not (new.overloaded or old.overloaded)
     ]
     comparisons = apply_holm(timed, threshold=gate.threshold)
     timings = {(t.row.id, t.row.host): found for t, found in zip(timed, comparisons, strict=True)}
@@ -80,7 +81,7 @@ def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -
         *_unusable(rows, gate),
         *([] if pairs else [could_not_tell(None, "any", *NO_ROW_IN_COMMON, True, gate)]),
         *unverified(rows, gate, every_row=True),
-        *unsettled_latency(changes, comparisons, gate, drift),
+        *unsettled_latency(changes, comparisons, gate, drift, [r for r in rows if r.overloaded]),
         *unmeasured(rows if pairs else [], {new.id: old for new, old in pairs}, gate),
         *(
             could_not_tell(key, "latency", *UNLIKE_MIXES, required, gate)

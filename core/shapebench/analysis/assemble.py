@@ -9,7 +9,6 @@ from shapebench.analysis.noise import noise_warnings, unreplayed_shapes
 from shapebench.analysis.remarks import check_remarks
 from shapebench.analysis.summary import shapes_of
 from shapebench.analysis.threads import best_threads, other_threads
-from shapebench.backends import reference
 from shapebench.config.timing import TimingConfig
 from shapebench.experiment.build import CanonicalGraph
 from shapebench.experiment.cases import ModelWorkload, subject_cases
@@ -123,14 +122,12 @@ def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
     at_fault = row.status == "mismatch" or (row.status == "failed" and row.stage in DIAGNOSABLE)
     if row.remedy or not at_fault or row.build == "bundle" or spec.case.workload.sequences:
         return row
-    model, tolerance = spec.case.model, context.config.tolerance
+    model = spec.case.model
     flags = ["-b", str(spec.backend.spec), "--threads", str(spec.case.resources.threads)]
     flags += context.config.host_flags
     flags += ["--dynamic"] * (spec.build == "dynamic")
     flags += ["--precision", model.variant or ""] * model.converted
-    flags += ["--tolerance", str(tolerance)] * (tolerance is not None)
-    if context.reference.backend != reference.unoptimized():
-        flags += ["--reference", str(context.reference.backend)]
+    flags += context.config.check_flags
     command = context.config.command_line(model.source.text, "diagnose", *flags)
     return row.model_copy(update={"remedy": f"To find where: {command}"})
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from shapebench.backends import reference
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.rows import BuiltRow, RowSpec
 from shapebench.inputs.dynamic_dims import DynamicDims
@@ -42,9 +41,7 @@ def _command(spec: RowSpec, out: str, context: RunContext) -> str:
     typed = zip(config.inputs.flags[::2], config.inputs.flags[1::2], strict=True)
     flags = [*_sizes(point, kept, context), *_ranges(point, kept, context)]
     flags += [word for pair in typed if pair[0] not in restated for word in pair]
-    flags += ["--tolerance", str(config.tolerance)] * (config.tolerance is not None)
-    if context.reference.backend != reference.unoptimized():
-        flags += ["--reference", str(context.reference.backend)]
+    flags += config.check_flags
     flags += config.host_flags
     flags += ["-b", str(spec.backend.spec), "--threads", str(_threads(spec)), "-o", out]
     bare = replace(config, inputs=replace(config.inputs, flags=()))

@@ -12,6 +12,8 @@ def without_drift(row: Row, anchor: Row) -> Row:
     beside = [launch.time_ms for launch in anchor.launches if launch.number in own]
     if not (row.stopped and row.latency_ms and 0 < len(beside) < len(anchor.launches)):
         return row
+    if row.queue:  # Its launches differ by their arrivals, and waits grow faster than calls.
+        return row
     if row.device != anchor.device:  # A busy CPU does not slow a GPU alike.
         return row
     typical = statistics.median if METRICS[row.metric].latency == "median" else statistics.fmean

@@ -8,6 +8,7 @@ from shapebench.findings.gate import CouldNotTell, EvidenceLacking, EvidenceRequ
 from shapebench.results.document import USABLE, Change, Comparison, Row
 
 NEVER_RAN = "it was built, but did not run", "Run it where its device is."
+BOTH_OVERLOADED = "both models are overloaded", "Lower --rate."
 ONE_LAUNCH = "one launch gives no interval", "Give --launches 6."
 
 
@@ -43,6 +44,9 @@ def unsettled_latency(
     timings = [each for each in comparisons if each.row in unsettled and gate.covers("latency")]
     needed = max((each.launches_needed or 0 for each in timings), default=0)
     threshold = f"{gate.threshold * 100:g}%"
+    for row in (row for row in rows if row.overloaded and row.id in unsettled):
+        if gate.covers("latency"):
+            yield could_not_tell(row.id, "latency", *BOTH_OVERLOADED, unsettled[row.id].fails, gate)
     for timing in timings:
         reason = f"a slowdown above {threshold} is neither shown nor ruled out"
         if timing.high is None:

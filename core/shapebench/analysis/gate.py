@@ -39,7 +39,12 @@ def row_changes(
     if new.precision != old.precision:
         text = f"{old.precision} → {new.precision}"
         yield change(new.id, "precision", old.precision, new.precision, text, False, gate)
-    if timing:
+    if new.overloaded and old.overloaded:
+        yield _unsettled(new, old, "was not compared: both are overloaded", None, gate)
+    elif (new.overloaded or old.overloaded) and new.launches and old.launches:
+        text = f"is {'now' if new.overloaded else 'no longer'} overloaded"
+        yield change(new.id, "latency", old.time_ms, new.time_ms, text, new.overloaded, gate)
+    elif timing:
         yield _latency(new, old, timing, gate)
     elif not comparable:
         yield _unsettled(new, old, "was not compared", None, gate)

@@ -33,7 +33,8 @@ def noise_warnings(
     load = statistics.fmean([busy for group in groups for busy in group.other_load] or [0])
     if load > max(0.2, 0.1 * cores):
         yield OtherLoad(load, cores)
-    times = [[launch.time_ms for launch in row.launches] for row in rows if row.launches]
+    closed = [row for row in rows if row.launches and not row.queue]
+    times = [[launch.time_ms for launch in row.launches] for row in closed]
     if (drift := statistics.median([max(t) / min(t) for t in times] or [1])) > DRIFT:
         yield MachineDrift(drift - 1)
     unsettled = {

@@ -16,7 +16,7 @@ class Ranking:
         """`barred` are the ids of the rows that break one of the user's limits."""
         self._pairing = Pairing.among(rows)
         self.subject = next(row for row in rows if row.variant is None)
-        self._timed = [row for row in rows if row.launches]
+        self._timed = [row for row in rows if row.launches and not row.overloaded]
         right = [row for row in self._timed if row.status != "mismatch"]
         sound = [row for row in right if not row.lossy]
         self.baseline = min(sound or right, key=lambda row: row.build != "original", default=None)

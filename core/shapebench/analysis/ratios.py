@@ -38,11 +38,11 @@ class Pairing:
     @staticmethod
     def among(rows: Iterable[Row]) -> "Pairing":
         """The rows are one workload's."""
-        rows = list(rows)
+        rows = [row for row in rows if not row.overloaded]
         return Pairing(max(rows, key=lambda row: len(row.launches), default=None), rows)
 
     def compare(self, row: Row, baseline: Row, purpose: Purpose) -> PendingComparison | None:
-        if not (ratios := self.log_ratios(row, baseline)):
+        if row.overloaded or baseline.overloaded or not (ratios := self.log_ratios(row, baseline)):
             return None
         share = alpha_share(len(ratios), row, baseline)
         estimate = replace(Estimate.of(ratios), alpha_share=share)

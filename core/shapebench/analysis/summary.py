@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapebench.analysis.drift import without_drift
+from shapebench.analysis.queues import queueing
 from shapebench.analysis.ratios import Pairing
 from shapebench.analysis.statistics import Estimate
 from shapebench.arrays import Array
@@ -17,6 +18,7 @@ from shapebench.files import MB
 from shapebench.measure.samples import GroupSamples, LaunchSamples, RowSamples
 from shapebench.metrics import METRICS
 from shapebench.results.document import Latency, Launch, Memory, Row, SecondShape, Sights
+from shapebench.workers.drivers.paced import Paced
 
 MOST_SAMPLES = 100
 SUSPECT_SLOWDOWN = 2.0
@@ -61,6 +63,9 @@ def _row(samples: RowSamples, group: GroupSamples, threads: int) -> Row:
     if samples.problem or not samples.launches:
         return Row(**fields, **_problem(samples.problem))
     times = _times(samples.launches, group, samples.row.spec.case.items)
+    if isinstance(driver := group.driver, Paced):
+        pooled = np.concatenate([*map(calls_ms, samples.launches)])
+        times |= {"queue": queueing(samples, driver, pooled), "sights": None}
     checks = _checks(samples)
     fields["remarks"] += checks.pop("remarks")
     memory = _memory([launch for launch in samples.launches if launch.driver.meets_all], group)

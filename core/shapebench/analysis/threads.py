@@ -27,6 +27,7 @@ def best_threads(
     """Workloads take no turns with one another, so these comparisons are not paired."""
     subjects = subject_cases(cases)
     by_throughput = any(case.resources.concurrency > 1 for case in cases)
+    by_throughput &= not any(row.queue for row in rows.values())  # There the rate is given.
     sweeps: dict[str, dict[str, Row]] = {}
     for each in (each for each in advice if each.use):
         suffix = subjects[each.workload].swept

@@ -9,6 +9,7 @@ from shapebench.analysis.evidence import unverified
 from shapebench.analysis.failures import left_to_cpu, row_findings
 from shapebench.analysis.limits import over_limits
 from shapebench.analysis.quality import quality_failures
+from shapebench.analysis.queues import queue_warnings
 from shapebench.analysis.tuning import Tuned, recommend_tuned
 from shapebench.check.checker import CheckResult
 from shapebench.config.measuring import MeasuringConfig
@@ -33,9 +34,13 @@ def analyse(
     else:
         analysis, doubts = against_baseline(against_old, specs, rows, gate), []
     named = [backend for backend in context.backends if backend.spec in config.named]
+    if config.inputs.max_batch > 1:  # One that takes no joined batches fails nothing.
+        takers = [spec for spec in specs if rows[spec.id].status != "unsupported"]
+        named = [backend for backend in named if any(spec.is_of(backend) for spec in takers)]
     of_rows = row_findings(specs, rows, analysis.changes, gate, named)
     unmet = quality_failures(measured, config.quality) if complete else ()
-    findings = [*unmet, *analysis.findings, *of_rows, *doubts, *gate.warnings]
+    of_queues = queue_warnings(measured, [*gate.max_latency_ms] or ["p95", "p99"])
+    findings = [*unmet, *analysis.findings, *of_rows, *of_queues, *doubts, *gate.warnings]
     return replace(analysis, findings=findings)
 
 

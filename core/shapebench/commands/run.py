@@ -9,6 +9,7 @@ from shapebench.analysis.build_command import with_build_commands
 from shapebench.analysis.verdicts import analyse
 from shapebench.commands.each_host import on_each_host
 from shapebench.commands.examine import Examined, examine
+from shapebench.config.arrivals import Arrivals
 from shapebench.config.config import DEFAULT_TIMEOUT_S, parse_backends, parse_reference
 from shapebench.config.gate import GateConfig
 from shapebench.config.hosts import parse_hosts
@@ -29,6 +30,7 @@ from shapebench.config.threads import Counts, ThreadSweep
 from shapebench.config.timing import Goal, TimingConfig, TuningConfig, fixing_flag
 from shapebench.errors import Error
 from shapebench.experiment.baseline import compare_outputs
+from shapebench.experiment.batches import with_batches
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import prepare_cases, sweep_threads
 from shapebench.experiment.context import RunContext, open_context
@@ -37,6 +39,7 @@ from shapebench.experiment.overflow import half_overflows
 from shapebench.experiment.precision import convert_all
 from shapebench.experiment.rows import build_rows, plan_rows
 from shapebench.experiment.streams import as_streams, with_streams
+from shapebench.findings.arrivals import StaticLeftOut
 from shapebench.measure.engine import measure_until_interrupted
 from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.progress import Progress, silent
@@ -76,6 +79,9 @@ def run(
     warm_up: float = TimingConfig.warm_up_s,
     threads: Counts = None,
     concurrency: Counts = 1,
+    rate: str | float | None = None,
+    max_batch: int = 1,
+    batch_wait: str | float = 0,
     tune: Goal | None = None,
     tune_time: float = 60,
     profile: bool = False,
@@ -101,13 +107,15 @@ def run(
     gate, wires = GateConfig.parse(options), parse_feed_back(feed_back)
     timing = TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up)
     timing = timing.or_until_settled(fixing_flag(launches, quick), time, gate, baseline is not None)
+    if (arrivals := Arrivals.parse(rate, max_batch, batch_wait)) and wires:
+        raise Error("--feed-back runs one stream, step after step", "Leave out --rate.")
     config = RunConfig(
         command=(
             "profile" if profile else "run",
             *(w for pair in wires for w in ("--feed-back", "=".join(pair))),
         ),
         models=ModelsConfig.parse(model, precision, variant, baseline, label),
-        inputs=replace(inputs, in_order=bool(feed_back)),
+        inputs=replace(inputs, in_order=bool(feed_back), max_batch=max_batch),
         backends=with_untouched(backends, original),
         named=backends if backend else (),
         threads=max(sweep.threads, default=None),
@@ -118,7 +126,7 @@ def run(
         timeout=timeout,
         dynamic=dynamic,
         quick=quick,
-        timing=timing,
+        timing=timing.under(arrivals, gate),
         tuning=TuningConfig.parse(tune, tune_time),
         profile=profile,
         golden=GoldenSet.parse(save_inputs, save_outputs),
@@ -133,6 +141,8 @@ def _run_on_host(config: RunConfig, progress: Progress) -> Result:
     with open_context(config, progress) as context, Builder(context, to_time=True) as builder:
         if config.tuning or config.profile:
             context.require_times("--tune" if config.tuning else "a profile")
+        if config.timing.arrivals:
+            context.require_times("--rate")
         return _run(config, context, builder)
 
 
@@ -141,8 +151,9 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     # A quick sweep keeps its dynamic builds, as one of them serves all its shapes.
     dynamic = config.dynamic and not (config.quick and len(context.plan.traffic) == 1)
     backends, timing = context.backends, config.timing
+    joins, load = config.inputs.max_batch > 1, timing.arrivals.suffix if timing.arrivals else ""
 
-    cases = prepare_cases(context, builder, static=True, dynamic=dynamic)
+    cases = prepare_cases(context, builder, static=not joins, dynamic=dynamic or joins)
     config.golden.save(cases)
     against_old = compare_outputs(cases, context)
     converted, of_converting = convert_all(cases, context, builder)
@@ -151,7 +162,12 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     if config.feed_back:
         cases = as_streams(cases, config.feed_back, context)
         against_old = with_streams(against_old, cases)
-    cases = sweep_threads(cases, config.sweep.combinations(context.pool.host.fast_cores()))
+    if joins:
+        cases, of_joining = with_batches(cases, context)
+        prepared += of_joining + [StaticLeftOut()] * any(
+            c.workload.traffic.fixed is not None for c in cases
+        )
+    cases = sweep_threads(cases, config.sweep.combinations(context.pool.host.fast_cores()), load)
     built = build_rows(plan_rows(cases, backends), builder)
     built, tuned = tune_rows(built, config.tuning, timing, context, builder)
 

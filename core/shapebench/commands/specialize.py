@@ -31,6 +31,7 @@ from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload, prepare_cases
 from shapebench.experiment.context import RunContext, open_context
 from shapebench.experiment.expected import keep_expected
+from shapebench.experiment.padding import learn_padding
 from shapebench.experiment.problems import NotBuilt, Problem
 from shapebench.experiment.rows import RowSpec
 from shapebench.files import check_replaceable, replacing_folder
@@ -44,7 +45,6 @@ from shapebench.search.bundles.assembly import Contents
 from shapebench.search.bundles.costs import coverage
 from shapebench.search.bundles.evaluator import BundleEvaluator
 from shapebench.search.bundles.fallback import choose_fallback
-from shapebench.search.bundles.padding import learn_padding
 from shapebench.search.bundles.selection import Proof, prove, select
 from shapebench.workers.client import WorkerError
 

@@ -44,6 +44,12 @@ class Config:
     def host_flags(self) -> tuple[str, ...]:
         return self.host.flags if self.host else ()
 
+    @property
+    def check_flags(self) -> list[str]:
+        """For a command that is to judge outputs as this one does."""
+        flags = ["--tolerance", str(self.tolerance)] * (self.tolerance is not None)
+        return flags + ["--reference", str(self.reference)] * (self.reference is not None)
+
     def command_line(self, model: str, name: str, *flags: str) -> str:
         """A command with the same inputs, ready to paste."""
         # A name that begins with a dash would be read as a flag.

@@ -30,14 +30,14 @@ class GateConfig:
         aspects = [one_of(w.lower(), FAIL_ON, "--fail-on") for w in words(options.get("fail_on"))]
         limits = {}
         for limit in words(options.get("max_latency")):
-            statistic, _, amount = (part.strip() for part in limit.lower().rpartition("="))
+            statistic, _, most = (part.strip() for part in limit.lower().rpartition("="))
             statistic = "median" if statistic in ("", "p50") else statistic
             if statistic not in STATISTICS:
                 cause = f"--max-latency does not know '{statistic}'"
                 raise Error(cause, f"Choose from: {', '.join(STATISTICS)}.")
             if statistic in limits:
                 raise Error(f"--max-latency gives the {statistic} twice", "Write decimals as 2.5.")
-            limits[statistic] = _amount(amount, MILLISECONDS, "--max-latency", "20ms or p99=50ms")
+            limits[statistic] = amount(most, MILLISECONDS, "--max-latency", "20ms or p99=50ms")
         memory, threshold = options.get("max_memory"), options.get("threshold", 5)
         return GateConfig(
             percent(threshold, "--threshold"),
@@ -48,6 +48,12 @@ class GateConfig:
             bare_percentage(threshold, "threshold"),
         )
 
+    @property
+    def limit_flags(self) -> list[str]:
+        latency = ",".join(f"{name}={ms:.10g}ms" for name, ms in self.max_latency_ms.items())
+        flags = ["--max-latency", latency] * bool(latency)
+        return flags + ["--max-memory", f"{self.max_memory_mb or 0:g}MB"] * bool(self.max_memory_mb)
+
     def covers(self, aspect: str) -> bool:
         """Whether a lack of evidence on it keeps the gate from passing."""
         return aspect in self.fail_on or (aspect == "latency" and "inconclusive" in self.fail_on)
@@ -55,11 +61,11 @@ class GateConfig:
 
 def percent(value: str | float, flag: str) -> float:
     """`5` and `5%` are both 0.05."""
-    amount = _amount(str(value), {"": 1.0, "%": 1.0}, flag, "5%")
-    if isinstance(value, str) and "%" not in value and 0 < amount < 1:
-        remedy = f"Write {amount:g}% or {amount * 100:g}%."
+    size = amount(str(value), {"": 1.0, "%": 1.0}, flag, "5%")
+    if isinstance(value, str) and "%" not in value and 0 < size < 1:
+        remedy = f"Write {size:g}% or {size * 100:g}%."
         raise Error(f"{flag} {value} could be a share or a percentage", remedy)
-    return amount / 100
+    return size / 100
 
 
 def bare_percentage(value: str | float, keyword: str) -> list[BarePercentage]:
@@ -68,8 +74,8 @@ def bare_percentage(value: str | float, keyword: str) -> list[BarePercentage]:
     return [BarePercentage(keyword, float(value))] if bare else []
 
 
-def _amount(text: str, units: Mapping[str, float], flag: str, example: str) -> float:
-    found = re.fullmatch(r"\s*(\d+\.?\d*(?:e-?\d+)?|\.\d+)\s*(\D*?)\s*", text.lower())
+def amount(text: str, units: Mapping[str, float], flag: str, example: str) -> float:
+    found = re.fullmatch(r"\s*(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(\D*?)\s*", text.lower())
     if not found or found[2] not in units:
         raise Error(f"cannot read {flag} {text}", f"Write it as in {flag} {example}.")
     return float(found[1]) * units[found[2]]

@@ -42,6 +42,8 @@ class InputConfig:
     """All this as it would be typed, for the commands that we print."""
     in_order: bool = False
     """Of a large folder of samples the first are taken, and not a random few."""
+    max_batch: int = 1
+    """So many requests may be joined, which dynamic builds must take."""
 
     @staticmethod
     def parse(options: InputKeywords, requests: int | None = None) -> "InputConfig":

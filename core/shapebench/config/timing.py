@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, cast, get_args
 
+from shapebench.config.arrivals import FEWEST_REQUESTS, Arrivals
 from shapebench.config.gate import GateConfig
 from shapebench.config.keywords import at_least, one_of
 from shapebench.errors import Error
@@ -11,7 +12,7 @@ from shapebench.errors import Error
 Goal = Literal["latency", "memory"]
 
 DEFAULT_S, DEFAULT_GATE_S = 20.0, 120.0
-FEWEST_UNSETTLED = 5
+FEWEST_UNSETTLED, FEWEST_PACED = 5, 3
 SECONDS = {
     **dict.fromkeys(["", "s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
@@ -36,6 +37,8 @@ class TimingConfig:
     """Blocks are short, so that more launches fit, and a mix is sampled. They are no fewer: the
     median over rounds is what outvotes a machine's slow spells.
     """
+    arrivals: Arrivals | None = None
+    """None: a closed loop."""
 
     @staticmethod
     def parse(
@@ -76,6 +79,18 @@ class TimingConfig:
             self if is_check else replace(self, block_s=0.015, short=True),
             launches=FEWEST_UNSETTLED if time is None else 2,
             time_s=default if time is None else parse_seconds(time),
+        )
+
+    def under(self, arrivals: Arrivals | None, gate: GateConfig) -> "TimingConfig":
+        """Launches are longer, so fewer are owed. Together they have what the limits need."""
+        if arrivals is None:
+            return self
+        fewest = max((FEWEST_REQUESTS[name] for name in gate.max_latency_ms), default=0)
+        launch_s = arrivals.launch_s * self.blocks / TimingConfig.blocks
+        return replace(
+            self,
+            launches=self.launches if self.time_s is None else min(self.launches, FEWEST_PACED),
+            arrivals=replace(arrivals, launch_s=launch_s, fewest=fewest),
         )
 
 

@@ -73,6 +73,8 @@ class ModelWorkload:
     """What a sweep of threads or of concurrency has added to its id."""
     stream: Reference | None = None
     """With `--feed-back`, its steps."""
+    joined: Reference | None = None
+    """With `--max-batch`, batches of its requests."""
 
     @property
     def id(self) -> str:
@@ -89,7 +91,8 @@ class ModelWorkload:
         own: Reference = self.reference
         if self.model.role != "variant":
             own = with_expected(own, self.workload)
-        return own + self.stream if self.stream else own
+        more = self.stream or self.joined
+        return own + more if more else own
 
     def rule(self, arithmetic: str = "fp32") -> Tolerance:
         return rule_for(self.model.precision, arithmetic, self.tolerance)
@@ -141,11 +144,13 @@ def beside(
 Case = TypeVar("Case", bound=ModelWorkload)
 
 
-def sweep_threads(cases: Sequence[Case], combinations: Mapping[str, Resources]) -> list[Case]:
+def sweep_threads(
+    cases: Sequence[Case], combinations: Mapping[str, Resources], load: str = ""
+) -> list[Case]:
     """Each combination is a workload of its own, which shares its graphs and its reference."""
 
     def swept(case: Case, suffix: str) -> Case:
-        traffic = replace(case.workload.traffic, id=case.id + suffix)
+        traffic = replace(case.workload.traffic, id=case.id + load + suffix)
         workload = replace(case.workload, traffic=traffic)
         return replace(case, workload=workload, resources=combinations[suffix], swept=suffix)
 

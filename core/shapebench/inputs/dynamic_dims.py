@@ -79,6 +79,23 @@ class DynamicDims:
             names.setdefault(symbol, name)
         return {n: tuple(names.get(t, t) for t in shape) for n, shape in self.terms.items()}
 
+    def batch_symbols(self) -> list[str]:
+        """Failing a name that says so, the one that leads the first input."""
+        leading = [shape[0] for shape in self.terms.values() if shape][:1]
+        named = [symbol for symbol in self.symbols if self.signature.is_batch(symbol)]
+        return named or [symbol for symbol in self.symbols if symbol in leading]
+
+    def batch_axes(self) -> dict[str, int]:
+        batches = self.batch_symbols()
+        axes = (
+            (name, a, term) for name, shape in self.terms.items() for a, term in enumerate(shape)
+        )
+        return {name: axis for name, axis, term in axes if term in batches}
+
+    def joined(self, point: InputShapes, count: int) -> InputShapes:
+        """Of so many requests together."""
+        return self.at({**point.sizes, **{s: point.sizes[s] * count for s in self.batch_symbols()}})
+
     def at(self, sizes: Mapping[str, int]) -> InputShapes:
         shapes = {n: tuple(size_at(t, sizes) or 0 for t in s) for n, s in self.terms.items()}
         return self.signature.settle({s: sizes[s] for s in self.symbols}, shapes)

@@ -238,10 +238,17 @@ class InputPlan:
         return {name: (low[name], high[name]) for name in open_inputs}
 
     def spans(self, kept: DynamicDims) -> dict[str, Span]:
-        return kept.spans(self._inputs.ranges, self._points)
+        return kept.spans(self._inputs.ranges, self._to_take(kept))
 
     def built_spans(self, kept: DynamicDims) -> dict[str, Span]:
-        return kept.affordable(self._inputs.ranges, self._points)
+        return kept.affordable(self._inputs.ranges, self._to_take(kept))
+
+    def _to_take(self, kept: DynamicDims) -> list[InputShapes]:
+        count = self._inputs.max_batch
+        largest = [kept.joined(each.extremes[1], count) for each in self.traffic if count > 1]
+        for point in largest:
+            self._check_sizes(point)
+        return [*self._points, *largest]
 
     def workload(self, traffic: ShapeDistribution) -> WorkloadData:
         feeds = functools.partial(self._feeds, traffic.extremes[0])

@@ -1,5 +1,6 @@
 """The arrays of a workload: the requests that are timed, and the sets that are checked."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from shapebench.inputs.distribution import ShapeDistribution
 from shapebench.inputs.generate import VARIANTS
 from shapebench.inputs.samples import MOST_BYTES, Sample
 from shapebench.inputs.signature import InputShapes
+from shapebench.workers.batching import Batching
 
 CHECKS_IN_A_MIX = 8
 
@@ -32,6 +34,20 @@ class WorkloadData:
     """Later steps use graphs that the first ones do not."""
     feed_back: Mapping[str, str] = field(default_factory=dict)
     """In a stream, the output that each input of its state is fed from."""
+    batching: Batching | None = None
+
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        """Of each request, in values."""
+        return [sum(array.size for array in feeds.values()) for feeds in self.requests]
+
+    @functools.cached_property
+    def keys(self) -> list[int]:
+        """For each request. Those with equal keys can be joined."""
+        if not self.batching:
+            return [0] * len(self.requests)
+        known: dict[object, int] = {}
+        return [known.setdefault(key, len(known)) for key in map(self.batching.key, self.requests)]
 
 
 def make_workload(traffic: ShapeDistribution, feeds: MakeFeeds, seed: int) -> WorkloadData:

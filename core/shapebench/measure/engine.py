@@ -157,7 +157,8 @@ def _with_launch(group: GroupSamples, outcome: LaunchOutcome, end_s: float) -> G
 
 
 def _running(group: GroupSamples, wanted: Collection[str]) -> dict[str, RowSamples]:
-    return {key: row for key, row in group.rows.items() if key in wanted and row.problem is None}
+    sound = (item for item in group.rows.items() if not (item[1].problem or item[1].overloaded))
+    return {key: row for key, row in sound if key in wanted}
 
 
 def _out_of_time(group: GroupSamples, last: int) -> GroupSamples:

@@ -14,7 +14,13 @@ from shapebench.check.checker import CheckResult, OutputChecker, overall
 from shapebench.config.timing import TimingConfig
 from shapebench.experiment.problems import Problem
 from shapebench.files import MB
-from shapebench.measure.samples import GroupSamples, LaunchSamples, RowSamples, TimedBlock
+from shapebench.measure.samples import (
+    GroupSamples,
+    LaunchSamples,
+    RowSamples,
+    TimedBlock,
+    served_in,
+)
 from shapebench.results.document import Block
 from shapebench.workers.client import Worker, WorkerError
 from shapebench.workers.drivers.closed_loop import TimeCalls
@@ -28,6 +34,8 @@ CHECKED_LAUNCHES = 2
 LAUNCHES_AT_SECOND_SHAPE = 3
 
 Found = TypeVar("Found")
+Following = Callable[[str, Request[Turn], Sequence[TimedBlock]], Request[Turn] | None]
+"""What becomes of a row's next turn, after those that it has taken."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,11 @@ def run_launch(
         other_load = pool.host.watch_load([worker.process for worker in turns.workers.values()])
         first_pass = turns.rounds("timing", dict.fromkeys(call_s, driver.settling_turns()))
         trial = turns.rounds("timing", dict.fromkeys(call_s, driver.trial_turns()))
-        blocks = turns.rounds("timing", {key: driver.turns(s) for key, s in call_s.items()})
+        blocks = turns.rounds(
+            "timing",
+            {key: driver.turns(seconds) for key, seconds in call_s.items()},
+            lambda key, turn, taken: driver.following(turn, rows[key].served + served_in(taken)),
+        )
         busy_cores, usage = other_load(), turns.call("timing", ReadUsage())
 
         # After the timing, so that a check uses up no shape's first sight.
@@ -136,13 +148,17 @@ class Turns:
         return self._each(stage, lambda _, worker: worker.call(request), among)
 
     def rounds(
-        self, stage: str, turns: Mapping[str, Sequence[Request[Turn]]]
+        self,
+        stage: str,
+        turns: Mapping[str, Sequence[Request[Turn]]],
+        following: Following = lambda key, turn, taken: turn,
     ) -> dict[str, list[TimedBlock]]:
         blocks: dict[str, list[TimedBlock]] = {key: [] for key in turns}
 
         def take(key: str, worker: Worker) -> None:
             number = len(blocks[key])
-            blocks[key].append(_block(number, worker.call(turns[key][number])))
+            if turn := following(key, turns[key][number], blocks[key]):
+                blocks[key].append(_block(number, worker.call(turn)))
 
         for number in range(max(map(len, turns.values()), default=0)):
             self._each(stage, take, [key for key in turns if number < len(turns[key])])
@@ -213,4 +229,4 @@ def _block(number: int, turn: Turn) -> TimedBlock:
         cpu_ns=turn.calls.cpu_ns,
         peak_mb=round(turn.peak_bytes / MB, 2),
     )
-    return TimedBlock(figures, times, turn.calls.device_ms)
+    return TimedBlock(figures, times, turn.calls.device_ms, turn.served)

@@ -1,6 +1,7 @@
 """What the engine is given, and what it returns."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shapebench.arrays import Array
@@ -12,10 +13,14 @@ from shapebench.inputs.workload import WorkloadData
 from shapebench.metrics import MetricName
 from shapebench.results.document import Block, Stopped
 from shapebench.workers.drivers.closed_loop import Repeat, Replay
-from shapebench.workers.drivers.driver import Driver
+from shapebench.workers.drivers.driver import Driver, Served
+from shapebench.workers.drivers.paced import Paced
 from shapebench.workers.drivers.sampled import SAMPLE_BLOCKS, SampledReplay
 from shapebench.workers.drivers.sequence import Steps
 from shapebench.workers.messages import Loaded, Usage, WarmedUp
+
+FEWEST_ARRIVALS, MOST_ARRIVALS = 5, 30_000
+"""In a launch."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class TimedBlock:
     figures: Block
     times_ns: Array
     device_ms: float | None
+    served: Served | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,14 @@ class RowSamples:
     """On an emulated host, it has this and no launches."""
 
     @property
+    def served(self) -> list[Served]:
+        return served_in(block for launch in self.launches for block in launch.blocks)
+
+    @property
+    def overloaded(self) -> bool:
+        return any(turn.backlog.overloaded for turn in self.served[-1:])
+
+    @property
     def is_accelerated(self) -> bool:
         return self.row.spec.backend.probe.device != "CPU"
 
@@ -80,6 +94,10 @@ class GroupSamples:
     """For each launch, the cores that other programs kept busy."""
 
 
+def served_in(blocks: Iterable[TimedBlock]) -> list[Served]:
+    return [block.served for block in blocks if block.served]
+
+
 def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int = 1) -> Driver:
     if workload.sequences:
         # A decoder's steps grow dearer as it goes, so no one of them is typical.
@@ -88,18 +106,39 @@ def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int =
     if workload.replay is None:
         return Repeat(timing.blocks, timing.block_s, concurrency)
     if timing.short and not timing.whole_replay and concurrency == 1:
-        sizes = [sum(array.size for array in feeds.values()) for feeds in workload.requests]
-        return SampledReplay(workload.replay, SAMPLE_BLOCKS, sizes=sizes)
+        return SampledReplay(workload.replay, SAMPLE_BLOCKS, sizes=workload.sizes)
     return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay)
+
+
+def paced(workload: WorkloadData, timing: TimingConfig, instances: int) -> Paced:
+    arrivals = timing.arrivals
+    assert arrivals is not None
+    count = max(arrivals.rate * arrivals.launch_s, arrivals.fewest / timing.launches)
+    shapes = {
+        tuple(a.shape for a in feeds.values()): n for n, feeds in enumerate(workload.requests)
+    }
+    return Paced(
+        rate=arrivals.rate,
+        count=min(max(math.ceil(count), FEWEST_ARRIVALS), MOST_ARRIVALS),
+        seed=timing.seed,
+        order=workload.replay,
+        shapes=list(reversed(shapes.values())),
+        keys=workload.keys,
+        instances=instances,
+        batching=workload.batching,
+        max_batch=arrivals.max_batch,
+        batch_wait_ms=arrivals.batch_wait_ms,
+    )
 
 
 def group_rows(rows: Sequence[BuiltRow], timing: TimingConfig) -> list[ComparisonGroup]:
     """A group for each workload."""
     cases = {row.spec.case.id: row.spec.case for row in rows}
+    load = paced if timing.arrivals else closed_loop
     return [
         ComparisonGroup(
             case.workload,
-            closed_loop(case.workload, timing, case.resources.concurrency),
+            load(case.workload, timing, case.resources.concurrency),
             [row for row in rows if row.spec.case.id == name],
         )
         for name, case in cases.items()

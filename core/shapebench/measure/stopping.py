@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from shapebench.findings.gate import CouldNotTell
+from shapebench.findings.gate import CouldNotTell, OverLatencyLimit, WithinLimits
 from shapebench.results.document import Comparison, Result, Row
 
 FIRST_LOOK, GROWTH = 4, 1.25
@@ -17,6 +17,7 @@ FIRST_SHARE, DECAY = 0.1, 0.8
 USUAL_LAUNCHES = 6
 """Up to here, a row also stays for what cannot change the recommendation."""
 KNOWN_WITHIN = 0.1
+OF_LIMITS = {each.kind() for each in (OverLatencyLimit, WithinLimits)}
 
 
 def looks() -> Iterator[int]:
@@ -54,6 +55,13 @@ def rows_to_time(result: Result) -> set[str]:
         if not found:  # Its own time is the only question.
             wanted |= young
         short = {key for key in rows if key in short_of_calls}
+        if not any(each.kind in OF_LIMITS for each in result.findings):
+            short |= {
+                key
+                for each in result.recommendations
+                for key in each.use[:1]
+                if key in rows and _has_vague_tail(rows[key])
+            }
         pairs = [c for c in found if c.purpose == "gate" and c.row in undecided | short]
         for advice in (each for each in result.recommendations if each.workload == workload):
             wrong = {key for key, row in rows.items() if row.status == "mismatch"}
@@ -62,6 +70,13 @@ def rows_to_time(result: Result) -> set[str]:
             wanted |= {advice.baseline} if (pairs or short) and advice.baseline else set()
         wanted |= short | {key for each in pairs for key in (each.row, each.baseline)}
     return wanted
+
+
+def _has_vague_tail(row: Row) -> bool:
+    if not (row.queue and row.latency_ms):
+        return False
+    tail = row.queue.intervals_ms.get("p99")
+    return not tail or tail.high > row.latency_ms.p99 * (1 + KNOWN_WITHIN)
 
 
 def _open(

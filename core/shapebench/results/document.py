@@ -162,6 +162,59 @@ class Latency(Part):
     p99: float
 
 
+class Interval(Part):
+    low: float
+    high: float
+
+
+class Queueing(Part):
+    """A row under `--rate`. Its `latency_ms` counts from when each request was due."""
+
+    rate: float
+    """The requests a second that were offered."""
+    max_batch: int
+    batch_wait_ms: float
+    padded: bool
+    """Requests of different lengths were joined too."""
+    requests: int
+    wait_ms: float
+    """With `service_ms`, the two parts of the mean latency."""
+    service_ms: float
+    lag_ms: float
+    """The part of `wait_ms` by which the generator started calls too late."""
+    mean_batch: float
+    load: float
+    """The work that arrived, over what the instances could do."""
+    overloaded: bool
+    """Its queue kept growing, so its latency only says how long that went on."""
+    intervals_ms: dict[str, Interval]
+    """At 95%, for each figure of `latency_ms` that has enough samples."""
+
+
+class AtRate(Part):
+    requests_per_s: float
+    latency_ms: float
+
+
+class Capacity(Part):
+    """The highest rate that was seen to hold the limits. The row's figures are from that run."""
+
+    requests_per_s: float
+    instances: int
+    threads: int
+    """Of each instance."""
+    batch: int
+    batch_wait_ms: float
+    command: str
+    """The `shapebench run` that repeats it."""
+    statistic: str
+    """With `limit_ms`, the limit that leaves the least room. The curves are of it."""
+    limit_ms: float
+    simulated: list[AtRate]
+    measured: list[AtRate]
+    """Each rate that was tried, unless it was an overload."""
+
+
 class Memory(Part):
     first: float
     """The peak up to the end of the first request."""
@@ -340,8 +393,10 @@ class Row(Part):
     footprint: Footprint | None = None
     metric: MetricName = "median"
     """What rows are compared by: the median of the calls; in a mix their mean; under concurrency,
-    wall time for each request."""
+    wall time for each request; under `--rate`, the mean with waiting."""
     latency_ms: Latency | None = None
+    queue: Queueing | None = None
+    capacity: Capacity | None = None
     memory_mb: Memory | None = None
     memory_grows: bool = False
     """With the number of shapes seen, and not with their size."""
@@ -381,6 +436,10 @@ class Row(Part):
     def ran(self) -> bool:
         """Whether its outputs were checked. Unless its host is emulated, it was timed too."""
         return self.status in ("ok", "mismatch", "unverified")
+
+    @property
+    def overloaded(self) -> bool:
+        return bool(self.queue and self.queue.overloaded)
 
     @property
     def time_ms(self) -> float | None:

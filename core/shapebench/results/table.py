@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shapebench.errors import listing
 from shapebench.findings.rows import CheckRemark
-from shapebench.results import generation
+from shapebench.results import arrivals, generation
 from shapebench.results.document import Host, Mix, Result, Row, Workload, times_first_sights
 from shapebench.results.hosts import joined
 from shapebench.results.listings import listings
@@ -77,7 +77,7 @@ def is_waiting(row: Row) -> bool:
 
 
 def keeps(result: Result) -> list[tuple[str, str]]:
-    """Each different command that keeps a winner, after the words that lead to it."""
+    """Each different command that keeps a winner or repeats its load, after the words that lead to it."""
     rows, found = {row.id: row for row in result.rows}, {}
     workloads = {each.id: each for each in result.workloads}
     for advice in result.recommendations:
@@ -90,6 +90,10 @@ def keeps(result: Result) -> list[tuple[str, str]]:
                 where += ", with the threads of one caller"
             host = f" for {row.host}" * (len(result.hosts) > 1)
             found[advice.command] = f"To keep {label(row)}{host}{where}:"
+    for row in (rows[key] for advice in result.recommendations for key in advice.use[:1]):
+        if row.capacity:
+            host = f" on {row.host}" * (len(result.hosts) > 1)
+            found[row.capacity.command] = f"To repeat it{host}:"
     return [(words, command) for command, words in found.items()]
 
 
@@ -126,6 +130,7 @@ class _Layout:
             for each in result.comparisons
             if each.purpose == "genericity" and each.row in shown
         }
+        self._searched = any(row.capacity for row in rows)
         self._settled = not any(map(times_first_sights, rows))
         self._against = {
             each.row: each
@@ -162,7 +167,14 @@ class _Layout:
 
     def _rank(self, row: Row) -> tuple[bool, bool, float]:
         against = self._against.get(row.id)
-        return is_waiting(row), row.status == "mismatch", against.ratio if against else 1
+        if self._searched:
+            return (
+                False,
+                row.status == "mismatch",
+                -row.capacity.requests_per_s if row.capacity else 0,
+            )
+        is_out = row.status == "mismatch" or row.overloaded
+        return is_waiting(row), is_out, against.ratio if against else 1
 
     def _title(self) -> list[str]:
         workload = self._workload
@@ -171,7 +183,9 @@ class _Layout:
         where = where.removesuffix(f" threads={workload.threads}")
         parts = [self._result.models[0].id, where, counted(threads, "thread")]
         if self._concurrency > 1 or workload.concurrency:
-            parts.append(f"{counted(self._concurrency, 'request')} at once")
+            at_once = f"{counted(self._concurrency, 'request')} at once"
+            is_paced = any(row.metric == "paced_mean" for row in self._rows)
+            parts.append(counted(self._concurrency, "instance") if is_paced else at_once)
         if self._alone:
             parts += [f"on {host.id}" for host in self._result.hosts if host.remote]
         return parts
@@ -191,6 +205,10 @@ class _Layout:
         as_expected = not (by or (graph and graph.blockers)) and workload.data != "golden"
         yield " ".join([*told, f"{DATA[workload.data]}{by}."]), as_expected
         yield from generation.about(workload.generation) if workload.generation else ()
+        if queue := next(
+            (row.queue for row in self._rows if row.queue and not self._searched), None
+        ):
+            yield arrivals.about(queue), False
         if stream := workload.stream:
             said = f"A stream of {stream.steps:,} steps, each on the state of the one before"
             if (stream.samples or 0) > stream.steps:
@@ -218,13 +236,17 @@ class _Layout:
         if self._old:
             yield Column("model", self._model, numeric=False)
         is_plain = {row.variant or row.precision for row in self._rows} == {"fp32"}
-        if not (is_plain and (is_mix or self._workload.generation)):
+        is_paced = any(row.metric == "paced_mean" for row in self._rows)
+        if not (is_plain and (is_mix or is_paced or self._workload.generation)):
             yield Column("prec", lambda row: row.variant or row.precision, numeric=False)
         if self._emulated:
             yield Column("outputs", _outputs, numeric=False)
             return
         if self._workload.generation:
             yield from self._generation_columns(is_plain)
+            return
+        if is_paced:
+            yield from self._arrival_columns()
             return
         if is_mix:
             yield Column("mean\nms", latency("mean"))
@@ -249,6 +271,14 @@ class _Layout:
             yield Column(
                 "built\nin s", lambda row: f"{row.build_s:.1f}" if row.build_s else "-", minor=True
             )
+        yield Column("outputs", _outputs, numeric=False)
+
+    def _arrival_columns(self) -> Iterator[Column]:
+        own = arrivals.capacity_columns if self._searched else arrivals.queue_columns
+        yield from own(self._rows)
+        if self._against:
+            yield Column(f"speed\nvs {self._baseline_word()}", self._speed, numeric=False)
+        yield Column("MB", lambda row: f"{row.memory_mb.peak:.0f}" if row.memory_mb else "-")
         yield Column("outputs", _outputs, numeric=False)
 
     def _generation_columns(self, is_plain: bool) -> Iterator[Column]:
@@ -371,6 +401,7 @@ def _details(row: Row, complete: bool) -> str:
     figures = {
         "mean": (latency and latency.mean, "ms"),
         "p99": (latency and latency.p99, "ms"),
+        "wait": (row.queue and row.queue.wait_ms, "ms"),
         "CPU": (row.cpu_ms, "ms"),
         "first call": (row.first_call_ms, "ms"),
         "load": (row.load_s, "s"),

@@ -1,4 +1,4 @@
-"""The one timing loop."""
+"""The callers of a worker's sessions, and the closed loop that times them."""
 
 import gc
 import itertools
@@ -50,7 +50,7 @@ def time_calls(
 
 
 @contextmanager
-def _collector_off() -> Iterator[None]:
+def collector_off() -> Iterator[None]:
     gc.disable()
     try:
         yield
@@ -92,7 +92,7 @@ class TimingLoop:
                 times = time_calls(run, itertools.cycle(requests), int(seconds * 1e9))
             return times, start, time.perf_counter_ns(), cpu
 
-        with _collector_off():
+        with collector_off():
             shares = self.as_each_caller(call)
         times, starts, ends, cpus = zip(*shares, strict=True)
         in_order = [t for turn in itertools.zip_longest(*times) for t in turn if t is not None]

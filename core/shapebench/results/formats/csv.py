@@ -19,6 +19,8 @@ COLUMNS = [
     *("baseline", "ratio", "low", "high", "verdict", "problem"),
 ]
 GENERATION = ("first_token_ms", "tokens_per_s", "agreement", "kl", "bandwidth_share")
+QUEUE = ("rate", "requests", "wait_ms", "service_ms", "mean_batch", "load", "overloaded")
+CAPACITY = ("requests_per_s", "instances", "threads", "batch", "batch_wait_ms")
 
 
 def comma_separated(results: Sequence[Result]) -> str:
@@ -29,6 +31,8 @@ def comma_separated(results: Sequence[Result]) -> str:
     columns += ["kernels_by"] * any(row.kernels_by for row in rows)
     if any(row.footprint for row in rows):
         columns += [f"footprint_{name}" for name in Footprint.model_fields]
+    for group, names in (("queue", QUEUE), ("capacity", CAPACITY)):
+        columns += [f"{group}_{n}" for n in names] * any(getattr(row, group) for row in rows)
     writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()
     for result in results:
@@ -41,7 +45,15 @@ def comma_separated(results: Sequence[Result]) -> str:
 
 def _flat(row: Row) -> dict[str, object]:
     cells: dict[str, object] = dict(row) | {"options": row.backend_text.partition(":")[2]}
-    for group in ("latency_ms", "memory_mb", "quality", "generation", "footprint"):
+    for group in (
+        "latency_ms",
+        "memory_mb",
+        "quality",
+        "generation",
+        "footprint",
+        "queue",
+        "capacity",
+    ):
         cells |= {f"{group}_{name}": value for name, value in getattr(row, group) or ()}
     return cells
 

@@ -23,9 +23,15 @@ def _encoded(character: str) -> str:
 
 def _entries(row: Row) -> Iterator[dict[str, object]]:
     name = printable(MARKUP.sub(lambda found: _encoded(found[0]), row.id), mark=_encoded)
-    if latency := row.latency_ms:
+    if row.capacity:  # The action is told that smaller is better.
+        yield {
+            "name": f"{name} capacity",
+            "unit": "ms a request",
+            "value": 1e3 / row.capacity.requests_per_s,
+        }
+    elif (latency := row.latency_ms) and not row.overloaded:
         entry: dict[str, object] = {"name": f"{name} latency", "unit": "ms", "value": row.time_ms}
-        if latency.high and not row.sights:
+        if latency.high and not (row.sights or row.queue):
             entry["range"] = f"± {latency.high - latency.median:.3g}"
         if row.kernels_by:
             entry["extra"] = f"with {MARKUP.sub('', row.kernels_by)}'s kernels"

@@ -20,6 +20,7 @@ from shapebench.experiment.build import Builder, BuildRequest
 from shapebench.experiment.cases import at_shape
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.graphs import GraphSpec
+from shapebench.experiment.padding import Padder
 from shapebench.experiment.problems import NotBuilt, Problem
 from shapebench.experiment.rows import BuiltRow
 from shapebench.files import MB
@@ -33,7 +34,6 @@ from shapebench.results.document import Clone, Row
 from shapebench.search.bundles.assembly import Contents
 from shapebench.search.bundles.costs import BucketSpec, shape_costs
 from shapebench.search.bundles.fallback import Fallback
-from shapebench.search.bundles.padding import Padder
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from shapebench.analysis.ratios import Pairing, apply_holm
 from shapebench.analysis.statistics import LEAST_DIFFERENCE
 from shapebench.analysis.summary import summarize
 from shapebench.config.bundle import BundleConfig
+from shapebench.experiment.padding import Padder
 from shapebench.findings.rows import CloneFailed
 from shapebench.measure.samples import GroupSamples
 from shapebench.results.document import Comparison, Row
 from shapebench.search.bundles.costs import BucketSpec, ShapeCost, buckets, hottest
 from shapebench.search.bundles.evaluator import BundleEvaluator, Candidate
-from shapebench.search.bundles.padding import Padder
 
 PROBES, PROBE_LAUNCHES = 2, 3
 SPARES = 2

@@ -8,8 +8,21 @@ from typing import Self
 from shapebench.arrays import Array
 from shapebench.metrics import MetricName
 from shapebench.workers.messages import WarmUp
+from shapebench.workers.open_loop import Backlog
 from shapebench.workers.protocol import Request
 from shapebench.workers.timing import Calls
+
+
+@dataclass(frozen=True)
+class Served:
+    """The calls of a turn in which requests queue. Its `Calls` are then the requests' latencies."""
+
+    batches: list[list[int]]
+    """The requests in each."""
+    service_ns: list[int]
+    lag_ns: list[int]
+    """By how much each started later than it could have."""
+    backlog: Backlog
 
 
 @dataclass(frozen=True)
@@ -18,6 +31,7 @@ class Turn:
 
     calls: Calls
     peak_bytes: int
+    served: Served | None = None
 
 
 class Driver(ABC):
@@ -30,6 +44,10 @@ class Driver(ABC):
     @abstractmethod
     def turns(self, call_s: float) -> Sequence[Request[Turn]]:
         """Those of one launch, for a row whose warm call takes this long."""
+
+    def following(self, turn: Request[Turn], earlier: Sequence[Served]) -> Request[Turn] | None:
+        """One of those for a row that has served so much, in any launch. None: it takes no more."""
+        return turn
 
     def warm_up(self, most_seconds: float) -> WarmUp:
         return WarmUp(most_seconds)

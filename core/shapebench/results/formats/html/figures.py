@@ -6,7 +6,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from shapebench.files import MB
-from shapebench.results.document import Result, Row
+from shapebench.results.document import AtRate, Result, Row
 from shapebench.results.formats.html import plots
 from shapebench.results.formats.html.markup import tag
 from shapebench.results.formats.html.plots import Pen, Spread
@@ -26,6 +26,9 @@ def backend_colours(results: Sequence[Result]) -> Colours:
 
 def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> Iterator[Element]:
     """`rows` are one workload's timed ones."""
+    if served := {label(row): row for row in rows if row.capacity}:
+        yield _capacity_figure(served, colours)
+        return
     old = {model.id for model in result.models if model.role == "baseline"}
     named = {label(row) + " (old)" * (row.model in old): row for row in rows}
     lanes = [
@@ -33,7 +36,7 @@ def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> I
             name, at.median, at.low, at.high, [ns / 1e6 for ns in row.samples], colours[row.backend]
         )
         for name, row in named.items()
-        if (at := row.latency_ms)
+        if (at := row.latency_ms) and not row.overloaded
     ]
     if lanes:
         caption = (
@@ -74,12 +77,35 @@ def workload_figures(result: Result, rows: Sequence[Row], colours: Colours) -> I
         yield _figure("Coverage", caption, plots.lines(series, "shapes", "percent"))
 
 
+def _capacity_figure(rows: Mapping[str, Row], colours: Colours) -> Element:
+    found = {name: row.capacity for name, row in rows.items() if row.capacity}
+    first = next(iter(found.values()))
+    found = {name: each for name, each in found.items() if each.statistic == first.statistic}
+
+    def points(rates: Sequence[AtRate]) -> list[tuple[float, float]]:
+        return [(at.requests_per_s, at.latency_ms) for at in rates]
+
+    plot = plots.lines(
+        {
+            name: [point for point in points(each.simulated) if point[1] < 3 * first.limit_ms]
+            for name, each in found.items()
+        },
+        "requests a second",
+        f"{first.statistic} in ms",
+        pens=_pens(rows, colours),
+        dots={name: points(each.measured) for name, each in found.items()},
+        mark=first.limit_ms,
+    )
+    caption = "Dots were measured, and curves are simulated. The level line is the limit."
+    return _figure("Latency against rate", caption, plot)
+
+
 def sweep_figure(result: Result, colours: Colours) -> Element | None:
     places = {workload.id: place for place, workload in enumerate(result.workloads)}
     old = {model.id for model in result.models if model.role == "baseline"}
     series: dict[str, list[tuple[float, float]]] = {}
     for row in result.rows:
-        if row.time_ms and row.status != "mismatch" and row.model not in old:
+        if row.time_ms and not (row.status == "mismatch" or row.overloaded or row.model in old):
             series.setdefault(label(row), []).append((places[row.workload], row.time_ms))
     if len(places) < 2 or not series:
         return None

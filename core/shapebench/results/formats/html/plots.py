@@ -103,23 +103,30 @@ def lines(
     y_unit: str,
     x_names: Sequence[str] = (),
     pens: Mapping[str, Pen] | None = None,
+    dots: Mapping[str, Sequence[tuple[float, float]]] | None = None,
+    mark: float | None = None,
 ) -> Element:
-    """With `x_names`, each x is a place among them. Without `pens`, all lines are grey."""
+    """With `x_names`, each x is a place among them. Without `pens`, all lines are grey.
+
+    `dots` are by default a line's own points, and `mark` is a level to draw.
+    """
+    dotted = dots or series
     pen = pens or {name: Pen(COLOURS - 1, number) for number, name in enumerate(series)}
-    xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
+    xs, ys = zip(*(point for n in series for point in (*series[n], *dotted[n])), strict=True)
+    ys = (*ys, mark) if mark else ys
     ends = (-0.5, len(x_names) - 0.5) if x_names else _ends(xs)
     x, y = Scale(ends[0], ends[1], MARGIN + 12, WIDTH - 12), Scale.over(ys, HEIGHT, 22)
 
     def curve(name: str) -> Element:
         path = " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in series[name])
-        dots = [
+        circles = [
             tag("circle", tag("title", f"{name}: {b:.3g}"), cx=x(a), cy=y(b), r=3.2, class_="point")
-            for a, b in series[name]
+            for a, b in dotted[name]
         ]
         return tag(
             "g",
             tag("polyline", points=path),
-            dots[: 40 * (len(dots) <= 40)],
+            circles[: 40 * (len(circles) <= 40)],
             class_=pen[name].classes,
         )
 
@@ -131,6 +138,7 @@ def lines(
         HEIGHT,
         _y_axis(y, y_unit),
         _x_axis(x, HEIGHT, x_unit, x_names),
+        (tag("line", x1=x.start, x2=x.end, y1=y(m), y2=y(m), class_="mark") for m in [mark] if m),
         map(curve, series),
     )
     return tag("div", plot, tag("ul", map(key, series), class_="legend pens"))
