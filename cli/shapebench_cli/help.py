@@ -15,7 +15,7 @@ GROUPS = {
     "Rows": "original dynamic build tune tune_time",
     "Measuring": "launches concurrency warm_up",
     "Real arrivals": "rate max_batch batch_wait",
-    "Lower precision": "precision variant min_cosine min_agreement check",
+    "Lower precision": "precision variant min_cosine min_agreement check save_model",
     "Limits": "max_latency max_memory max_arena",
     "Failing a build": "baseline threshold drift fail_on",
     "Checking outputs": "reference tolerance save_inputs save_outputs",

@@ -103,7 +103,12 @@ Quick = Annotated[
 ]
 Precision = Annotated[
     list[str] | None,
-    Option("--precision", metavar="LIST", help="Add rows for the model converted: fp16,int8,int4."),
+    Option(
+        "--precision",
+        metavar="LIST",
+        help="Add rows for the model converted: fp16,int8,int4. With auto, search for the fastest "
+        "mix of int8 and fp32 that keeps your standard.",
+    ),
 ]
 OnePrecision = Annotated[
     str | None, Option("--precision", metavar="fp16|int8|int4", help="Convert the model first.")
@@ -162,7 +167,8 @@ Time = Annotated[
     Option(
         "--time",
         metavar="2m",
-        help="Measure until settled, or for this long. [default: 20s; 2m for a gate]",
+        help="Measure until settled, or for this long. It bounds the search of --precision auto. "
+        "[default: 20s; 2m for a gate; 5m for that search]",
     ),
 ]
 Reference = Annotated[
@@ -208,7 +214,15 @@ Variant = Annotated[
 ]
 MinAgreement = Annotated[
     float | None,
-    Option("--min-agreement", metavar="0.99", help="Fail if a lossy row keeps fewer top classes."),
+    Option("--min-agreement", metavar="0.99", help="The top classes that a lossy model must keep."),
+]
+MinCosine = Annotated[
+    float | None,
+    Option("--min-cosine", metavar="0.99", help="The cosine that a lossy model must keep."),
+]
+Check = Annotated[
+    str | None,
+    Option("--check", metavar="FILE.py:FUNCTION", help="Your own judge of a lossy model."),
 ]
 Baseline = Annotated[
     str | None,

@@ -20,7 +20,19 @@ def build(
     inputs: options.Inputs = None,
     keep: options.Keep = None,
     range: options.Range = None,
-    precision: options.OnePrecision = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            metavar="fp16|int8|int4|auto",
+            help="Convert the model first. auto is the fastest mix that keeps your standard.",
+        ),
+    ] = None,
+    min_cosine: options.MinCosine = None,
+    min_agreement: options.MinAgreement = None,
+    check: options.Check = None,
+    time: Annotated[
+        str | None, Option(metavar="5m", help="How long --precision auto may search. [default: 5m]")
+    ] = None,
     on: options.On = None,
     threads: options.Threads = None,
     reference: options.Reference = None,

@@ -57,12 +57,11 @@ def run(
     ] = 60,
     precision: options.Precision = None,
     variant: options.Variant = None,
-    min_cosine: Annotated[
-        float | None, Option(metavar="0.99", help="Fail if a lossy row's cosine is lower.")
-    ] = None,
+    min_cosine: options.MinCosine = None,
     min_agreement: options.MinAgreement = None,
-    check: Annotated[
-        str | None, Option(metavar="FILE.py:FUNCTION", help="Your own judge of lossy rows.")
+    check: options.Check = None,
+    save_model: Annotated[
+        Path | None, Option(metavar="FILE", help="Write what --precision auto chooses, as ONNX.")
     ] = None,
     baseline: options.Baseline = None,
     threshold: options.Threshold = "5%",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shapebench.findings.finding import Finding
-from shapebench.results.document import Change, Comparison, Recommendation
+from shapebench.results.document import Change, Comparison, PrecisionSearch, Recommendation
 
 
 @dataclass(frozen=True)
@@ -13,3 +13,4 @@ class Analysis:
     recommendations: Sequence[Recommendation] = ()
     changes: Sequence[Change] = ()
     findings: Sequence[Finding] = ()
+    precision_search: PrecisionSearch | None = None

@@ -71,7 +71,7 @@ def assemble(
         ),
         hosts=[_host(host)],
         models=[_model(model) for model in dict.fromkeys(case.model for case in cases)],
-        workloads=[_workload(group, cases, graphs, context) for group in groups],
+        workloads=[_workload(group, cases, graphs, context, analysis) for group in groups],
         rows=[_with_remedy(row, specs[key], context) for key, row in rows.items()],
         comparisons=list(analysis.comparisons),
         recommendations=list(analysis.recommendations),
@@ -120,7 +120,8 @@ def _host(host: HostInfo) -> document.Host:
 
 def _with_remedy(row: Row, spec: RowSpec, context: RunContext) -> Row:
     at_fault = row.status == "mismatch" or (row.status == "failed" and row.stage in DIAGNOSABLE)
-    if row.remedy or not at_fault or row.build == "bundle" or spec.case.workload.sequences:
+    is_searched = row.build == "bundle" or (spec.case.model.converted and row.variant == "auto")
+    if row.remedy or not at_fault or is_searched or spec.case.workload.sequences:
         return row
     model = spec.case.model
     flags = ["-b", str(spec.backend.spec), "--threads", str(spec.case.resources.threads)]
@@ -146,7 +147,11 @@ def _model(model: LoadedModel) -> document.Model:
 
 
 def _workload(
-    group: GroupSamples, cases: Sequence[ModelWorkload], graphs: Graphs, context: RunContext
+    group: GroupSamples,
+    cases: Sequence[ModelWorkload],
+    graphs: Graphs,
+    context: RunContext,
+    analysis: Analysis,
 ) -> document.Workload:
     traffic = group.workload.traffic
     subject = subject_cases(cases)[traffic.id]
@@ -173,6 +178,7 @@ def _workload(
             if spec in graphs
         ],
         stream=_stream(subject),
+        precision_search=analysis.precision_search,
         mix=_mix(group, context),
         second_shape=subject.second.label if subject.second else None,
         threads=subject.resources.threads if len({r.threads for r in every}) > 1 else None,

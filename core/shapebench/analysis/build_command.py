@@ -18,6 +18,8 @@ def with_build_commands(result: Result, rows: Sequence[BuiltRow], context: RunCo
     def with_command(advice: Recommendation) -> Recommendation:
         if not advice.use or not (spec := specs[advice.use[0]]).backend.ahead_of_time:
             return advice
+        if spec.lossy:  # Only a search gives it again.
+            return advice
         command = _command(spec, _folder(spec, context, swept), context)
         return advice.model_copy(update={"command": command})
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapebench.analysis.channels import lost_channels
+from shapebench.analysis.margins import margin_of_mean, margin_of_share
 from shapebench.arrays import Array, Arrays
 from shapebench.check.equivalence import is_float
 from shapebench.config.keywords import Check
@@ -50,22 +51,27 @@ def quality_of(
     cosines: list[list[float]] = []
     lost: list[LostChannels | None] = []
     doubt: str | None
+    margin: float | None = None
     if any(g is None or g.shape != w.shape for each in pairs.values() for g, w in each):
         agreement, doubt = None, "its outputs differ from the original's in number or shape"
     else:
         floats = {name: each for name, each in pairs.items() if is_float(want[0][name])}
         cosines = [[_cosine(*pair) for pair in each] for each in floats.values()]
         lost = [lost_channels(name, each) for name, each in floats.items()]
-        agreement, doubt = _agreement(pairs, thresholds.min_agreement is not None)
+        agreement, margin, doubt = _agreement(pairs, thresholds.min_agreement is not None)
+    cosine = min(map(statistics.fmean, cosines), default=None)
+    lowest = [statistics.fmean(each) - margin_of_mean(each) for each in cosines]
     return Quality(
         samples=len(got),
-        cosine=min(map(statistics.fmean, cosines), default=None),
+        cosine=cosine,
         worst_cosine=min(map(min, cosines), default=None),
         agreement=agreement,
         doubt=doubt,
         check_passed=passed,
         check_said=said,
         lost_channels=list(filter(None, lost)),
+        cosine_margin=None if cosine is None else cosine - min(lowest),
+        agreement_margin=margin,
     )
 
 
@@ -104,19 +110,19 @@ def shortfalls(row: str, quality: Quality, thresholds: QualityThresholds) -> Ite
 
 def _agreement(
     outputs: Mapping[str, Sequence[tuple[Array, Array]]], required: bool
-) -> tuple[float | None, str | None]:
-    """At the first output that holds scores along its last axis, or labels."""
+) -> tuple[float | None, float | None, str | None]:
+    """At the first output that holds scores along its last axis, or labels. With its margin."""
     names = sorted(outputs, key=lambda name: named(NO_CLASSES, name))
     for name in (n for n in names if required or not named(NO_CLASSES, n)):
         first = outputs[name][0][1]
         if first.size and (not is_float(first) or (first.ndim and first.shape[-1] > 1)):
-            got, want = (
-                np.concatenate([_decisions(pair[side]) for pair in outputs[name]])
-                for side in (0, 1)
-            )
+            got, want = ([_decisions(pair[side]) for pair in outputs[name]] for side in (0, 1))
+            same = [int(np.sum(ours == theirs)) for ours, theirs in zip(got, want, strict=True)]
+            counts, is_constant = list(map(len, want)), len(np.unique(np.concatenate(want))) == 1
             doubt = f"the original always picks one class at '{name}'; give varied --inputs"
-            return float(np.mean(got == want)), doubt if len(np.unique(want)) == 1 else None
-    return None, None
+            share = sum(same) / sum(counts)
+            return share, margin_of_share(same, counts), doubt if is_constant else None
+    return None, None, None
 
 
 def _decisions(output: Array) -> Array:

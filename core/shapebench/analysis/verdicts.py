@@ -38,7 +38,9 @@ def analyse(
         takers = [spec for spec in specs if rows[spec.id].status != "unsupported"]
         named = [backend for backend in named if any(spec.is_of(backend) for spec in takers)]
     of_rows = row_findings(specs, rows, analysis.changes, gate, named)
-    unmet = quality_failures(measured, config.quality) if complete else ()
+    # In a search, what misses the standard is only passed over.
+    is_held = complete and not config.models.auto
+    unmet = quality_failures(measured, config.quality) if is_held else ()
     of_queues = queue_warnings(measured, [*gate.max_latency_ms] or ["p95", "p99"])
     findings = [*unmet, *analysis.findings, *of_rows, *of_queues, *doubts, *gate.warnings]
     return replace(analysis, findings=findings)

@@ -13,12 +13,13 @@ from shapebench.arrays import Arrays
 from shapebench.artifacts.example import example_program
 from shapebench.backends import registry
 from shapebench.check.checker import CheckResult, overall
+from shapebench.commands.auto_precision import best_mix
 from shapebench.config.config import DEFAULT_TIMEOUT_S, Config, parse_reference
 from shapebench.config.hosts import one_host
 from shapebench.config.inputs import InputConfig
-from shapebench.config.keywords import File, InputKeywords, Texts, refuse_unknown
+from shapebench.config.keywords import File, InputKeywords, QualityKeywords, Texts, refuse_unknown
 from shapebench.config.models import ModelsConfig
-from shapebench.config.quality import QualityThresholds
+from shapebench.config.quality import AutoPrecision, QualityThresholds
 from shapebench.config.threads import Counts, one_count
 from shapebench.containers import plain_inputs
 from shapebench.deploy.manifest import FILES, MANIFEST, checksums_of
@@ -43,6 +44,7 @@ from shapebench.measure.lossy import lossy_outputs
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Footprint, Offload, Status
 from shapebench.results.wording import footprint_text, offload_text, quality_text
+from shapebench.search.precision.search import check_searchable
 from shapebench.workers.client import WorkerError
 from shapebench.workers.messages import Load, WriteExample, WriteSelfTest
 
@@ -70,28 +72,33 @@ class _Tried:
     self_test: Mapping[str, str] = field(default_factory=dict)
 
 
+class BuildKeywords(InputKeywords, QualityKeywords, total=False):
+    pass
+
+
 def build(
     model: File,
     *,
     backend: str,
     out: File,
     precision: str | None = None,
+    time: str | float | None = None,
     on: Texts = None,
     threads: Counts = None,
     reference: str | None = None,
     tolerance: float | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
     progress: Progress = silent,
-    **options: Unpack[InputKeywords],
+    **options: Unpack[BuildKeywords],
 ) -> Built:
     """Write a folder that `shapebench.load` opens. It is static, but for the dimensions in `keep`.
 
     Raises `Error`, and writes nothing, if the backend declines, fails or gives wrong outputs.
     """
-    refuse_unknown(options, build, InputKeywords)
+    refuse_unknown(options, build, BuildKeywords)
     config = Config(
         command=("build", "-b", backend, "-o", os.fspath(out)),
-        models=ModelsConfig.parse(model, precision),
+        models=ModelsConfig.parse(model, precision, can_search=True),
         inputs=InputConfig.parse(options),
         backends=(registry.choose(backend),),
         host=one_host(on, "`build`"),
@@ -101,23 +108,35 @@ def build(
         timeout=timeout,
         guess_kept_sizes=True,
     )
-    if len(config.models.precisions) > 1:
+    if len(config.models.precisions) + config.models.auto > 1:
         raise Error("`build` takes one --precision", "Build each by itself.")
+    standard = QualityThresholds.parse(options)
+    auto = AutoPrecision.parse(config.models.auto, standard, config.inputs, time)
+    if not auto and (time is not None or standard != QualityThresholds()):
+        raise Error(
+            "`build` takes a standard and --time only for a search", "Add --precision auto."
+        )
     with open_context(config, progress) as context, Builder(context) as builder:
-        return _build(Path(out), context, builder)
+        return _build(Path(out), auto, context, builder)
 
 
-def _build(out: Path, context: RunContext, builder: Builder) -> Built:
+def _build(out: Path, auto: AutoPrecision | None, context: RunContext, builder: Builder) -> Built:
     check_replaceable(out, MANIFEST, CONTENTS, keep=context.subject.source.path)
-    context.plan.only_shape()
+    if not auto:  # Its samples may have several shapes, which makes the build dynamic.
+        context.plan.only_shape()
     (backend,) = context.backends
     if not backend.ahead_of_time:
         raise Error(f"{backend.spec} builds nothing that could be kept", "Choose other options.")
 
     dynamic = bool(context.config.inputs.keep)
-    (original,) = prepare_cases(context, builder, static=False, dynamic=dynamic)
+    original, *_ = cases = prepare_cases(context, builder, static=False, dynamic=dynamic)
+    if auto:
+        check_searchable(cases, context)
     (case,), of_converting = convert_last([original], context, builder)
     (row,) = build_rows([RowSpec.of(case, backend, case.main_graph)], builder)
+    if auto:
+        row, of_converting = best_mix(row, auto, context, builder)
+        case = row.spec.case
     if offload := row.require_artifact().manifest.notes.offload:
         said = offload_text(Offload(**vars(offload)))
         if offload.cpu_nodes and not offload.allowed:
@@ -127,7 +146,7 @@ def _build(out: Path, context: RunContext, builder: Builder) -> Built:
         taken = footprint_text(Footprint(**vars(footprint)))
         of_converting = [*of_converting, BackendRemark(f"It takes {taken}.")]
     check = (tried := _try_out(row, context)).check
-    loss = list(_loss(row, original, context))
+    loss = [] if auto else list(_loss(row, original, context))
     loss += half_overflows([case], context, builder)
     graph = builder.adapted(case.main_graph, backend)
     _write(row, graph.path.parent, tried, out, context.pool.host.describe())

@@ -15,7 +15,7 @@ from shapebench.findings.timing import NoProfile
 from shapebench.measure.lossy import lossy_outputs
 from shapebench.measure.profiling import profile_rows
 from shapebench.measure.samples import GroupSamples
-from shapebench.results.document import Profile, Row
+from shapebench.results.document import Profile, Quality, Row
 from shapebench.results.wording import label
 from shapebench.workers.client import WorkerError
 
@@ -35,15 +35,20 @@ def examine(
     profile: bool,
     context: RunContext,
     builder: Builder,
+    judged: Mapping[str, Quality] = {},
 ) -> Examined:
-    """After Ctrl-C, whether in the timing or here, nothing more is run and nothing is lost."""
+    """After Ctrl-C, whether in the timing or here, nothing more is run and nothing is lost.
+
+    `judged` has the rows whose loss is known already.
+    """
     originals, rows = subject_cases(cases), dict[str, Row]()
     for group in samples:
         rows |= summarize(group, originals[group.workload.traffic.id].resources.threads)
+    rows |= {key: rows[key].model_copy(update={"quality": q}) for key, q in judged.items()}
     findings: list[Finding] = []
 
     def further(group: GroupSamples) -> Iterator[Row | Finding]:
-        ran = [each.row for key, each in group.rows.items() if rows[key].ran]
+        ran = [each.row for key, each in group.rows.items() if rows[key].ran and key not in judged]
         for run in lossy_outputs(ran, originals[group.workload.traffic.id], context):
             if isinstance(run.got, WorkerError):
                 yield FailedOnSample(str(run.got), subject=run.row)

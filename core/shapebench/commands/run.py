@@ -6,7 +6,8 @@ from typing import Unpack
 
 from shapebench.analysis.assemble import assemble, preparation_findings
 from shapebench.analysis.build_command import with_build_commands
-from shapebench.analysis.verdicts import analyse
+from shapebench.analysis.verdicts import analyse, barred
+from shapebench.commands.auto_precision import interrupted, search_beside, with_choice
 from shapebench.commands.each_host import on_each_host
 from shapebench.commands.examine import Examined, examine
 from shapebench.config.arrivals import Arrivals
@@ -24,7 +25,7 @@ from shapebench.config.keywords import (
 )
 from shapebench.config.measuring import MeasuringConfig, with_untouched
 from shapebench.config.models import ModelsConfig, Variants
-from shapebench.config.quality import QualityThresholds
+from shapebench.config.quality import AutoPrecision, QualityThresholds
 from shapebench.config.state import FeedBack, parse_feed_back
 from shapebench.config.threads import Counts, ThreadSweep
 from shapebench.config.timing import Goal, TimingConfig, TuningConfig, fixing_flag
@@ -44,6 +45,7 @@ from shapebench.measure.engine import measure_until_interrupted
 from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Result
+from shapebench.search.precision.search import check_searchable
 from shapebench.search.tuning import tune as tune_rows
 
 
@@ -59,6 +61,7 @@ class RunConfig(MeasuringConfig):
     profile: bool
     golden: GoldenSet
     feed_back: FeedBack
+    auto: AutoPrecision | None
 
 
 def run(
@@ -89,6 +92,7 @@ def run(
     tolerance: float | None = None,
     save_inputs: File | None = None,
     save_outputs: File | None = None,
+    save_model: File | None = None,
     label: str | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
     progress: Progress = silent,
@@ -105,6 +109,15 @@ def run(
     inputs, backends = InputConfig.parse(options, requests), parse_backends(backend)
     sweep = ThreadSweep.parse(threads, concurrency)
     gate, wires = GateConfig.parse(options), parse_feed_back(feed_back)
+    models = ModelsConfig.parse(model, precision, variant, baseline, label, can_search=True)
+    quality, hosts = QualityThresholds.parse(options), parse_hosts(on)
+    if auto := AutoPrecision.parse(models.auto, quality, inputs, time, save_model):
+        time = None  # It bounds the search.
+        if other := "--feed-back" if wires else "--rate" * (rate is not None):
+            remedy = "Search first, with --save-model FILE, and then run that file."
+            raise Error(f"--precision auto and {other} do not go together", remedy)
+        if auto.save and len(hosts) > 1:
+            raise Error("--save-model keeps one host's choice", "Give one --on.")
     timing = TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up)
     timing = timing.or_until_settled(fixing_flag(launches, quick), time, gate, baseline is not None)
     if (arrivals := Arrivals.parse(rate, max_batch, batch_wait)) and wires:
@@ -114,7 +127,7 @@ def run(
             "profile" if profile else "run",
             *(w for pair in wires for w in ("--feed-back", "=".join(pair))),
         ),
-        models=ModelsConfig.parse(model, precision, variant, baseline, label),
+        models=models,
         inputs=replace(inputs, in_order=bool(feed_back), max_batch=max_batch),
         backends=with_untouched(backends, original),
         named=backends if backend else (),
@@ -132,9 +145,10 @@ def run(
         golden=GoldenSet.parse(save_inputs, save_outputs),
         feed_back=wires,
         gate=gate,
-        quality=QualityThresholds.parse(options),
+        quality=quality,
+        auto=auto,
     )
-    return on_each_host(_run_on_host, config, parse_hosts(on), progress)
+    return on_each_host(_run_on_host, config, hosts, progress)
 
 
 def _run_on_host(config: RunConfig, progress: Progress) -> Result:
@@ -148,6 +162,9 @@ def _run_on_host(config: RunConfig, progress: Progress) -> Result:
 
 def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     config.golden.check(context)
+    if config.auto and config.auto.save:
+        for model in context.models:
+            model.spare(config.auto.save)
     # A quick sweep keeps its dynamic builds, as one of them serves all its shapes.
     dynamic = config.dynamic and not (config.quick and len(context.plan.traffic) == 1)
     backends, timing = context.backends, config.timing
@@ -168,12 +185,23 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
             c.workload.traffic.fixed is not None for c in cases
         )
     cases = sweep_threads(cases, config.sweep.combinations(context.pool.host.fast_cores()), load)
+    if config.auto:
+        check_searchable(cases, context)
     built = build_rows(plan_rows(cases, backends), builder)
     built, tuned = tune_rows(built, config.tuning, timing, context, builder)
+    searched, judged = config.auto and search_beside(built, config.auto, context, builder), {}
+    if searched and not searched.complete:
+        return interrupted(searched, context, builder)
+    if searched and searched.winner and searched.quality:
+        built, cases = [*built, searched.winner], [*cases, searched.winner.spec.case]
+        judged = {searched.winner.id: searched.quality}
 
     def result(samples: Sequence[GroupSamples], found: Examined) -> Result:
         rows, complete, graphs = found.rows, found.complete, builder.graphs()
         analysis = analyse(config, context, against_old.outputs, built, rows, complete, tuned)
+        if searched:
+            final, over = config.auto if complete else None, barred([*rows.values()], config)
+            analysis = with_choice(analysis, searched, rows, over, final, context)
         findings = [*preparation_findings(context, cases, graphs), *prepared, *found.findings]
         analysis = replace(analysis, findings=[*findings, *analysis.findings])
         made = assemble(context, timing, cases, graphs, samples, rows, analysis, complete)
@@ -182,7 +210,7 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
     def interim(samples: Sequence[GroupSamples]) -> Result:
         return result(samples, examine(samples, False, *judged_by))
 
-    judged_by = cases, config.quality, config.profile, context, builder
+    judged_by = cases, config.quality, config.profile, context, builder, judged
     groups = group_rows(built, timing)
     samples, timed = measure_until_interrupted(
         groups, timing, context.pool, context.progress, interim

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from shapebench.config.keywords import File, Texts, one_of, texts, words
 from shapebench.errors import Error
 
-PRECISIONS = ("fp32", "fp16", "int8", "int4")
+PRECISIONS = ("fp32", "fp16", "int8", "int4", "auto")
 
 Variants = Texts | Mapping[str, File]
 
@@ -20,6 +20,8 @@ class ModelsConfig:
     variants: Mapping[str, str] = field(default_factory=dict)
     precisions: tuple[str, ...] = ()
     """Those to convert to. The model as it is always has its rows."""
+    auto: bool = False
+    """A mix of precisions is to be searched for."""
 
     @staticmethod
     def parse(
@@ -28,13 +30,18 @@ class ModelsConfig:
         variant: Variants = None,
         baseline: File | None = None,
         label: str | None = None,
+        can_search: bool = False,
     ) -> "ModelsConfig":
         precisions, variants = _precisions(precision), read_variants(variant)
         if baseline is not None and (precisions or variants):
             cause = "--baseline takes no --precision or --variant"
             raise Error(cause, "Gate each model by itself.")
         old = None if baseline is None else os.fspath(baseline)
-        return ModelsConfig(os.fspath(model), label, old, variants, precisions)
+        if (auto := "auto" in precisions) and not can_search:
+            remedy = "Run that with --save-model FILE, and name the file here."
+            raise Error("--precision auto is for `run` and `build`", remedy)
+        fixed = tuple(name for name in precisions if name != "auto")
+        return ModelsConfig(os.fspath(model), label, old, variants, fixed, auto)
 
 
 def read_variants(typed: Variants) -> dict[str, str]:

@@ -4,8 +4,14 @@ import runpy
 from dataclasses import dataclass
 from pathlib import Path
 
-from shapebench.config.keywords import Check, QualityKeywords
+from shapebench.config.inputs import InputConfig
+from shapebench.config.keywords import Check, File, QualityKeywords
+from shapebench.config.timing import parse_seconds
 from shapebench.errors import Error, suggest
+from shapebench.files import check_unread, check_writable
+
+SEARCH_S = 300
+STANDARDS = "--min-cosine 0.99, --min-agreement 0.99 or --check FILE.py:FUNCTION"
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,37 @@ class QualityThresholds:
         check = options.get("check")
         function = _find_check(check) if isinstance(check, str) else check
         return QualityThresholds(cosine, agreement, function)
+
+
+@dataclass(frozen=True)
+class AutoPrecision:
+    standard: QualityThresholds
+    seconds: float
+    save: Path | None
+
+    @staticmethod
+    def parse(
+        wanted: bool,
+        standard: QualityThresholds,
+        inputs: InputConfig,
+        time: str | float | None,
+        save_model: File | None = None,
+    ) -> "AutoPrecision | None":
+        if not wanted:
+            if save_model is not None:
+                raise Error("--save-model keeps what a search chooses", "Add --precision auto.")
+            return None
+        flags = {"a standard to keep": STANDARDS} if standard == QualityThresholds() else {}
+        flags |= (
+            {} if inputs.data else {"real data": "--inputs FOLDER, with a file for each sample"}
+        )
+        if flags:
+            cause = f"--precision auto needs {' and '.join(flags)}"
+            raise Error(cause, *(f"Add {flag}." for flag in flags.values()))
+        if save := None if save_model is None else Path(save_model).expanduser():
+            check_writable(save)
+            check_unread(save, inputs.data)
+        return AutoPrecision(standard, SEARCH_S if time is None else parse_seconds(time), save)
 
 
 def split_check(text: str) -> tuple[Path, str]:

@@ -7,10 +7,9 @@ from pathlib import Path
 from shapebench.arrays import Arrays
 from shapebench.backends import reference
 from shapebench.errors import Error
-from shapebench.experiment.build import Builder
+from shapebench.experiment.build import Builder, CanonicalGraph
 from shapebench.experiment.cases import ModelWorkload, beside, subject_cases
 from shapebench.experiment.context import RunContext
-from shapebench.experiment.graphs import GraphSpec
 from shapebench.findings.finding import Finding
 from shapebench.findings.precision import (
     ConversionFailed,
@@ -63,7 +62,7 @@ def convert_last(
         return list(cases), []
     made, findings = convert(cases, names[-1], context, builder)
     # What is kept may be deployed on another CPU than this one.
-    if names[-1] == "int8" and not _needs_seven_bits(context):
+    if names[-1] == "int8" and not needs_seven_bits(context):
         findings.append(EightBitWeights())
     return made, findings
 
@@ -74,16 +73,14 @@ def convert(
     """Convert the model once, for every backend. Raises `Error` if that cannot be done."""
     subject, own = context.subject, list(subject_cases(cases).values())
     check_convertible(subject, name, context)
-    too_old = name == "int8" and properties.opset(subject.ir) < PER_CHANNEL_OPSET
-    settings = FixSettings(opset=PER_CHANNEL_OPSET if too_old else None)
-    graph = builder.graph(_graph_for_all(own, context), settings)
+    graph = graph_to_convert(own, name == "int8", context, builder)
     sets = [feeds for case in own for feeds in split_samples(case)[0]] if name == "int8" else []
     calibration = [{port.name: feeds[port.name] for port in graph.inputs} for feeds in sets]
     converted = convert_file(subject, graph.path, name, context, calibration)
     if not is_converted(converted):
         raise nothing_converted(subject, name)
     findings = _doubts(own) if name == "int8" else []
-    if name == "int8" and _needs_seven_bits(context):
+    if name == "int8" and needs_seven_bits(context):
         findings.append(SevenBitWeights())
     return beside(own, converted, context, builder), findings
 
@@ -95,7 +92,7 @@ def check_convertible(model: LoadedModel, name: str, context: RunContext) -> Non
         raise Error(f"{model.label} is already {already}", "Convert its fp32 original.")
     if name in context.config.models.variants:
         raise Error(f"--variant {name} has the name of a --precision", "Give it another.")
-    context.progress(f"Converting {model.label} to {name}")
+    context.progress(f"Converting {model.label} for --precision {name}")
 
 
 def convert_file(
@@ -107,12 +104,16 @@ def convert_file(
 ) -> LoadedModel:
     """`graph` is the model's own file, or its canonical graph."""
     try:
-        path = _run_tool(context, graph, name, calibration)
+        path = run_tool(context, graph, name, calibration)
     except WorkerError as error:
         cause = f"ONNX Runtime cannot convert {model.label} to {name}: {error}"
         raise Error(cause, "Convert it yourself, and add it with --variant.") from error
-    source = Source(model.source.text, path, f"{model.label}+{name}")
-    return LoadedModel(source, load(path), "variant", name, converted=True)
+    return as_variant(model, path, name)
+
+
+def as_variant(model: LoadedModel, converted: Path, name: str) -> LoadedModel:
+    source = Source(model.source.text, converted, f"{model.label}+{name}")
+    return LoadedModel(source, load(converted), "variant", name, converted=True)
 
 
 def is_converted(model: LoadedModel) -> bool:
@@ -140,28 +141,44 @@ def samples_of(case: ModelWorkload) -> list[Arrays]:
     return list(case.reference.inputs[: len(traffic.samples) or ordinary])
 
 
-def split_samples(case: ModelWorkload) -> tuple[list[Arrays], list[Arrays]]:
+def split_samples(
+    case: ModelWorkload, most: int = MOST_CALIBRATION
+) -> tuple[list[Arrays], list[Arrays]]:
     """The samples to calibrate on, and those to judge by."""
     sets = samples_of(case)
     if len(sets) < ENOUGH_TO_SPLIT:
         return sets, sets
-    places = range(0, len(sets), EVERY)[:MOST_CALIBRATION]
+    places = range(0, len(sets), EVERY)[:most]
     return [sets[p] for p in places], [each for p, each in enumerate(sets) if p not in places]
 
 
-def _graph_for_all(cases: Sequence[ModelWorkload], context: RunContext) -> GraphSpec:
-    case = cases[0]
-    if "dynamic" in case.graphs or len(cases) == 1:
-        return case.graphs.get("dynamic", case.main_graph)
-    return replace(case.main_graph, kept=context.plan.kept())
+def graph_to_convert(
+    cases: Sequence[ModelWorkload],
+    to_int8: bool,
+    context: RunContext,
+    builder: Builder,
+    keep_open: bool = False,
+) -> CanonicalGraph:
+    """One that serves all the cases."""
+    spec = cases[0].graphs.get("dynamic", cases[0].main_graph)
+    if spec.kind == "static" and (keep_open or len(cases) > 1):
+        spec = replace(spec, kept=context.plan.kept(everything=keep_open))
+    too_old = to_int8 and properties.opset(context.subject.ir) < PER_CHANNEL_OPSET
+    return builder.graph(spec, FixSettings(opset=PER_CHANNEL_OPSET if too_old else None))
 
 
-def _needs_seven_bits(context: RunContext) -> bool:
+def needs_seven_bits(context: RunContext) -> bool:
     """The reference runs here, wherever the rows do."""
     return any(saturates(pool.host.describe()) for pool in (context.pool, context.pool.local))
 
 
-def _run_tool(context: RunContext, source: Path, name: str, calibration: Sequence[Arrays]) -> Path:
+def run_tool(
+    context: RunContext,
+    source: Path,
+    name: str,
+    calibration: Sequence[Arrays],
+    nodes: Sequence[str] = (),
+) -> Path:
     pool = context.pool.local
     if name == "int4":
         write_products_plainly(model := load(source))
@@ -170,8 +187,10 @@ def _run_tool(context: RunContext, source: Path, name: str, calibration: Sequenc
     with pool.host.receive(raw) as there, pool.worker(reference.unoptimized()) as worker:
         files = pool.host.put_model(source), there / source.name, large
         if name == "int8":
-            seven_bits = _needs_seven_bits(context)
-            worker.call(QuantizeToInt8(*files, pool.put_sets(calibration), seven_bits))
+            seven_bits = needs_seven_bits(context)
+            worker.call(
+                QuantizeToInt8(*files, pool.put_sets(calibration), seven_bits, tuple(nodes))
+            )
         else:
             worker.call((ConvertToFp16 if name == "fp16" else QuantizeToInt4)(*files))
     model = load(raw / source.name)

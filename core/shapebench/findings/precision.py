@@ -124,3 +124,36 @@ class NothingJudged(Failure):
         if self.variant:
             return f"no {self.variant} row ran, so none was judged"
         return "no row is lossy, so none was judged: add --precision or --variant"
+
+
+@dataclass(frozen=True)
+class NoMixChosen(Note):
+    reason: str
+
+    def seen(self) -> str:
+        return f"Nothing is both good enough and faster: {self.reason}."
+
+
+@dataclass(frozen=True)
+class MixChosen(Note):
+    reason: str
+    layers: str
+
+    def seen(self) -> str:
+        return f"It mixes int8 and fp32, and {self.reason}. {self.layers}"
+
+
+@dataclass(frozen=True)
+class ModelSaved(Note):
+    path: str
+
+    def seen(self) -> str:
+        return f"The chosen model is in {self.path}."
+
+
+@dataclass(frozen=True)
+class ModelNotSaved(Failure):
+    path: str
+
+    def seen(self) -> str:
+        return f"{self.path} was not written, as no mix was chosen."

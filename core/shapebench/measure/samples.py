@@ -106,7 +106,8 @@ def closed_loop(workload: WorkloadData, timing: TimingConfig, concurrency: int =
     if workload.replay is None:
         return Repeat(timing.blocks, timing.block_s, concurrency)
     if timing.short and not timing.whole_replay and concurrency == 1:
-        return SampledReplay(workload.replay, SAMPLE_BLOCKS, sizes=workload.sizes)
+        sizes, one_shape = workload.sizes, workload.traffic.fixed is not None
+        return SampledReplay(workload.replay, SAMPLE_BLOCKS, sizes=sizes, one_shape=one_shape)
     return Replay(workload.replay, timing.blocks, concurrency, timing.whole_replay)
 
 

@@ -131,6 +131,75 @@ class Stream(Part):
     """In the folder of `--inputs`. Any beyond the steps were not fed."""
 
 
+class LostChannels(Part):
+    """Slices of an output of which a lossy row keeps little or nothing."""
+
+    output: str
+    axis: int
+    channels: list[int]
+    of: int
+    """The length of the axis."""
+
+
+class Quality(Part):
+    """What a lossy row loses against the original model."""
+
+    samples: int
+    cosine: float | None
+    """The mean over the samples, of the float output where it is lowest."""
+    worst_cosine: float | None
+    agreement: float | None
+    """The share of decisions whose top class is the original's."""
+    doubt: str | None = None
+    """Why `agreement` is unverified, if it is."""
+    check_passed: bool | None = None
+    check_said: str | None = None
+    lost_channels: list[LostChannels] = []
+    """They fail `--min-cosine`, whatever `cosine` is."""
+    cosine_margin: float | None = None
+    """With `agreement_margin`, by how much the figure may be lower on all data of this kind."""
+    agreement_margin: float | None = None
+
+
+class LayerLoss(Part):
+    name: str
+    loss: float | None
+    """One less the cosine when it alone is in int8, and 1 more if channels are then lost. None if
+    there was no time to find it."""
+    work: float
+    """Its share of all layers' multiplications."""
+
+
+class PrecisionMix(Part):
+    fp32_layers: list[str]
+    int8_work: float
+    speeds: dict[str, float | None]
+    """Over the baseline's in a short trial, by backend. None where it does not run, or is wrong."""
+    backend: str | None
+    """The fastest, on which `quality` was found."""
+    quality: Quality | None
+    holds: bool
+    """It keeps the standard by its margins, as does each mix before it."""
+
+
+class PrecisionSearch(Part):
+    """What `--precision auto` tried."""
+
+    search_samples: int
+    judged_samples: int
+    samples_needed: int | None
+    """To judge on, if `judged_samples` are too few for any mix to show `--min-agreement`."""
+    layers: list[LayerLoss]
+    """Those that lose most for their work come first."""
+    mixes: list[PrecisionMix]
+    untried: int
+    """The mixes that there was no time for."""
+    fastest: int | None
+    """The place of the fastest mix that holds."""
+    chosen: str | None = None
+    """The id of its row, if that was also the fastest when it was measured afresh."""
+
+
 class Workload(Part):
     id: str
     model: str
@@ -150,6 +219,7 @@ class Workload(Part):
     concurrency: int | None = None
     generation: Generated | None = None
     stream: Stream | None = None
+    precision_search: PrecisionSearch | None = None
 
 
 class Latency(Part):
@@ -264,33 +334,6 @@ class SecondShape(Part):
     error: float | None
     suspect: bool
     """It took over twice as long as the timed shape would suggest."""
-
-
-class LostChannels(Part):
-    """Slices of an output of which a lossy row keeps little or nothing."""
-
-    output: str
-    axis: int
-    channels: list[int]
-    of: int
-    """The length of the axis."""
-
-
-class Quality(Part):
-    """What a lossy row loses against the original model."""
-
-    samples: int
-    cosine: float | None
-    """The mean over the samples, of the float output where it is lowest."""
-    worst_cosine: float | None
-    agreement: float | None
-    """The share of decisions whose top class is the original's."""
-    doubt: str | None = None
-    """Why `agreement` is unverified, if it is."""
-    check_passed: bool | None = None
-    check_said: str | None = None
-    lost_channels: list[LostChannels] = []
-    """They fail `--min-cosine`, whatever `cosine` is."""
 
 
 class AtDepth(Part):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shapebench.results.document import Result, Row, Workload
+from shapebench.results.precision import frontier
 from shapebench.results.profile import profile_listings
 from shapebench.results.specialization import specialization_listings
 from shapebench.results.wording import Listing, agreement, channels_lost, checked, counted, label
@@ -10,7 +11,10 @@ from shapebench.results.wording import Listing, agreement, channels_lost, checke
 
 def listings(result: Result, workload: Workload, verbose: bool) -> Iterator[Listing]:
     rows = [row for row in result.rows if row.workload == workload.id]
-    yield from () if workload.generation else _losses(rows, workload)
+    if search := workload.precision_search:
+        yield frontier(search, verbose)
+    others = [row for row in rows if not (search and row.variant == "auto")]
+    yield from () if workload.generation else _losses(others, workload)
     yield from profile_listings(rows, verbose)
     if result.specialization:
         yield from specialization_listings(result.specialization)

@@ -77,7 +77,7 @@ def is_waiting(row: Row) -> bool:
 
 
 def keeps(result: Result) -> list[tuple[str, str]]:
-    """Each different command that keeps a winner or repeats its load, after the words that lead to it."""
+    """Each command that keeps a winner or repeats its load, after the words that lead to it."""
     rows, found = {row.id: row for row in result.rows}, {}
     workloads = {each.id: each for each in result.workloads}
     for advice in result.recommendations:

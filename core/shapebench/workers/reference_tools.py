@@ -67,13 +67,15 @@ class ConvertToFp16(Request[None]):
 
 @dataclass(frozen=True)
 class QuantizeToInt8(Request[None]):
-    """Static QDQ, per channel, of the operators that have weights."""
+    """Static QDQ, per channel, of convolutions and products."""
 
     source: Path
     out: Path
     external_data: bool
     calibration: Path
     seven_bits: bool
+    nodes: tuple[str, ...] = ()
+    """Only these, among which may be activations to fold into the layer before."""
 
     def serve(self, state: WorkerState) -> None:
         from onnxruntime import quantization
@@ -89,16 +91,14 @@ class QuantizeToInt8(Request[None]):
             self.out,
             Reader(),
             quant_format=quantization.QuantFormat.QDQ,
-            op_types_to_quantize=["Conv", "MatMul", "Gemm"],
+            op_types_to_quantize=["Conv", "MatMul", "Gemm", *["Relu", "Clip"] * bool(self.nodes)],
+            nodes_to_quantize=list(self.nodes),
             per_channel=True,
             reduce_range=self.seven_bits,
             activation_type=quantization.QuantType.QUInt8,
             use_external_data_format=self.external_data,
-            # A transformer's outliers do not survive quantized attention or products.
-            extra_options={
-                "MatMulConstBOnly": True,
-                "OpTypesToExcludeOutputQuantization": ["MatMul", "Gemm"],
-            },
+            # A transformer's outliers do not survive quantized outputs.
+            extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul", "Gemm"]},
         )
 
 

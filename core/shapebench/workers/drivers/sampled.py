@@ -25,6 +25,8 @@ class SampledReplay(Replay):
 
     sizes: Sequence[int]
     """Of each request, in values."""
+    one_shape: bool = False
+    """Meeting any request is then as good as meeting all."""
     samples: Sequence[Sequence[int]] = ()
     number: int = 0
     forgets: bool = False
@@ -39,7 +41,8 @@ class SampledReplay(Replay):
 
     @property
     def first_pass(self) -> Sequence[int]:
-        return list(reversed(dict.fromkeys(self.order if self.meets_all else self.timed)))
+        met = self.order if self.meets_all and not self.one_shape else self.timed
+        return list(reversed(dict.fromkeys(met)))
 
     def fitted(self, slowest_call_s: float, number: int) -> Self:
         if self.samples:
@@ -52,7 +55,7 @@ class SampledReplay(Replay):
 
     def trial_turns(self) -> Sequence[TimeCalls]:
         """Another sample, each turn twice: only the second time are its shapes surely kept."""
-        if self.number or len(self.samples) < 2:
+        if self.number or self.one_shape or len(self.samples) < 2:
             return ()
         parts = np.array_split(self.samples[-1], self.blocks)
         return in_turns([part for part in parts for _ in range(2)], self.first_pass[-1])

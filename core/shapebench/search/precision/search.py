@@ -1,0 +1,203 @@
+"""From the user's samples to a frontier, and the candidate that is to be measured afresh."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from shapebench.analysis.margins import as_if_from, decisions_needed, with_margin
+from shapebench.analysis.quality import shortfalls
+from shapebench.arrays import Arrays
+from shapebench.check.original import run_original
+from shapebench.check.reference import Reference
+from shapebench.check.runner import ModelRunner
+from shapebench.check.tapped import saved
+from shapebench.config.quality import AutoPrecision, QualityThresholds
+from shapebench.errors import Error
+from shapebench.experiment.build import Builder
+from shapebench.experiment.cases import ModelWorkload
+from shapebench.experiment.context import RunContext
+from shapebench.experiment.precision import (
+    ENOUGH_TO_SPLIT,
+    as_variant,
+    check_convertible,
+    graph_to_convert,
+    nothing_converted,
+    samples_of,
+    split_samples,
+)
+from shapebench.experiment.rows import BuiltRow
+from shapebench.inputs.samples import MOST_BYTES, Sample
+from shapebench.measure.samples import GroupSamples
+from shapebench.results.document import LayerLoss, PrecisionMix, PrecisionSearch, Quality
+from shapebench.search.precision.calibration import Calibrated, calibrate
+from shapebench.search.precision.sensitivity import Mixer, cheapest_first, ladder, layer_losses
+from shapebench.search.precision.trials import Trial, Trier
+from shapebench.workers.client import WorkerError
+
+AUTO = "auto"
+MOST_FOR_SEARCH = 100
+RANKING_SHARE, LOCATING_SHARE = 0.05, 0.1
+"""Of the time."""
+FIRST_GUESS_S = 15
+"""What a candidate takes, until one has been tried."""
+
+
+@dataclass(frozen=True)
+class Searched:
+    record: PrecisionSearch
+    winner: BuiltRow | None = None
+    quality: Quality | None = None
+    last_trial: GroupSamples | None = None
+    complete: bool = True
+
+
+@dataclass(frozen=True)
+class _Plan:
+    calibrated: Calibrated
+    order: Sequence[str]
+    losses: Mapping[str, float]
+    counts: Sequence[int]
+    sample_s: float
+
+
+def check_searchable(cases: Sequence[ModelWorkload], context: RunContext) -> None:
+    """Before anything is built."""
+    context.require_times("--precision auto")
+    if len({case.id for case in cases}) > 1:
+        raise Error("--precision auto takes one workload, not a sweep", "Give one size or count.")
+    if (
+        count := len(samples_of(cases[0])) * bool(cases[0].workload.traffic.samples)
+    ) < ENOUGH_TO_SPLIT:
+        cause = f"--precision auto needs {ENOUGH_TO_SPLIT} samples or more, and has {count}"
+        raise Error(cause, "Give a folder of them with --inputs. A few hundred are best.")
+    check_convertible(context.subject, AUTO, context)
+
+
+def search(
+    baseline: BuiltRow, auto: AutoPrecision, context: RunContext, builder: Builder
+) -> Searched:
+    """`baseline` is a row of the user's model that runs. Ctrl-C keeps the candidates so far."""
+    deadline, case = time.monotonic() + auto.seconds, baseline.spec.case
+    size = max(sum(a.nbytes for a in outputs.values()) for outputs in case.reference.outputs)
+    seen, unseen = (
+        sets[: max(1, MOST_BYTES // max(1, size))] for sets in split_samples(case, MOST_FOR_SEARCH)
+    )
+    plan = _plan(case, seen, len(unseen), auto, context, builder)
+    workload = replace(case.workload, checks=[*map(Sample, unseen)], spare_checks=())
+    judged_on = Reference(unseen, run_original(context.reference, case.model, workload).outputs)
+    trier = Trier(baseline, judged_on, auto.standard, plan.sample_s, context, builder)
+
+    trials, complete = dict[int, Trial](), True
+    try:
+        for count in _in_time(plan.counts, deadline):
+            context.progress(f"Trying {count} of {len(plan.order)} layers in int8")
+            file = saved(plan.calibrated.mixed(plan.order[:count]), context.reference)
+            trials[count] = trier(as_variant(case.model, file.path, AUTO))
+    except KeyboardInterrupt:
+        if not trials:
+            raise
+        complete = False
+    return _outcome(plan, trials, auto.standard, len(seen), len(unseen), complete)
+
+
+def _plan(
+    case: ModelWorkload,
+    sets: Sequence[Arrays],
+    judged: int,
+    auto: AutoPrecision,
+    context: RunContext,
+    builder: Builder,
+) -> _Plan:
+    graph, model = (
+        graph_to_convert([case], True, context, builder, auto.save is not None),
+        case.model,
+    )
+    sets = [{port.name: feeds[port.name] for port in graph.inputs} for feeds in sets]
+    deadline = time.monotonic() + auto.seconds
+    runner = ModelRunner(context.pool.local, threads=context.pool.local.host.fast_cores())
+    try:
+        calibrated = calibrate(graph.path, sets, runner, context)
+        if not (names := list(calibrated.layers)):
+            raise nothing_converted(model, "int8")
+        context.progress(f"Finding what each of {len(names)} layers loses")
+        sample_s = (mixer := Mixer(calibrated, sets, runner)).sample_s()
+
+        def affordable(share: float, runs: float, fewest: int) -> int:
+            return max(fewest, int(share * auto.seconds / runs / sample_s))
+
+        def holds(some: Sequence[str]) -> bool:
+            count = affordable(LOCATING_SHARE, 1 + math.log2(len(names)), ENOUGH_TO_SPLIT)
+            return _keeps(
+                as_if_from(mixer.quality(some, count, auto.standard), judged), auto.standard
+            )
+
+        count = affordable(RANKING_SHARE, len(names), 1)
+        losses = layer_losses(mixer, names, count, max(deadline, time.monotonic() + 5))
+        order = cheapest_first(losses, calibrated.work)
+        return _Plan(
+            calibrated, order, losses, ladder(order, losses, calibrated.work, holds), sample_s
+        )
+    except WorkerError as error:
+        cause = f"ONNX Runtime cannot convert {model.label} to int8: {error}"
+        raise Error(cause, "Convert it yourself, and add it with --variant.") from error
+    finally:
+        runner.close()
+
+
+def _in_time(counts: Sequence[int], deadline: float) -> Iterator[int]:
+    """From the fewest layers to the most, leaving out the least useful as the time requires."""
+    last, room = 0, max(1, int((deadline - time.monotonic()) / FIRST_GUESS_S))
+    while left := [count for count in counts if count > last][:room]:
+        start = time.monotonic()
+        yield (last := min(left))
+        room = max(0, int((deadline - time.monotonic()) / (time.monotonic() - start)))
+
+
+def _keeps(quality: Quality, standard: QualityThresholds) -> bool:
+    return not any(shortfalls("", with_margin(quality), standard))
+
+
+def _outcome(
+    plan: _Plan,
+    trials: Mapping[int, Trial],
+    standard: QualityThresholds,
+    searched: int,
+    judged: int,
+    complete: bool,
+) -> Searched:
+    """A candidate counts only if every more careful one has held too. Trying several then adds
+    no chance that one passes by luck.
+    """
+    work, mixes, eligible, unbroken = plan.calibrated.work, [], dict[int, Trial](), True
+    for place, (count, trial) in enumerate(trials.items()):
+        holds = trial.quality and _keeps(trial.quality, standard)
+        unbroken &= holds is not False
+        eligible |= {place: trial} if holds and unbroken else {}
+        mixes.append(
+            PrecisionMix(
+                fp32_layers=list(reversed(plan.order[count:])),
+                int8_work=sum(work[name] for name in plan.order[:count]),
+                speeds=trial.speeds,
+                backend=trial.backend,
+                quality=trial.quality,
+                holds=bool(holds and unbroken),
+            )
+        )
+    best = max(eligible, key=lambda p: max(filter(None, eligible[p].speeds.values())), default=None)
+    qualities = [each.quality for each in mixes if each.quality]
+    record = PrecisionSearch(
+        search_samples=searched,
+        judged_samples=judged,
+        samples_needed=decisions_needed(qualities[0], standard) if qualities else None,
+        layers=[
+            LayerLoss(name=n, loss=plan.losses.get(n), work=work[n]) for n in reversed(plan.order)
+        ],
+        mixes=mixes,
+        untried=len(plan.counts) - len(trials),
+        fastest=best,
+    )
+    last = list(trials.values())[-1].samples
+    if best is None:
+        return Searched(record, last_trial=last, complete=complete)
+    return Searched(record, eligible[best].fastest, eligible[best].quality, last, complete)
