@@ -18,6 +18,7 @@ from shapebench.workers.queueing import poisson_gaps, simulate
 
 PERCENTILES = {"median": 50, "p95": 95, "p99": 99}
 SECTIONS, LONG_RUN = 6, 30_000
+FEWEST_FULL = 5
 MOST_LAG = 0.1
 """Of a call's own time, as it holds up the queue just as much."""
 
@@ -62,8 +63,13 @@ def queueing(samples: RowSamples, driver: Paced, latencies_ms: Array) -> Queuein
     service_ms = np.concatenate([turn.service_ns for turn in turns]) / 1e6
     lag_ms = np.concatenate([turn.lag_ns for turn in turns]) / 1e6
     load = turns[-1].backlog.load(driver.rate, driver.instances)
-    # Batches grow with the queue, so with them a full load need not be an overload.
-    overloaded = samples.overloaded or (load >= 1 and driver.max_batch == 1)
+    # Batches grow with the queue, so only full ones show the most that can be served.
+    full = service_ms[sizes == driver.max_batch]
+    is_full = driver.max_batch == 1 or (
+        len(full) > FEWEST_FULL
+        and np.median(full) / 1e3 * driver.rate >= driver.max_batch * driver.instances
+    )
+    overloaded = samples.overloaded or bool(load >= 1 and is_full)
     own_ms = float(np.average(service_ms, weights=sizes))
     long_run = _long_run(driver, sizes, service_ms + lag_ms)
     found = {

@@ -25,7 +25,7 @@ def queue_columns(rows: Sequence[Row]) -> Iterator[Column]:
     yield Column("mean\nms", lambda row: "-" if row.overloaded else figure(row.time_ms))
     yield Column("p95", _with_interval("p95"), minor=has_p99 or not has_p95)
     yield Column("p99", _with_interval("p99"), minor=has_p95 and not has_p99)
-    yield Column("load", cell(lambda queue: f"{queue.load:.0%}"))
+    yield Column("load", cell(lambda q: f"{q.load if q.overloaded else min(q.load, 1):.0%}"))
     if any(row.queue and row.queue.max_batch > 1 for row in rows):
         yield Column("mean\nbatch", cell(lambda queue: f"{queue.mean_batch:.1f}"))
 

@@ -19,7 +19,9 @@ def keywords(function):
     return named - {"options"} | set(options.__annotations__)
 
 
-@pytest.mark.parametrize("name", ["run", "build", "specialize", "diagnose", "fix", "compare"])
+@pytest.mark.parametrize(
+    "name", ["run", "capacity", "build", "specialize", "diagnose", "fix", "compare"]
+)
 def test_each_flag_is_a_keyword(name):
     flags = {each.name for each in typer.main.get_command(app).commands[name].params}
     assert flags - VIEWS <= keywords(getattr(shapebench, name))

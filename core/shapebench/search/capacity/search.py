@@ -81,7 +81,7 @@ def _survey(
 
     found, complete = measured(rows)
     # A build that declines joined batches may still take one request at a time.
-    declined = [each for each in found if each.row.status == "unsupported" and _was_joined(each)]
+    declined = [each for each in found if not each.row.ran and _was_joined(each)]
     if complete and declined:
         with contextlib.suppress(KeyboardInterrupt):
             complete = False

@@ -88,17 +88,22 @@ def search(
     judged_on = Reference(unseen, run_original(context.reference, case.model, workload).outputs)
     trier = Trier(baseline, judged_on, auto.standard, plan.sample_s, context, builder)
 
-    trials, complete = dict[int, Trial](), True
+    trials, wanted, complete = dict[int, Trial](), list(plan.counts), True
     try:
-        for count in _in_time(plan.counts, deadline):
+        for count in _in_time(wanted, deadline):
             context.progress(f"Trying {count} of {len(plan.order)} layers in int8")
             file = saved(plan.calibrated.mixed(plan.order[:count]), context.reference)
             trials[count] = trier(as_variant(case.model, file.path, AUTO))
+            if (quality := trials[count].quality) and not _keeps(quality, auto.standard):
+                # No bolder one can be chosen now. Full int8 still shows where the frontier ends.
+                wanted[:] = [each for each in wanted if each <= count or each == len(plan.order)]
     except KeyboardInterrupt:
         if not trials:
             raise
         complete = False
-    return _outcome(plan, trials, auto.standard, len(seen), len(unseen), complete)
+    return _outcome(
+        replace(plan, counts=wanted), trials, auto.standard, len(seen), len(unseen), complete
+    )
 
 
 def _plan(

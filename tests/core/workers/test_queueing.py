@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shapebench.analysis.queues import interval
+from shapebench.deploy.routing import Padding
+from shapebench.workers.batching import Batching
+from shapebench.workers.open_loop import Backlog
+from shapebench.workers.queueing import Queue, poisson_gaps, simulate
+
+
+def latencies(load, count, seed=0, instances=1, service=lambda batch: 1.0):
+    due = np.cumsum(poisson_gaps(seed, 0, count)) / load / instances
+    return simulate(due, np.zeros(count, int), instances, 1, 0, service)
+
+
+def test_the_mean_wait_is_that_of_queueing_theory():
+    assert latencies(0.7, 200_000).mean() - 1 == pytest.approx(0.7 / 0.3 / 2, rel=0.03)
+    draw = np.random.default_rng(5).standard_exponential(200_000)
+    two = latencies(0.6, len(draw), instances=2, service=lambda batch: draw[batch[0]])
+    assert (two - draw).mean() == pytest.approx(0.36 / (1 - 0.36), rel=0.05)
+
+
+def test_arrivals_are_one_stream_however_it_is_cut():
+    assert np.array_equal(poisson_gaps(3, 0, 50)[20:], poisson_gaps(3, 20, 30))
+    assert not np.array_equal(poisson_gaps(3, 0, 5), poisson_gaps(4, 0, 5))
+
+
+def test_a_batch_leaves_when_it_is_full_or_has_waited():
+    queue = Queue([0, 1, 2, 3, 20], [0, 1, 0, 0, 0], 2, 5)
+    taken = [queue.take(free) for free in (0, 2, 7, 9, 99)]
+    assert taken == [(2, [0, 2]), (6, [1]), (8, [3]), (25, [4]), None]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 4), st.integers(0, 2)), min_size=1, max_size=30),
+    st.integers(1, 4),
+    st.integers(0, 6),
+)
+def test_each_arrival_is_served_once_and_never_early(arrivals, max_batch, wait):
+    gaps, keys = zip(*arrivals, strict=True)
+    due, free, served = np.cumsum(gaps).tolist(), 0, []
+    queue = Queue(due, keys, max_batch, wait)
+    while taken := queue.take(free):
+        start, batch = taken
+        assert len(batch) <= max_batch and len({keys[n] for n in batch}) == 1
+        assert max(free, due[batch[-1]]) <= start <= max(free, due[batch[0]] + wait)
+        free, served = start + 3, served + batch
+    assert sorted(served) == list(range(len(due)))
+
+
+@pytest.mark.parametrize("load", [0.4, 0.8])
+def test_the_interval_of_a_short_run_holds_the_true_tail(load):
+    true, long_run = np.percentile(latencies(load, 200_000, 999), 99), latencies(load, 30_000, 998)
+    spans = [interval(latencies(load, 400, seed), long_run, "p99") for seed in range(100)]
+    assert sum(span.low <= true <= span.high for span in spans) >= 92
+    assert interval(latencies(load, 299), long_run, "p99") is None
+
+
+def test_one_stall_is_no_load():
+    stalled = Backlog(served=101, calls=101, busy_ns=100 * 10**6 + 10**10, longest_ns=10**10)
+    assert stalled.load(rate=500, instances=1) == pytest.approx(0.5)
+
+
+def test_requests_are_joined_only_if_all_that_they_share_is_equal():
+    def request(length, rate=8):
+        return {"ids": np.ones((1, length), int), "rate": np.array(rate)}
+
+    exact = Batching({"ids": 0})
+    padded = Batching({"ids": 0}, Padding("seq", "right", {"ids": (1,)}, {"ids": 0}, {}))
+    assert exact.key(request(2)) == exact.key(request(2)) != exact.key(request(3))
+    assert padded.key(request(2)) == padded.key(request(3)) != padded.key(request(3, rate=16))
+    assert padded.join([request(1), request(2)])["ids"].tolist() == [[1, 0], [1, 1]]
