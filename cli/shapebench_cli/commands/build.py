@@ -50,8 +50,14 @@ def build(
     from shapebench_cli.views import console
     from shapebench_cli.views.progress import steps
 
-    with steps() as progress:
-        built = shapebench.build(**options.keywords(context), progress=progress)
+    try:
+        with steps() as progress:
+            built = shapebench.build(**options.keywords(context), progress=progress)
+    except shapebench.Interrupted as interrupt:
+        from shapebench_cli.views.result import show
+
+        show(interrupt.result)
+        raise
     error_text = "" if built.error is None else f", at an error of {built.error:.1g}"
     console.say(f"Wrote {out} ({size_of(out) / MB:.1f} MB): {built.status}{error_text}.", "bold")
     for note in built.notes:

@@ -42,7 +42,8 @@ def measure_and_show(task: Callable[..., Result], flags: Mapping[str, Any]) -> N
     json, page, verbose = (keywords.pop(name) for name in ("json", "html", "verbose"))
     variants = [text.partition("=")[2] for text in keywords.get("variant") or ()]
     sources = [*map(keywords.get, READ), *(keywords.get("inputs") or ()), *variants]
-    sources.append(keywords.get("save_model"))
+    if (saved := keywords.get("save_model")) and str(saved) in (json, page):
+        raise Error(f"{saved} is named for both the model and a report", "Give each its own file.")
     check_destination(json, *sources)
     check_destination(page, *sources, json)
     try:

@@ -16,7 +16,7 @@ from shapebench.analysis.limits import check_limits
 from shapebench.analysis.noise import sensitivity
 from shapebench.analysis.ratios import apply_holm, unpaired
 from shapebench.config.gate import GateConfig
-from shapebench.errors import listing
+from shapebench.errors import Error, listing
 from shapebench.findings.finding import Caveat, Finding
 from shapebench.findings.gate import (
     DriftAllowed,
@@ -45,6 +45,9 @@ UNLIKE_MIXES = (
 
 
 def across_runs(before: Result, after: Result, drift: float, gate: GateConfig) -> Analysis:
+    if any(each.capacity_within_ms for result in (before, after) for each in result.workloads):
+        remedy = "Gate at one rate: add --baseline to the `run` command that it prints."
+        raise Error("`compare` takes no result of `capacity`, whose rows differ in load", remedy)
     pairs, vanished, added = _match(before, after)
     unlike = {
         new.id

@@ -14,3 +14,4 @@ class Analysis:
     changes: Sequence[Change] = ()
     findings: Sequence[Finding] = ()
     precision_search: PrecisionSearch | None = None
+    capacity_within_ms: dict[str, float] | None = None

@@ -179,6 +179,7 @@ def _workload(
         ],
         stream=_stream(subject),
         precision_search=analysis.precision_search,
+        capacity_within_ms=analysis.capacity_within_ms,
         mix=_mix(group, context),
         second_shape=subject.second.label if subject.second else None,
         threads=subject.resources.threads if len({r.threads for r in every}) > 1 else None,

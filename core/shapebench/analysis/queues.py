@@ -18,7 +18,6 @@ from shapebench.workers.queueing import poisson_gaps, simulate
 
 PERCENTILES = {"median": 50, "p95": 95, "p99": 99}
 SECTIONS, LONG_RUN = 6, 30_000
-FEWEST_FULL = 5
 MOST_LAG = 0.1
 """Of a call's own time, as it holds up the queue just as much."""
 
@@ -62,14 +61,10 @@ def queueing(samples: RowSamples, driver: Paced, latencies_ms: Array) -> Queuein
     sizes = np.array([len(batch) for turn in turns for batch in turn.batches])
     service_ms = np.concatenate([turn.service_ns for turn in turns]) / 1e6
     lag_ms = np.concatenate([turn.lag_ns for turn in turns]) / 1e6
-    load = turns[-1].backlog.load(driver.rate, driver.instances)
-    # Batches grow with the queue, so only full ones show the most that can be served.
-    full = service_ms[sizes == driver.max_batch]
-    is_full = driver.max_batch == 1 or (
-        len(full) > FEWEST_FULL
-        and np.median(full) / 1e3 * driver.rate >= driver.max_batch * driver.instances
-    )
-    overloaded = samples.overloaded or bool(load >= 1 and is_full)
+    backlog = turns[-1].backlog
+    least = backlog.load(driver.rate, driver.instances, driver.max_batch)
+    overloaded = backlog.overloaded or least >= 1
+    load = least if overloaded else min(1, backlog.load(driver.rate, driver.instances))
     own_ms = float(np.average(service_ms, weights=sizes))
     long_run = _long_run(driver, sizes, service_ms + lag_ms)
     found = {
@@ -93,19 +88,19 @@ def queueing(samples: RowSamples, driver: Paced, latencies_ms: Array) -> Queuein
 
 def queue_warnings(rows: Sequence[Row], tails: Sequence[str]) -> Iterator[Caveat]:
     """`tails` are the statistics that are shown."""
+    is_gate = len({row.model for row in rows if not row.variant}) > 1
+    names = {row.id: f"{row.model} " * is_gate + label(row) for row in rows}
     for workload in dict.fromkeys(row.workload for row in rows):
         own = [(row, row.queue) for row in rows if row.queue and row.workload == workload]
         if over := [(row, queue) for row, queue in own if queue.overloaded]:
             most = max(queue.rate / queue.load for _, queue in over)
-            yield Overload(tuple(label(row) for row, _ in over), over[0][1].rate, most)
-        if late := [
-            (row, queue) for row, queue in own if queue.lag_ms > MOST_LAG * queue.service_ms
-        ]:
-            names = tuple(label(row) for row, _ in late)
-            yield GeneratorBehind(names, max(queue.lag_ms for _, queue in late))
+            yield Overload(tuple(names[row.id] for row, _ in over), over[0][1].rate, most)
+        if late := [(row, q) for row, q in own if q.lag_ms > MOST_LAG * q.service_ms]:
+            most = max(queue.lag_ms for _, queue in late)
+            yield GeneratorBehind(tuple(names[row.id] for row, _ in late), most)
         for name in tails:
             few = [(r, q) for r, q in own if not q.overloaded and name not in q.intervals_ms]
             if few:
-                names, count = tuple(label(r) for r, _ in few), min(q.requests for _, q in few)
-                yield FewInTail(names, name, count, FEWEST_REQUESTS[name])
+                count, needed = min(queue.requests for _, queue in few), FEWEST_REQUESTS[name]
+                yield FewInTail(tuple(names[row.id] for row, _ in few), name, count, needed)
                 break

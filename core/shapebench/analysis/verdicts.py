@@ -15,6 +15,7 @@ from shapebench.check.checker import CheckResult
 from shapebench.config.measuring import MeasuringConfig
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.rows import BuiltRow
+from shapebench.findings.precision import MissesStandard
 from shapebench.results.document import Row
 
 
@@ -38,9 +39,11 @@ def analyse(
         takers = [spec for spec in specs if rows[spec.id].status != "unsupported"]
         named = [backend for backend in named if any(spec.is_of(backend) for spec in takers)]
     of_rows = row_findings(specs, rows, analysis.changes, gate, named)
-    # In a search, what misses the standard is only passed over.
-    is_held = complete and not config.models.auto
-    unmet = quality_failures(measured, config.quality) if is_held else ()
+    unmet = list(quality_failures(measured, config.quality)) if complete else []
+    if config.models.auto:
+        unmet = [
+            MissesStandard(each.seen(), subject=each.subject) for each in unmet if each.subject
+        ]
     of_queues = queue_warnings(measured, [*gate.max_latency_ms] or ["p95", "p99"])
     findings = [*unmet, *analysis.findings, *of_rows, *of_queues, *doubts, *gate.warnings]
     return replace(analysis, findings=findings)

@@ -1,6 +1,6 @@
 """The stage of `run` and `build` that `--precision auto` adds."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shapebench.analysis.analysis import Analysis
@@ -19,7 +19,7 @@ from shapebench.measure.engine import measure
 from shapebench.measure.samples import group_rows
 from shapebench.results.document import Interrupted, Result, Row
 from shapebench.results.precision import fp32_layers
-from shapebench.results.wording import counted, label, quality_text
+from shapebench.results.wording import counted, quality_text
 from shapebench.search.precision.choice import choose, keep
 from shapebench.search.precision.search import Searched, search
 from shapebench.search.precision.trials import TIMING
@@ -45,32 +45,6 @@ def interrupted(found: Searched, context: RunContext, builder: Builder) -> Resul
     return assemble(context, TIMING, [case], builder.graphs(), [group], rows, analysis, False)
 
 
-def with_choice(
-    analysis: Analysis,
-    found: Searched,
-    rows: Mapping[str, Row],
-    barred: Collection[str],
-    auto: AutoPrecision | None,
-    context: RunContext,
-) -> Analysis:
-    """Only with `auto` is the choice final, and told and kept."""
-    choice, (advice,) = choose(found, rows, barred), analysis.recommendations
-    record = choice.record if auto else found.record
-    if record.chosen:
-        details = [fp32_layers(record), f"With no loss: {advice.text[0].lower()}{advice.text[1:]}"]
-        details += ["--save-model FILE keeps it."] * bool(auto and not auto.save)
-        text = f"Use {label(rows[record.chosen])}: {choice.text}."
-        said = {"use": [record.chosen], "text": text, "details": details, "background": []}
-        advice = advice.model_copy(update=said)
-    return replace(
-        analysis,
-        comparisons=[*analysis.comparisons, *filter(None, [choice.comparison])],
-        recommendations=[advice],
-        findings=[*analysis.findings, *(keep(found, choice, auto, context) if auto else ())],
-        precision_search=record,
-    )
-
-
 def best_mix(
     exact: BuiltRow, auto: AutoPrecision, context: RunContext, builder: Builder
 ) -> tuple[BuiltRow, list[Finding]]:
@@ -80,9 +54,11 @@ def best_mix(
         raise Interrupted(interrupted(found, context, builder))
     if found.winner:
         timing = TimingConfig(launches=4, block_s=0.015, short=True)
-        (samples,) = measure(
-            group_rows([exact, found.winner], timing), timing, context.pool, context.progress
-        )
+        groups = group_rows([exact, found.winner], timing)
+        try:
+            (samples,) = measure(groups, timing, context.pool, context.progress)
+        except KeyboardInterrupt:
+            raise Interrupted(interrupted(found, context, builder)) from None
         rows = summarize(samples, context.resources.threads)
     choice = choose(found, rows)
     if not (found.winner and found.quality and choice.record.chosen):

@@ -123,7 +123,7 @@ def _joined(case: ModelWorkload, context: RunContext) -> tuple[ModelWorkload, li
     try:
         (joined,), findings = with_batches([case], context)
     except CannotJoin as error:
-        return case, [NotBatched(error.reason)]
+        return case, [NotBatched(error.reason, error.remedy)]
     return joined, findings
 
 

@@ -7,7 +7,7 @@ from typing import Unpack
 from shapebench.analysis.assemble import assemble, preparation_findings
 from shapebench.analysis.build_command import with_build_commands
 from shapebench.analysis.verdicts import analyse, barred
-from shapebench.commands.auto_precision import interrupted, search_beside, with_choice
+from shapebench.commands.auto_precision import interrupted, search_beside
 from shapebench.commands.each_host import on_each_host
 from shapebench.commands.examine import Examined, examine
 from shapebench.config.arrivals import Arrivals
@@ -45,6 +45,7 @@ from shapebench.measure.engine import measure_until_interrupted
 from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.progress import Progress, silent
 from shapebench.results.document import Result
+from shapebench.search.precision.choice import with_choice
 from shapebench.search.precision.search import check_searchable
 from shapebench.search.tuning import tune as tune_rows
 
@@ -120,6 +121,8 @@ def run(
             raise Error("--save-model keeps one host's choice", "Give one --on.")
     timing = TimingConfig.parse(launches, requests, inputs.seed, quick, warm_up)
     timing = timing.or_until_settled(fixing_flag(launches, quick), time, gate, baseline is not None)
+    if max_batch > 1 and not dynamic:
+        raise Error("only dynamic builds take joined batches", "Leave out --no-dynamic.")
     if (arrivals := Arrivals.parse(rate, max_batch, batch_wait)) and wires:
         raise Error("--feed-back runs one stream, step after step", "Leave out --rate.")
     config = RunConfig(
@@ -212,7 +215,12 @@ def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
 
     judged_by = cases, config.quality, config.profile, context, builder, judged
     groups = group_rows(built, timing)
-    samples, timed = measure_until_interrupted(
-        groups, timing, context.pool, context.progress, interim
-    )
+    try:
+        samples, timed = measure_until_interrupted(
+            groups, timing, context.pool, context.progress, interim
+        )
+    except KeyboardInterrupt:
+        if not searched:
+            raise
+        return interrupted(searched, context, builder)
     return result(samples, examine(samples, timed, *judged_by))

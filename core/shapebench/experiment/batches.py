@@ -11,7 +11,7 @@ from shapebench.check.reference import Reference, ReferenceFailed
 from shapebench.config.bundle import PadConfig
 from shapebench.containers import is_container
 from shapebench.deploy.routing import Padding
-from shapebench.errors import Error
+from shapebench.errors import Error, listing
 from shapebench.experiment.cases import ModelWorkload, subject_cases
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.padding import learn_padding
@@ -24,11 +24,11 @@ CHECKED_TOGETHER = 3
 
 
 class CannotJoin(Error):
-    def __init__(
-        self, reason: str, detail: str = "", remedy: str = "Leave out --max-batch."
-    ) -> None:
-        super().__init__(f"requests cannot be joined: {reason}", detail, remedy)
-        self.reason = reason
+    def __init__(self, reason: str, detail: str = "", remedy: str = "") -> None:
+        super().__init__(
+            f"requests cannot be joined: {reason}", detail, remedy or "Leave out --max-batch."
+        )
+        self.reason, self.remedy = reason, remedy
 
 
 def with_batches(
@@ -56,8 +56,13 @@ def _batching(case: ModelWorkload, context: RunContext) -> Batching:
     if any(is_container(spec) for spec in (*model.inputs, *model.outputs)):
         raise CannotJoin(f"{model.label} takes or gives a sequence, a map or an optional")
     if not (graph and graph.kept and (axes := graph.kept.batch_axes())):
-        remedy = "Name it in --keep too." if context.config.inputs.keep else "Export it with one."
-        raise CannotJoin(f"{model.label} has no open batch dimension", remedy=remedy)
+        if context.config.inputs.keep:
+            raise CannotJoin("--keep names no batch dimension", remedy="Add it there.")
+        raise CannotJoin(f"{model.label} has no open batch dimension", remedy="Export it with one.")
+    try:
+        context.plan.check_batches(graph.kept)
+    except Error as error:
+        raise CannotJoin(error.cause, remedy="Lower --max-batch.") from error
     return Batching(axes)
 
 
@@ -107,7 +112,9 @@ def _joined(
     try:
         joined = run([batching.join(group) for group in groups])
     except ReferenceFailed as error:
-        raise CannotJoin(f"{case.model.label} does not run on a batch", error.reason) from error
+        reason = f"{case.model.label} fails on a batch along {listing(batching.axes, 3)}"
+        remedy = "If another input has a batch axis, name it, as in --shape state:2x(batch)x128."
+        raise CannotJoin(reason, error.reason, remedy) from error
     for group, together in zip(groups, joined.outputs, strict=True):
         alone = run(group)
         found = case.checker(alone)(_split(together, alone, batching))

@@ -133,12 +133,17 @@ def saturates(host: HostInfo) -> bool:
 
 
 def samples_of(case: ModelWorkload) -> list[Arrays]:
+    """Each once: a repeat is no further evidence, and could both calibrate and judge."""
+
+    def digest(feeds: Arrays) -> object:
+        return tuple((name, a.shape, hash(a.tobytes())) for name, a in sorted(feeds.items()))
+
     traffic = case.workload.traffic
-    if traffic.kind == "samples":
-        return list(case.workload.requests)
     # Those that a search added are far from ordinary ones.
     ordinary = len(case.workload.checks) + len(case.workload.spare_checks)
-    return list(case.reference.inputs[: len(traffic.samples) or ordinary])
+    checked = case.reference.inputs[: len(traffic.samples) or ordinary]
+    sets = case.workload.requests if traffic.kind == "samples" else checked
+    return list({digest(feeds): feeds for feeds in sets}.values())
 
 
 def split_samples(

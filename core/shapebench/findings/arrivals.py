@@ -39,7 +39,7 @@ class GeneratorBehind(Caveat):
         )
 
     def remedy(self) -> str:
-        return "Stop other programs. If calls take microseconds, leave out --rate."
+        return "Stop other programs. Calls of microseconds cannot be paced more exactly."
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,13 @@ class NotPadded(Note):
 @dataclass(frozen=True)
 class NotBatched(Note):
     reason: str
+    way_out: str
 
     def seen(self) -> str:
         return f"Batches were not tried, as requests cannot be joined: {self.reason}."
+
+    def remedy(self) -> str:
+        return self.way_out
 
 
 @dataclass(frozen=True)

@@ -157,3 +157,13 @@ class ModelNotSaved(Failure):
 
     def seen(self) -> str:
         return f"{self.path} was not written, as no mix was chosen."
+
+
+@dataclass(frozen=True)
+class MissesStandard(Caveat):
+    """Of a lossy row beside a search, which decides alone whether the command fails."""
+
+    shortfall: str
+
+    def seen(self) -> str:
+        return self.shortfall

@@ -243,11 +243,13 @@ class InputPlan:
     def built_spans(self, kept: DynamicDims) -> dict[str, Span]:
         return kept.affordable(self._inputs.ranges, self._to_take(kept))
 
+    def check_batches(self, kept: DynamicDims) -> None:
+        for point in self._to_take(kept)[len(self._points) :]:
+            self._check_sizes(point)
+
     def _to_take(self, kept: DynamicDims) -> list[InputShapes]:
         count = self._inputs.max_batch
         largest = [kept.joined(each.extremes[1], count) for each in self.traffic if count > 1]
-        for point in largest:
-            self._check_sizes(point)
         return [*self._points, *largest]
 
     def workload(self, traffic: ShapeDistribution) -> WorkloadData:

@@ -115,6 +115,7 @@ def paced(workload: WorkloadData, timing: TimingConfig, instances: int) -> Paced
     arrivals = timing.arrivals
     assert arrivals is not None
     count = max(arrivals.rate * arrivals.launch_s, arrivals.fewest / timing.launches)
+    count = max(count, 2 * min(arrivals.max_batch, arrivals.rate * arrivals.batch_wait_ms / 1e3))
     shapes = {
         tuple(a.shape for a in feeds.values()): n for n, feeds in enumerate(workload.requests)
     }

@@ -1,6 +1,6 @@
 """The columns and sentences of rows under real arrivals."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from shapebench.results.document import Capacity, Queueing, Row
 from shapebench.results.section import Column
@@ -25,19 +25,19 @@ def queue_columns(rows: Sequence[Row]) -> Iterator[Column]:
     yield Column("mean\nms", lambda row: "-" if row.overloaded else figure(row.time_ms))
     yield Column("p95", _with_interval("p95"), minor=has_p99 or not has_p95)
     yield Column("p99", _with_interval("p99"), minor=has_p95 and not has_p99)
-    yield Column("load", cell(lambda q: f"{q.load if q.overloaded else min(q.load, 1):.0%}"))
+    yield Column("load", cell(lambda q: f"{q.load:.0%}"))
     if any(row.queue and row.queue.max_batch > 1 for row in rows):
         yield Column("mean\nbatch", cell(lambda queue: f"{queue.mean_batch:.1f}"))
 
 
-def capacity_columns(rows: Sequence[Row]) -> Iterator[Column]:
+def capacity_columns(rows: Sequence[Row], limits_ms: Mapping[str, float]) -> Iterator[Column]:
     def cell(text: Callable[[Capacity], str]) -> Callable[[Row], str]:
         return lambda row: text(row.capacity) if row.capacity else "-"
 
     def batch(found: Capacity) -> str:
         return f"{found.batch}" + f", {found.batch_wait_ms:g} ms" * bool(found.batch_wait_ms)
 
-    name = next(row.capacity.statistic for row in rows if row.capacity)
+    name = next((row.capacity.statistic for row in rows if row.capacity), min(limits_ms))
     yield Column("requests\n/s", cell(lambda found: figure(found.requests_per_s)))
     yield Column("instances\nx threads", cell(lambda found: f"{found.instances} x {found.threads}"))
     yield Column("batch", cell(batch))
@@ -58,6 +58,8 @@ def _with_interval(name: str) -> Callable[[Row], str]:
         if not (span := row.queue.intervals_ms.get(name)):
             return "too few"
         value = getattr(row.latency_ms, name)
+        if span.high >= 2 * value:
+            return f"{figure(value)} to {figure(span.high)}"
         return f"{figure(value)} ±{span.high / value - 1:.0%}"
 
     return cell

@@ -180,11 +180,15 @@ class PrecisionMix(Part):
     quality: Quality | None
     holds: bool
     """It keeps the standard by its margins, as does each mix before it."""
+    shortfalls: list[str]
+    """How it misses, at the low end of its margins."""
 
 
 class PrecisionSearch(Part):
     """What `--precision auto` tried."""
 
+    baseline: str
+    """The row that `speeds` are over."""
     search_samples: int
     judged_samples: int
     samples_needed: int | None
@@ -220,6 +224,8 @@ class Workload(Part):
     generation: Generated | None = None
     stream: Stream | None = None
     precision_search: PrecisionSearch | None = None
+    capacity_within_ms: dict[str, float] | None = None
+    """From `capacity`, its limits on latency. Its rows were each under a load of their own."""
 
 
 class Latency(Part):

@@ -16,10 +16,10 @@ def frontier(search: PrecisionSearch, verbose: bool) -> Listing:
         return {
             "layers\nin fp32": str(len(mix.fp32_layers)),
             "work\nin int8": f"{mix.int8_work:.0%}",
-            "fastest on": shortened(mix.backend or "none", 20),
+            "fastest on": shortened(mix.backend or "none", 15),
             "speed": f"{speed:.2f}x" if speed else "-",
             **(_losses(mix.quality) if mix.quality else {}),
-            "your\nstandard": verdict if mix.holds else "misses" if mix.quality else "-",
+            "": verdict if mix.holds else "misses" if mix.quality else "-",
         }
 
     lines = [line(place, mix) for place, mix in enumerate(search.mixes)]
@@ -39,7 +39,7 @@ def fp32_layers(search: PrecisionSearch, most: int = MOST_NAMED) -> str:
     return (
         f"These layers stay in fp32: {listing(names, most)}."
         if names
-        else "No layer stays in fp32."
+        else "Every layer that can be converted is in int8."
     )
 
 
@@ -57,7 +57,8 @@ def _losses(quality: Quality) -> dict[str, str]:
 
 
 def _notes(search: PrecisionSearch, verbose: bool) -> Iterator[str]:
-    yield "Speeds are from short trials. A figure must hold at the low end of its margin."
+    yield f"Speeds are over {search.baseline}, in short trials."
+    yield "A figure must hold at the low end of its margin."
     if lost := [
         str(len(m.fp32_layers)) for m in search.mixes if m.quality and m.quality.lost_channels
     ]:

@@ -80,6 +80,10 @@ def keeps(result: Result) -> list[tuple[str, str]]:
     """Each command that keeps a winner or repeats its load, after the words that lead to it."""
     rows, found = {row.id: row for row in result.rows}, {}
     workloads = {each.id: each for each in result.workloads}
+    for row in (rows[key] for advice in result.recommendations for key in advice.use[:1]):
+        if row.capacity:
+            host = f" on {row.host}" * (len(result.hosts) > 1)
+            found[row.capacity.command] = f"To repeat it{host}:"
     for advice in result.recommendations:
         if advice.command and advice.command not in found:
             row = rows[advice.use[0]]
@@ -90,10 +94,6 @@ def keeps(result: Result) -> list[tuple[str, str]]:
                 where += ", with the threads of one caller"
             host = f" for {row.host}" * (len(result.hosts) > 1)
             found[advice.command] = f"To keep {label(row)}{host}{where}:"
-    for row in (rows[key] for advice in result.recommendations for key in advice.use[:1]):
-        if row.capacity:
-            host = f" on {row.host}" * (len(result.hosts) > 1)
-            found[row.capacity.command] = f"To repeat it{host}:"
     return [(words, command) for command, words in found.items()]
 
 
@@ -130,7 +130,7 @@ class _Layout:
             for each in result.comparisons
             if each.purpose == "genericity" and each.row in shown
         }
-        self._searched = any(row.capacity for row in rows)
+        self._searched = workload.capacity_within_ms
         self._settled = not any(map(times_first_sights, rows))
         self._against = {
             each.row: each
@@ -236,7 +236,7 @@ class _Layout:
         if self._old:
             yield Column("model", self._model, numeric=False)
         is_plain = {row.variant or row.precision for row in self._rows} == {"fp32"}
-        is_paced = any(row.metric == "paced_mean" for row in self._rows)
+        is_paced = self._searched or any(row.metric == "paced_mean" for row in self._rows)
         if not (is_plain and (is_mix or is_paced or self._workload.generation)):
             yield Column("prec", lambda row: row.variant or row.precision, numeric=False)
         if self._emulated:
@@ -274,8 +274,10 @@ class _Layout:
         yield Column("outputs", _outputs, numeric=False)
 
     def _arrival_columns(self) -> Iterator[Column]:
-        own = arrivals.capacity_columns if self._searched else arrivals.queue_columns
-        yield from own(self._rows)
+        if self._searched:
+            yield from arrivals.capacity_columns(self._rows, self._searched)
+        else:
+            yield from arrivals.queue_columns(self._rows)
         if self._against:
             yield Column(f"speed\nvs {self._baseline_word()}", self._speed, numeric=False)
         yield Column("MB", lambda row: f"{row.memory_mb.peak:.0f}" if row.memory_mb else "-")

@@ -6,7 +6,7 @@ early. A request's latency counts from when it was due, so no delay of any kind 
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -27,50 +27,92 @@ class Call(NamedTuple):
     end: int
 
 
+class Work(NamedTuple):
+    """Sums over calls, of their requests and their time, for a straight line through the two."""
+
+    calls: int = 0
+    requests: int = 0
+    squares: int = 0
+    ns: int = 0
+    products: int = 0
+
+    def plus(self, size: int, ns: int, sign: int = 1) -> "Work":
+        own = 1, size, size * size, ns, size * ns
+        return Work(*[total + sign * each for total, each in zip(self, own, strict=True)])
+
+
 @dataclass(frozen=True)
 class Backlog:
     """What a turn leaves to the next, so that the queue goes on as if there had been no pause."""
 
     free_ns: tuple[int, ...] = ()
     """When each instance was done, counted from the last arrival."""
-    served: int = 0
-    calls: int = 0
-    busy_ns: int = 0
-    longest_ns: int = 0
+    taken: tuple[int, ...] = ()
+    """The next turn's arrivals that have filled a batch of this one."""
+    work: tuple[int, ...] = Work()
+    longest: tuple[int, int] = (0, 0)
+    """That call's size and time. It is no load, as it may have been a stall."""
     overloaded: bool = False
 
-    def load(self, rate: float, instances: int) -> float:
-        """The work that arrives, over what the instances can do. One stall does not count."""
-        busy_s = (self.busy_ns - self.longest_ns) / 1e9 * self.calls / max(1, self.calls - 1)
-        return busy_s * rate / max(1, self.served) / instances
+    def load(self, rate: float, instances: int, max_batch: int | None = None) -> float:
+        """The work that arrives, over what the instances can do.
+
+        Batches grow until they keep up, so only that with batches of `max_batch` shows an overload.
+        """
+        work = Work(*self.work)
+        calls, size, squares, ns, products = (
+            work.plus(*self.longest, -1) if work.calls > 1 else work
+        )
+        each_ns = ns / size
+        if max_batch and (spread := calls * squares - size * size):
+            slope = max(0, (calls * products - size * ns) / spread)
+            each_ns = min(each_ns, (ns - slope * size) / calls / max_batch + slope)
+        return each_ns / 1e9 * rate / instances
+
+
+@dataclass(frozen=True)
+class Schedule:
+    due_ns: tuple[int, ...]
+    keys: tuple[int, ...]
+    max_batch: int
+    batch_wait_ns: int = 0
+    later: int = 0
+    """So many of the arrivals are the next turn's."""
+    rate: float | None = None
+    """Given this, a turn stops at an overload: a long queue, and more work than time."""
 
 
 def serve_arrivals(
     loop: TimingLoop,
     call: Callable[[Session, list[int]], object],
-    due: Sequence[int],
-    queue: Queue,
+    schedule: Schedule,
     before: Backlog,
-    rate: float | None,
 ) -> tuple[Calls, list[Call], Backlog]:
-    """Given the `rate`, it stops at an overload: a long queue, and more work than time."""
-    count, now = len(loop.sessions), time.perf_counter_ns
+    due, rate, most = schedule.due_ns, schedule.rate, schedule.max_batch
+    queue = Queue(due, schedule.keys, most, schedule.batch_wait_ns, schedule.later, before.taken)
+    count, now, own = len(loop.sessions), time.perf_counter_ns, len(due) - schedule.later
     free, made, lock = list(before.free_ns or [0] * count), list[Call](), threading.Lock()
-    served, busy, longest, overloaded = before.served, before.busy_ns, before.longest_ns, False
+    backlog, counted = before, 0
 
-    def backlog() -> Backlog:
-        return Backlog((), served, before.calls + len(made), busy, longest, overloaded)
+    def tally() -> Backlog:
+        nonlocal backlog, counted
+        work, longest = Work(*backlog.work), backlog.longest
+        for each in made[counted:]:
+            work = work.plus(size := len(each.arrivals), spent := each.end - each.allowed)
+            longest = (size, spent) if spent > longest[1] else longest
+        backlog, counted = replace(backlog, work=work, longest=longest), len(made)
+        return backlog
 
     def is_overload(wait_ns: int) -> bool:
         if rate is None or wait_ns < LONG_WAIT_NS or wait_ns / 1e9 * rate < MANY * count:
             return False
-        return (so_far := backlog()).calls >= MANY // 2 and so_far.load(rate, count) >= 1
+        return Work(*tally().work).calls >= MANY // 2 and backlog.load(rate, count, most) >= 1
 
     def instance(place: int) -> None:
-        nonlocal served, busy, longest, overloaded
+        nonlocal backlog
         session = loop.sessions[place]
         wait_until(origin + free[place], count > 1)
-        while not overloaded:
+        while not backlog.overloaded:
             with lock:
                 if (taken := queue.take(free[place])) is None:
                     return
@@ -80,9 +122,8 @@ def serve_arrivals(
             ended, free[place] = free[place], now() - origin
             with lock:
                 made.append(Call(arrivals, allowed, start, free[place]))
-                spent = free[place] - allowed
-                served, busy, longest = served + len(arrivals), busy + spent, max(longest, spent)
-                overloaded = overloaded or is_overload(ended - due[arrivals[0]])
+                if is_overload(ended - due[arrivals[0]]):
+                    backlog = replace(backlog, overloaded=True)
 
     with collector_off():
         began, cpu = now(), time.process_time_ns()
@@ -91,8 +132,9 @@ def serve_arrivals(
         wall_ns, cpu_ns = now() - began, time.process_time_ns() - cpu
     ends = sorted((number, each.end) for each in made for number in each.arrivals)
     calls = Calls([end - due[n] for n, end in ends], wall_ns, cpu_ns, loop.sessions[0].device_ms())
-    left = tuple(max(0, each - due[-1]) for each in free)
-    return calls, made, replace(backlog(), free_ns=left)
+    left = tuple(max(0, each - due[own - 1]) for each in free)
+    taken = tuple(number - own for number, _ in ends if number >= own)
+    return calls, made, replace(tally(), free_ns=left, taken=taken)
 
 
 def wait_until(deadline_ns: int, shares_interpreter: bool) -> int:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -18,13 +18,23 @@ class Queue:
     """First come, first served. Times are in any one unit."""
 
     def __init__(
-        self, due: Sequence[float], keys: Sequence[int], max_batch: int, batch_wait: float
+        self,
+        due: Sequence[float],
+        keys: Sequence[int],
+        max_batch: int,
+        batch_wait: float,
+        later: int = 0,
+        taken: Collection[int] = (),
     ) -> None:
-        """For each arrival its time, and a key that it shares with those that it can join."""
+        """For each arrival its time, and a key that it shares with those that it can join.
+
+        The last belong to a `later` queue, and only fill batches. An earlier one has `taken` some.
+        """
         self._due, self._keys, self._max_batch, self._wait = due, keys, max_batch, batch_wait
-        self._head, self._alike = 0, defaultdict[int, deque[int]](deque)
-        for number, key in enumerate(keys):
-            self._alike[key].append(number)
+        self._head, self._end = 0, len(due) - later
+        self._alike = defaultdict[int, deque[int]](deque)
+        for number in sorted({*range(len(keys))}.difference(taken)):
+            self._alike[keys[number]].append(number)
 
     def take(self, free: float) -> tuple[float, list[int]] | None:
         """When an instance that is free from then on starts its next batch, and on which arrivals.
@@ -32,7 +42,7 @@ class Queue:
         A batch leaves once it is full, or its oldest request has waited long enough.
         """
         due, head = self._due, self._head
-        while head < len(due):
+        while head < self._end:
             if (alike := self._alike[self._keys[head]]) and alike[0] == head:
                 break
             head += 1

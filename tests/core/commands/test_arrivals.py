@@ -160,3 +160,10 @@ def test_an_interrupted_search_keeps_what_it_confirmed(tmp_path, capacity):
     first, second = (result := raised.value.result).rows
     assert first.capacity.batch == 1 and second.capacity is None and not result.complete
     assert "not_batched" in kinds(result)
+
+
+def test_no_rate_is_a_failure_and_no_result_to_compare(layer, capacity):
+    result = capacity(layer, dim="seq=2", backend="faulty:can_run=false", max_latency="p95=50ms")
+    assert "nothing_confirmed" in kinds(result) and result.outcome == "failed"
+    with pytest.raises(shapebench.Error, match="--baseline"):
+        shapebench.compare(result, result)

@@ -122,3 +122,10 @@ def test_the_margin_allows_for_few_samples_and_for_decisions_that_go_together():
     assert margin_of_share([1] * 52, [1] * 52) == pytest.approx(0.0495, abs=1e-4)
     apart, together = [98] * 50, [100] * 49 + [0]
     assert margin_of_share(together, [100] * 50) > 5 * margin_of_share(apart, [100] * 50)
+
+
+def test_repeats_of_a_sample_count_once(chain, tmp_path):
+    for number in range(40):
+        np.save(tmp_path / f"{number}.npy", np.full((1, 32), number % 2, "f"))
+    with pytest.raises(shapebench.Error, match="different samples or more, and has 2"):
+        search((chain[0], tmp_path), min_cosine=0.9)

@@ -11,6 +11,7 @@ from shapebench.graph.int8.mixing import SWITCHES, mix, with_switches
 from shapebench.graph.int8.parameters import read_layers
 from shapebench.graph.int8.smoothing import smooth
 from shapebench.graph.load import load
+from shapebench.graph.plain_products import write_products_plainly
 from shapebench.graph.save import save
 from shapebench.workers.reference_tools import QuantizeToInt8
 
@@ -85,3 +86,13 @@ def test_smoothing_changes_nothing_in_fp32_and_is_only_for_outliers(tmp_path, ou
     factors = smooth(model, {"y": InputStatistics.of(layers_of(model)["y"], values)}, 127)
     assert bool(factors) == (outlier > 1)
     assert np.allclose(run(model, {"x": values[:5]}), before, atol=1e-3)
+
+
+def test_an_output_of_a_branch_survives_the_rewriting_of_products(tmp_path):
+    text = """g (float[5, 16] x, bool c) => (float[5, 16] y) {
+        a = MatMul(x, w)
+        y = If(c) <then_branch = t () => (float[5, 16] p) { p = Neg(a) },
+                   else_branch = e () => (float[5, 16] q) { q = Abs(a) }>
+    }"""
+    write_products_plainly(model := load(tiny.save(tmp_path / "m.onnx", text, w=normal(16, 16))))
+    assert run(model, {"x": normal(5, 16), "c": np.array(False)})[0].min() >= 0

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,8 @@ from hypothesis import strategies as st
 from shapebench.analysis.queues import interval
 from shapebench.deploy.routing import Padding
 from shapebench.workers.batching import Batching
-from shapebench.workers.open_loop import Backlog
+from shapebench.workers.drivers.paced import Paced
+from shapebench.workers.open_loop import Backlog, Work
 from shapebench.workers.queueing import Queue, poisson_gaps, simulate
 
 
@@ -58,9 +61,37 @@ def test_the_interval_of_a_short_run_holds_the_true_tail(load):
     assert interval(latencies(load, 299), long_run, "p99") is None
 
 
+def backlog(calls):
+    work = functools.reduce(lambda so_far, call: so_far.plus(*call), calls, Work())
+    return Backlog(work=work, longest=max(calls, key=lambda call: call[1]))
+
+
 def test_one_stall_is_no_load():
-    stalled = Backlog(served=101, calls=101, busy_ns=100 * 10**6 + 10**10, longest_ns=10**10)
-    assert stalled.load(rate=500, instances=1) == pytest.approx(0.5)
+    assert backlog([(1, 10**6)] * 100 + [(1, 10**10)]).load(500, 1) == pytest.approx(0.5)
+
+
+def test_the_load_of_batches_is_judged_as_if_they_were_full():
+    sizes = [1, 4, 3, 5, 4, 4]
+    gaining = backlog([(size, 20 * 10**6) for size in sizes])
+    assert gaining.load(200, 1) == 1 and gaining.load(200, 1, 16) == pytest.approx(0.25)
+    linear = backlog([(size, size * 5 * 10**6) for size in sizes])
+    assert linear.load(220, 1, 16) == pytest.approx(1.1)
+
+
+def test_turns_serve_the_batches_of_one_unbroken_run():
+    settings = {"order": None, "shapes": [0], "keys": [0], "max_batch": 8, "batch_wait_ms": 500}
+    waits, taken = [], ()
+    for number in range(2):
+        for turn in Paced(rate=100, count=300, seed=0, number=number, **settings).turns(0):
+            due, later = turn.schedule.due_ns, turn.schedule.later
+            queue = Queue(due, turn.schedule.keys, 8, 5e8, later, taken)
+            served = [
+                (start, n) for start, batch in iter(lambda q=queue: q.take(0), None) for n in batch
+            ]
+            waits += [(start - due[n]) / 1e6 for start, n in served]
+            taken = [n - (len(due) - later) for _, n in served if n >= len(due) - later]
+    due = np.cumsum(poisson_gaps(0, 0, 600)) * 10
+    assert np.allclose(waits, simulate(due, np.zeros(600), 1, 8, 500, lambda _: 0), atol=1e-3)
 
 
 def test_requests_are_joined_only_if_all_that_they_share_is_equal():

@@ -7,7 +7,7 @@ from shapebench.graph.passes.editor import discard
 
 
 def remove_dead_code(graph: ir.Graph) -> int:
-    """Return how many went. The graph must be sorted, and its outputs pinned."""
+    """Return how many went. The graph must be sorted."""
     removed = 0
     for node in reversed(graph):
         if not any(value.is_graph_output() or value.uses() for value in node.outputs):
@@ -24,7 +24,7 @@ def _drop_unused_outputs(node: ir.Node) -> None:
     """A Loop keeps those that it carries, and its body's first output, which is the condition."""
     lead, carried = (1, len(node.inputs) - 2) if op(node) == "Loop" else (0, 0)
     used = [place for place, value in enumerate(node.outputs) if value.uses() or place < carried]
-    if len(used) == len(node.outputs):
+    if len(used) == len(node.outputs) or any(value.is_graph_output() for value in node.outputs):
         return
     for body in bodies(node):
         body.outputs[:] = [*body.outputs[:lead], *(body.outputs[lead + place] for place in used)]

@@ -13,8 +13,14 @@ MARKUP = re.compile(r"[<>&`|\[\]*@\\\"']")
 
 def github_benchmark(results: Sequence[Result]) -> str:
     """A row with wrong outputs is left out: its time is no benchmark."""
-    rows = [row for result in results for row in result.rows if row.status in USABLE]
+    rows = [row for result in results for row in _benchmarks(result) if row.status in USABLE]
     return json.dumps([entry for row in rows for entry in _entries(row)], indent=1) + "\n"
+
+
+def _benchmarks(result: Result) -> list[Row]:
+    """Nor is a trial that confirmed no rate."""
+    searched = {(each.model, each.id) for each in result.workloads if each.capacity_within_ms}
+    return [r for r in result.rows if r.capacity or (r.model, r.workload) not in searched]
 
 
 def _encoded(character: str) -> str:

@@ -68,7 +68,9 @@ def answer(found: Search, config: MeasuringConfig, context: RunContext) -> Answe
         *_misses(found, list(rows.values()), config.gate),
     ]
     advice = _advice(served, specs[0], config.gate)
-    return Answer(samples, rows, Analysis(recommendations=[advice], findings=findings))
+    within = dict(config.gate.max_latency_ms)
+    analysis = Analysis(recommendations=[advice], findings=findings, capacity_within_ms=within)
+    return Answer(samples, rows, analysis)
 
 
 def _unanswered(named: Sequence[BackendInfo], rows: dict[str, Row]) -> list[BackendInfo]:
@@ -154,6 +156,7 @@ def _advice(served: Sequence[Row], spec: RowSpec, gate: GateConfig) -> Recommend
 def _misses(found: Search, rows: Sequence[Row], gate: GateConfig) -> Iterator[Finding]:
     every = [(c, s.row) for own in found.surveyed.values() for s in own for c in s.candidates]
     if not (found.complete and every):
+        yield from [NothingConfirmed()] * found.complete
         return
     if not (fitting := [p for p in every if p[0].memory_mb <= (gate.max_memory_mb or np.inf)]):
         least, row = min(every, key=lambda pair: pair[0].memory_mb)

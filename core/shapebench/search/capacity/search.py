@@ -90,7 +90,17 @@ def _survey(
     by_backend: dict[str, list[Surveyed]] = {}
     for each in found:
         by_backend.setdefault(each.row.backend_text, []).append(each)
-    return by_backend, complete
+    return {name: _static_for_singles(own) for name, own in by_backend.items()}, complete
+
+
+def _static_for_singles(surveyed: list[Surveyed]) -> list[Surveyed]:
+    """Beside a static build that works, `run` could not repeat a dynamic one alone."""
+    if not any(each.row.build == "static" and each.candidates for each in surveyed):
+        return surveyed
+    return [
+        replace(each, candidates=each.candidates[1:]) if each.row.build == "dynamic" else each
+        for each in surveyed
+    ]
 
 
 def built_of(surveyed: Surveyed) -> BuiltRow:
@@ -103,9 +113,6 @@ def _surveyed(group: GroupSamples, key: str, timing: TimingConfig) -> Surveyed:
     row = summarize(own, spec.case.resources.threads)[key]
     is_sound = row.launches and row.status != "mismatch"
     candidates = list(candidates_of(samples, timing)) if is_sound else []
-    if spec.build == "dynamic" and spec.case.workload.traffic.fixed:
-        # At one shape, single requests are the static build's. `run` could not repeat them alone.
-        candidates = candidates[1:]
     return Surveyed(own, row, candidates)
 
 

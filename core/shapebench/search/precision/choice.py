@@ -1,8 +1,10 @@
 """What becomes of the search's winner, once it has been measured afresh beside the fp32 rows."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from shapebench.analysis.analysis import Analysis
+from shapebench.analysis.quality import shortfalls
 from shapebench.analysis.ranking import Ranking
 from shapebench.analysis.ratios import Pairing, apply_holm
 from shapebench.analysis.statistics import LEAST_DIFFERENCE
@@ -10,16 +12,19 @@ from shapebench.config.quality import AutoPrecision
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.precision import needs_seven_bits
 from shapebench.findings.finding import Finding
+from shapebench.findings.gate import OverLatencyLimit, OverMemoryLimit
 from shapebench.findings.precision import (
     EightBitWeights,
     ModelNotSaved,
     ModelSaved,
     NoMixChosen,
+    QualityUnverified,
     SevenBitWeights,
 )
 from shapebench.graph.load import load
 from shapebench.graph.save import save
 from shapebench.results.document import Comparison, PrecisionSearch, Row
+from shapebench.results.precision import fp32_layers
 from shapebench.results.wording import label
 from shapebench.search.precision.search import Searched
 
@@ -51,12 +56,54 @@ def choose(found: Searched, rows: Mapping[str, Row], barred: Collection[str] = (
     return Choice(taken, against, f"it keeps your standard at {speed}{doubt}")
 
 
+def with_choice(
+    analysis: Analysis,
+    found: Searched,
+    rows: Mapping[str, Row],
+    barred: Collection[str],
+    auto: AutoPrecision | None,
+    context: RunContext,
+) -> Analysis:
+    """Only with `auto` is the choice final, and told and kept."""
+    choice, (advice,), findings = (
+        choose(found, rows, barred),
+        analysis.recommendations,
+        analysis.findings,
+    )
+    record = choice.record if auto else found.record
+    if auto and record.chosen:
+        details = [fp32_layers(record), *["--save-model FILE keeps this mix."] * (not auto.save)]
+        details += [f"With no loss: {advice.text[0].lower()}{advice.text[1:]}", *advice.details]
+        text = f"Use {label(rows[record.chosen])}: {choice.text}."
+        said = {"use": [record.chosen], "text": text, "details": details}
+        advice = advice.model_copy(update=said | {"background": advice.details})
+        # The other rows' limits are what the search was to get round.
+        findings = [f for f in findings if not isinstance(f, OverLatencyLimit | OverMemoryLimit)]
+    return replace(
+        analysis,
+        comparisons=[*analysis.comparisons, *filter(None, [choice.comparison])],
+        recommendations=[advice],
+        findings=[*findings, *(keep(found, choice, auto, context) if auto else ())],
+        precision_search=record,
+    )
+
+
 def keep(
     found: Searched, choice: Choice, auto: AutoPrecision, context: RunContext
 ) -> list[Finding]:
     """Write the chosen model, if that was asked for."""
     if not (found.winner and choice.record.chosen):
-        return [NoMixChosen(choice.text), *[ModelNotSaved(str(auto.save))] * bool(auto.save)]
+        first = next((each.quality for each in choice.record.mixes if each.quality), None)
+        missed = shortfalls(found.record.baseline, first, auto.standard) if first else ()
+        # A standard that nothing can be held to fails, as it does without a search.
+        unheld = [
+            replace(each, subject=None) for each in missed if isinstance(each, QualityUnverified)
+        ]
+        return [
+            NoMixChosen(choice.text),
+            *unheld,
+            *[ModelNotSaved(str(auto.save))] * bool(auto.save),
+        ]
     findings: list[Finding] = [SevenBitWeights()] * needs_seven_bits(context)
     if auto.save:
         save(load(found.winner.spec.case.model.source.path), auto.save)
@@ -70,6 +117,6 @@ def _none_holds(record: PrecisionSearch) -> str:
             f"about {record.samples_needed} to judge on, and there were {record.judged_samples}"
         )
         return f"to show --min-agreement takes {needed}. Give more samples with --inputs"
-    if not any(each.quality for each in record.mixes):
+    if (first := next((each for each in record.mixes if each.quality), None)) is None:
         return "no backend runs a mix rightly"
-    return "no mix that was tried is shown to keep your standard"
+    return f"even the most careful mix is not shown to hold: {'; '.join(first.shortfalls)}"

@@ -27,6 +27,7 @@ from shapebench.experiment.precision import (
     split_samples,
 )
 from shapebench.experiment.rows import BuiltRow
+from shapebench.findings.finding import Failure
 from shapebench.inputs.samples import MOST_BYTES, Sample
 from shapebench.measure.samples import GroupSamples
 from shapebench.results.document import LayerLoss, PrecisionMix, PrecisionSearch, Quality
@@ -39,8 +40,6 @@ AUTO = "auto"
 MOST_FOR_SEARCH = 100
 RANKING_SHARE, LOCATING_SHARE = 0.05, 0.1
 """Of the time."""
-FIRST_GUESS_S = 15
-"""What a candidate takes, until one has been tried."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,10 @@ def check_searchable(cases: Sequence[ModelWorkload], context: RunContext) -> Non
     if (
         count := len(samples_of(cases[0])) * bool(cases[0].workload.traffic.samples)
     ) < ENOUGH_TO_SPLIT:
-        cause = f"--precision auto needs {ENOUGH_TO_SPLIT} samples or more, and has {count}"
-        raise Error(cause, "Give a folder of them with --inputs. A few hundred are best.")
+        cause = (
+            f"--precision auto needs {ENOUGH_TO_SPLIT} different samples or more, and has {count}"
+        )
+        raise Error(cause, "Give a folder of a few hundred with --inputs, and no lower --requests.")
     check_convertible(context.subject, AUTO, context)
 
 
@@ -84,13 +85,15 @@ def search(
         sets[: max(1, MOST_BYTES // max(1, size))] for sets in split_samples(case, MOST_FOR_SEARCH)
     )
     plan = _plan(case, seen, len(unseen), auto, context, builder)
+    # Until a candidate has been tried, the planning tells roughly what one takes.
+    each_s = (time.monotonic() - (deadline - auto.seconds)) / 2
     workload = replace(case.workload, checks=[*map(Sample, unseen)], spare_checks=())
     judged_on = Reference(unseen, run_original(context.reference, case.model, workload).outputs)
     trier = Trier(baseline, judged_on, auto.standard, plan.sample_s, context, builder)
 
     trials, wanted, complete = dict[int, Trial](), list(plan.counts), True
     try:
-        for count in _in_time(wanted, deadline):
+        for count in _in_time(wanted, deadline, each_s):
             context.progress(f"Trying {count} of {len(plan.order)} layers in int8")
             file = saved(plan.calibrated.mixed(plan.order[:count]), context.reference)
             trials[count] = trier(as_variant(case.model, file.path, AUTO))
@@ -100,7 +103,7 @@ def search(
     except KeyboardInterrupt:
         if not trials:
             raise
-        complete = False
+        wanted, complete = list(trials), False
     return _outcome(
         replace(plan, counts=wanted), trials, auto.standard, len(seen), len(unseen), complete
     )
@@ -122,11 +125,14 @@ def _plan(
     deadline = time.monotonic() + auto.seconds
     runner = ModelRunner(context.pool.local, threads=context.pool.local.host.fast_cores())
     try:
-        calibrated = calibrate(graph.path, sets, runner, context)
+        calibrated = calibrate(
+            graph.path, sets[: max(ENOUGH_TO_SPLIT, len(sets) * 2 // 3)], runner, context
+        )
         if not (names := list(calibrated.layers)):
             raise nothing_converted(model, "int8")
+        # The last samples have not calibrated, and so show what is lost beyond the ranges.
         context.progress(f"Finding what each of {len(names)} layers loses")
-        sample_s = (mixer := Mixer(calibrated, sets, runner)).sample_s()
+        sample_s = (mixer := Mixer(calibrated, sets[::-1], runner)).sample_s()
 
         def affordable(share: float, runs: float, fewest: int) -> int:
             return max(fewest, int(share * auto.seconds / runs / sample_s))
@@ -150,9 +156,9 @@ def _plan(
         runner.close()
 
 
-def _in_time(counts: Sequence[int], deadline: float) -> Iterator[int]:
+def _in_time(counts: Sequence[int], deadline: float, each_s: float) -> Iterator[int]:
     """From the fewest layers to the most, leaving out the least useful as the time requires."""
-    last, room = 0, max(1, int((deadline - time.monotonic()) / FIRST_GUESS_S))
+    last, room = 0, max(1, int((deadline - time.monotonic()) / each_s))
     while left := [count for count in counts if count > last][:room]:
         start = time.monotonic()
         yield (last := min(left))
@@ -160,7 +166,11 @@ def _in_time(counts: Sequence[int], deadline: float) -> Iterator[int]:
 
 
 def _keeps(quality: Quality, standard: QualityThresholds) -> bool:
-    return not any(shortfalls("", with_margin(quality), standard))
+    return not _shortfalls(quality, standard)
+
+
+def _shortfalls(quality: Quality | None, standard: QualityThresholds) -> list[Failure]:
+    return list(shortfalls("", with_margin(quality), standard)) if quality else []
 
 
 def _outcome(
@@ -187,11 +197,13 @@ def _outcome(
                 backend=trial.backend,
                 quality=trial.quality,
                 holds=bool(holds and unbroken),
+                shortfalls=[each.seen() for each in _shortfalls(trial.quality, standard)],
             )
         )
     best = max(eligible, key=lambda p: max(filter(None, eligible[p].speeds.values())), default=None)
     qualities = [each.quality for each in mixes if each.quality]
     record = PrecisionSearch(
+        baseline=next(iter(trials.values())).baseline,
         search_samples=searched,
         judged_samples=judged,
         samples_needed=decisions_needed(qualities[0], standard) if qualities else None,

@@ -20,7 +20,7 @@ from shapebench.inputs.workload import WorkloadData
 from shapebench.measure.engine import measure
 from shapebench.measure.samples import ComparisonGroup, GroupSamples, closed_loop
 from shapebench.results.document import Quality
-from shapebench.results.wording import backend_label
+from shapebench.results.wording import backend_label, label
 from shapebench.workers.client import WorkerError
 
 TIMING = TimingConfig(launches=2, blocks=4, block_s=0.03, warm_up_s=0.5)
@@ -31,6 +31,7 @@ REQUESTS, REPLAY_S = 12, 0.3
 @dataclass(frozen=True)
 class Trial:
     samples: GroupSamples
+    baseline: str
     speeds: dict[str, float | None]
     """Over the baseline's, by backend. None where it does not run, or is wrong."""
     fastest: BuiltRow | None
@@ -64,10 +65,11 @@ class Trier:
             if ratios and rows[each.id].status != "mismatch":
                 speeds[each] = math.exp(-statistics.fmean(ratios))
         names = {each: backend_label(rows[each.id]) for each in built}
+        base = label(rows[self.baseline.id])
         by_name = {name: speeds.get(each) for each, name in names.items()}
         if (fastest := max(speeds, key=speeds.__getitem__, default=None)) is None:
-            return Trial(samples, by_name, None, None, None)
-        return Trial(samples, by_name, fastest, names[fastest], self._quality(fastest))
+            return Trial(samples, base, by_name, None, None, None)
+        return Trial(samples, base, by_name, fastest, names[fastest], self._quality(fastest))
 
     def _quality(self, row: BuiltRow) -> Quality | None:
         spec, sets = row.spec, self.judged_on.inputs

@@ -7,20 +7,20 @@ from typing import Self
 
 import numpy as np
 
-from shapebench.arrays import Arrays
+from shapebench.arrays import Array, Arrays
 from shapebench.backend import Session, Unsupported
 from shapebench.metrics import MetricName
 from shapebench.workers.batching import Batching
 from shapebench.workers.drivers.closed_loop import TimeCalls
 from shapebench.workers.drivers.driver import Driver, Served, Turn
-from shapebench.workers.open_loop import Backlog, serve_arrivals
+from shapebench.workers.open_loop import Backlog, Schedule, serve_arrivals
 from shapebench.workers.protocol import Request
-from shapebench.workers.queueing import Queue, poisson_gaps
+from shapebench.workers.queueing import poisson_gaps
 from shapebench.workers.state import WorkerState
 
 TURN_S = 1.0
-BATCHES_IN_A_TURN = 12
-"""At least, as the last batch of a turn cannot fill up."""
+BATCHES_IN_A_TURN = 4
+"""At least, as its last batch can fill up only from the next turn."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,8 @@ class Serve(Request[Turn]):
     """After one call that is not timed, serve these requests, each once it is due."""
 
     requests: tuple[int, ...]
-    due_ns: tuple[int, ...]
-    keys: tuple[int, ...]
+    schedule: Schedule
     batching: Batching | None
-    max_batch: int
-    batch_wait_ns: int = 0
-    rate: float | None = None
     backlog: Backlog = field(default_factory=Backlog)
 
     def serve(self, state: WorkerState) -> Turn:
@@ -47,8 +43,7 @@ class Serve(Request[Turn]):
                 _run_joined(session, self.batching.join([feeds[n] for n in arrivals]))
 
         loop.as_each_caller(lambda place: loop.sessions[place].run(feeds[0]))
-        queue = Queue(self.due_ns, self.keys, self.max_batch, self.batch_wait_ns)
-        calls, made, left = serve_arrivals(loop, call, self.due_ns, queue, self.backlog, self.rate)
+        calls, made, left = serve_arrivals(loop, call, self.schedule, self.backlog)
         served = Served(
             batches=[[self.requests[n] for n in each.arrivals] for each in made],
             service_ns=[each.end - each.start for each in made],
@@ -70,7 +65,8 @@ def all_at_once(
 ) -> Serve:
     """So many full batches of each request."""
     repeated = tuple(request for request in requests for _ in range(size * times))
-    return Serve(repeated, (0,) * len(repeated), tuple(keys[n] for n in repeated), batching, size)
+    own_keys = tuple(keys[request] for request in repeated)
+    return Serve(repeated, Schedule((0,) * len(repeated), own_keys, size), batching)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,23 +119,23 @@ class Paced(Driver):
         return [full] * (self.max_batch > 1)
 
     def turns(self, call_s: float) -> Sequence[Serve]:
-        start, order = self.number * self.count, self.order or [0]
-        gaps_ns = poisson_gaps(self.seed, start, self.count) * 1e9 / self.rate
-        requests = np.take(order, np.arange(start, start + self.count), mode="wrap")
+        start, count = self.number * self.count, self.count
+        gaps_ns = poisson_gaps(self.seed, start, 2 * count) * 1e9 / self.rate
+        requests = np.take(self.order or [0], np.arange(start, start + 2 * count), mode="wrap")
         each = max(self.rate * TURN_S, BATCHES_IN_A_TURN * self.max_batch * (self.max_batch > 1))
-        parts = math.floor(np.clip(self.count / each, 1, self.count))
-        return [
-            Serve(
-                tuple(requests[part].tolist()),
-                tuple(np.cumsum(gaps_ns[part]).astype(np.int64).tolist()),
-                tuple(np.take(self.keys, requests[part]).tolist()),
-                self.batching,
-                self.max_batch,
-                round(self.batch_wait_ms * 1e6),
-                self.rate,
+        parts = math.floor(np.clip(count / each, 1, count))
+        later = (count // parts - 1) * (self.max_batch > 1)
+
+        def turn(own: Array) -> Serve:
+            places = slice(own[0], own[-1] + 1 + later)
+            due_ns = tuple(np.cumsum(gaps_ns[places]).astype(np.int64).tolist())
+            keys, wait_ns = np.take(self.keys, requests[places]), round(self.batch_wait_ms * 1e6)
+            schedule = Schedule(
+                due_ns, (*keys.tolist(),), self.max_batch, wait_ns, later, self.rate
             )
-            for part in np.array_split(np.arange(self.count), parts)
-        ]
+            return Serve(tuple(requests[places].tolist()), schedule, self.batching)
+
+        return [*map(turn, np.array_split(np.arange(count), parts))]
 
     def following(self, turn: Request[Turn], earlier: Sequence[Served]) -> Request[Turn] | None:
         assert isinstance(turn, Serve)
