@@ -23,7 +23,7 @@ CAPACITIES = {
     "minilm": ("--dim", "sequence_length=8..128", "--max-latency", "p99=50ms"),
     "resnet50": (*corpus.flags("resnet50"), "--max-latency", "p99=200ms"),
 }
-RUNS, PAIRS, PAIR_S, TOKENS = 10, 9, 24, 16
+RUNS, PAIRS, PAIR_S, TOKENS = 10, 9, 21, 16
 
 
 def run(*arguments: object, **variables: str) -> Result:

@@ -19,13 +19,11 @@ BACKENDS = ("onnxruntime", "openvino")
 COMMON = (*(word for name in BACKENDS for word in ("-b", name)), "--no-dynamic")
 
 
-def by_nncf(name: str) -> str:
-    if not (corpus.FOLDER / (file := f"{name}-nncf.onnx")).exists():
-        python = corpus.environment(corpus.FOLDER / "nncf", ["nncf", "onnx", "onnxruntime"])
-        script = Path(__file__).with_name("auto_precision_nncf.py")
-        arguments = [model(name), *map(str, CASES[name]), file]
-        subprocess.run([python, script, *arguments], cwd=corpus.FOLDER, check=True)
-    return file
+def beside_nncf(name: str, *ours: str) -> None:
+    python = corpus.environment(corpus.FOLDER / "nncf", ["nncf", "openvino"])
+    script = Path(__file__).with_name("auto_precision_nncf.py")
+    arguments = [name, *map(str, CASES[name]), *ours]
+    subprocess.run([python, script, *arguments], cwd=corpus.FOLDER, check=True)
 
 
 def compare(name: str) -> None:
@@ -33,8 +31,8 @@ def compare(name: str) -> None:
     (corpus.FOLDER / mixed).unlink(missing_ok=True)
     search = "--inputs", samples, "--precision", "auto", f"--min-{figure}", least
     publish(f"{name}-auto", "run", model(name), *search, *COMMON, "--save-model", mixed)
-    variants = "--variant", f"mixed={mixed}", "--variant", f"nncf={by_nncf(name)}"
-    fresh = "--inputs", f"fresh-{samples}", "--precision", "int8", "--time", "2m"
+    variants = "--variant", f"mixed={mixed}"
+    fresh = "--inputs", f"fresh-{samples}", "--precision", "int8", "--time", "80s"
     result = publish(f"{name}-auto-fresh", "run", model(name), *fresh, *variants, *COMMON)
     for backend in BACKENDS:
         rows = [row for row in result.rows if row.backend == backend and row.launches]
@@ -46,6 +44,7 @@ def compare(name: str) -> None:
             speed = f"{exact / times[row.name]:.2f} times fp32's speed"
             share = f"{saved[row.variant] / saved['int8']:.0%} of what int8 saves"
             print(f"FIGURE {name}, {row.name}: {kept}, {speed}, {share}. Targets: {least}, 50%")
+    beside_nncf(name, mixed)
 
 
 if __name__ == "__main__":

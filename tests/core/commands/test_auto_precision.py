@@ -100,7 +100,7 @@ def test_an_interrupt_keeps_the_frontier_so_far(chain):
 def test_build_keeps_the_chosen_mix(chain, tmp_path):
     keywords = {"inputs": chain[1], "precision": "auto", "min_cosine": 0.995, "time": "1s"}
     built = shapebench.build(chain[0], backend=FAST, out=tmp_path / "o", threads=1, **keywords)
-    assert built.status == "ok" and any("stay in fp32: fragile." in note for note in built.notes)
+    assert built.status == "ok" and any("stay in fp32: fragile" in note for note in built.notes)
     assert "QuantizeLinear" in {n.op_type for n in onnx.load(built.path / "model.onnx").graph.node}
 
 
