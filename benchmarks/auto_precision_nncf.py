@@ -1,8 +1,8 @@
 """For auto_precision.py, which runs this in an environment of its own.
 
-NNCF works on OpenVINO's own format, as its accuracy control for ONNX does not converge on minilm.
-So its model and ours take turns here, on OpenVINO. It calibrates on every fourth sample and
-validates on all. Its weights get seven bits on a CPU without VNNI, as ours do.
+NNCF works in OpenVINO's own format, so its model and ours take turns here, on OpenVINO. It
+calibrates on every fourth sample, and validates on all.
+Its weights get seven bits on a CPU without VNNI, as ours do.
 """
 
 import os
@@ -54,7 +54,9 @@ def quantize(out: str) -> None:
         subset_size=len(pairs[::4]),
         model_type=nncf.ModelType.TRANSFORMER if "input_ids" in samples[0] else None,
         advanced_quantization_parameters=nncf.AdvancedQuantizationParameters(
-            overflow_fix=nncf.OverflowFix.DISABLE if has_vnni else nncf.OverflowFix.ENABLE
+            overflow_fix=nncf.OverflowFix.DISABLE if has_vnni else nncf.OverflowFix.ENABLE,
+            # With SmoothQuant, each layer that it restores to fp32 makes minilm worse.
+            smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=-1),
         ),
         advanced_accuracy_restorer_parameters=nncf.AdvancedAccuracyRestorerParameters(
             ranking_subset_size=16, num_ranking_workers=1
