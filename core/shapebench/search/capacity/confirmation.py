@@ -22,6 +22,7 @@ HEADROOM = 0.95
 """At the predicted rate itself, every other run would miss the limit."""
 STEP = 1.07
 """A further try is at least this far from the earlier ones."""
+MOST_FALL = 2
 SIMPLER = 1.05
 """By how much a deployment must beat a simpler one."""
 PILOT_S, PILOT_REQUESTS = 1.5, 20
@@ -93,7 +94,9 @@ class Confirmer:
         for number in range(MOST_TRIES):
             left_s = deadline - time.monotonic()
             seconds = min(max(left_s / 2, SHORTEST_S), LONGEST_S)
-            rate = _rounded(min(self._predicted(last.simulation, seconds), missed / STEP))
+            # One slow spell of the machine must not rule a backend out.
+            hope = max(self._predicted(last.simulation, seconds), last.rate / MOST_FALL)
+            rate = _rounded(min(hope, missed / STEP))
             if rate <= held * STEP or self.fewest / rate > self.patience_s:
                 return
             if number and max(seconds, self.fewest / rate) > left_s and (held or rate < to_beat):
