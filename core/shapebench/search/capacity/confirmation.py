@@ -18,7 +18,7 @@ from shapebench.results.wording import figure
 from shapebench.search.capacity.candidates import Candidate
 from shapebench.search.capacity.simulation import FINE, Simulation
 
-HEADROOM = 0.95
+HEADROOM = 0.97
 """At the predicted rate itself, every other run would miss the limit."""
 STEP = 1.07
 """A further try is at least this far from the earlier ones."""
@@ -68,6 +68,8 @@ class Confirmer:
     context: RunContext
     patience_s: float
     """The most that one trial may take."""
+    end: float
+    """Of the whole search."""
 
     @property
     def fewest(self) -> int:
@@ -76,7 +78,7 @@ class Confirmer:
     def trials(
         self, ranked: Sequence[tuple[float, Candidate]], deadline: float, to_beat: float
     ) -> Iterator[Trial]:
-        """After the deadline, only a backend with no rate yet goes on, if it may beat `to_beat`."""
+        """After the end, a backend with no rate yet tries again only if it may beat `to_beat`."""
         for predicted, candidate in ranked[:MOST_TRIES]:
             rate = _rounded(predicted * HEADROOM)
             if self.fewest / rate > self.patience_s:
@@ -99,7 +101,9 @@ class Confirmer:
             rate = _rounded(min(hope, missed / STEP))
             if rate <= held * STEP or self.fewest / rate > self.patience_s:
                 return
-            if number and max(seconds, self.fewest / rate) > left_s and (held or rate < to_beat):
+            # Its share of the time is for a better rate. For a first one, it may use what is left.
+            spare_s = left_s if held else self.end - time.monotonic()
+            if number and max(seconds, self.fewest / rate) > spare_s and (held or rate < to_beat):
                 return
             yield (last := self._try(candidate, last.simulation, rate, seconds))
             if last.row.status == "mismatch" or not last.row.queue or not self._fits(last.row):

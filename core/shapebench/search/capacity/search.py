@@ -50,7 +50,9 @@ def search(
     """Ctrl-C keeps what has been confirmed."""
     context.progress("Timing each size of request and of batch")
     surveyed, complete = _survey(rows, gate, timing, context)
-    confirmer = Confirmer(gate, timing, context, max(timing.time_s or 0, LEAST_PATIENCE_S))
+    confirmer = Confirmer(
+        gate, timing, context, max(timing.time_s or 0, LEAST_PATIENCE_S), deadline
+    )
     predicted, trials = dict[str, float](), {name: list[Trial]() for name in surveyed}
     with contextlib.suppress(KeyboardInterrupt):
         ranked = {

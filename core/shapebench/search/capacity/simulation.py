@@ -1,5 +1,7 @@
 """A queue simulated from measured times. It only proposes rates: none is reported unconfirmed."""
 
+import bisect
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +16,7 @@ from shapebench.workers.queueing import poisson_gaps, simulate
 ROUGH, FINE = 3_000, 30_000
 """Arrivals, to choose between deployments and to choose a rate."""
 HALVINGS = 8
+NEIGHBOURS = 0.2
 MOST_LOAD = 0.95
 """Nearer to saturation, no run of bearable length could tell a long queue from a growing one."""
 
@@ -26,8 +29,8 @@ class Simulation:
     service_s: Array
     """By the size of a batch less one, and then by its largest request."""
     batch_wait_ms: float = 0
-    noise: Sequence[float] = (1.0,)
-    """Real calls' times over those of `service_s`."""
+    calls: Sequence[tuple[float, float]] = ((1.0, 1.0),)
+    """Real ones, in order: the time that `service_s` gives each, and its own over that."""
 
     @property
     def max_batch(self) -> int:
@@ -36,19 +39,29 @@ class Simulation:
     @property
     def saturation(self) -> float:
         """The rate that keeps all instances busy with full batches, none of them padded."""
-        batch_s = self.service_s[-1, self.workload.replay or [0]].mean() * np.mean(self.noise)
+        batch_s = self.service_s[-1, self.workload.replay or [0]].mean() * self._slowdown
         return float(self.instances * self.max_batch / batch_s)
+
+    @property
+    def _slowdown(self) -> float:
+        expected, factors = np.transpose(self.calls)
+        return float(np.average(factors, weights=expected))
 
     def latencies_ms(self, rate: float, count: int) -> Array:
         """Of the arrivals that a real run with this seed begins with."""
         requests = np.resize(self.workload.replay or [0], count)
         due = np.cumsum(poisson_gaps(self.seed, 0, count)) / rate
-        noise = np.random.default_rng(self.seed).choice(self.noise, count).tolist()
-        service_ms, own = (self.service_s * 1e3).tolist(), requests.tolist()
+        service_s, own, calls = self.service_s.tolist(), requests.tolist(), self.calls
+        expected, reach = [each[0] for each in calls], math.ceil(len(calls) * NEIGHBOURS / 2)
+        draws = np.random.default_rng(self.seed).random(count).tolist()
 
         def service(batch: list[int]) -> float:
-            times = service_ms[len(batch) - 1]
-            return float(max([times[own[n]] for n in batch]) * noise[batch[0]])
+            """Like a real call of about its length, as a stall weighs more in a short one."""
+            times = service_s[len(batch) - 1]
+            seconds: float = max([times[own[n]] for n in batch])
+            low = max(0, bisect.bisect_left(expected, seconds) - reach)
+            high = min(len(calls), bisect.bisect(expected, seconds) + reach)
+            return 1e3 * seconds * calls[low + int(draws[batch[0]] * (high - low))][1]
 
         keys = np.take(self.workload.keys, requests)
         return simulate(
@@ -70,11 +83,10 @@ class Simulation:
 
     def corrected(self, turns: Sequence[Served], is_short: bool) -> "Simulation":
         """By calls under real arrivals, which find cold caches and sleeping threads."""
-        noise = [
-            (service + lag) / 1e9 / self.service_s[len(batch) - 1, batch].max()
-            for turn in turns
-            for batch, service, lag in zip(turn.batches, turn.service_ns, turn.lag_ns, strict=True)
-        ]
+        batches = [batch for turn in turns for batch in turn.batches]
+        expected = [float(self.service_s[len(batch) - 1, batch].max()) for batch in batches]
+        taken = np.concatenate([np.add(turn.service_ns, turn.lag_ns) for turn in turns]) / 1e9
+        factors = taken / expected
         if is_short:  # One stall among a few calls would pass for the tail.
-            noise = np.minimum(noise, np.percentile(noise, 90)).tolist()
-        return replace(self, noise=noise)
+            factors = np.minimum(factors, np.percentile(factors, 90))
+        return replace(self, calls=sorted(zip(expected, factors.tolist(), strict=True)))
