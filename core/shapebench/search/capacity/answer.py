@@ -180,7 +180,6 @@ def _why_not(row: Row, found: Search, gate: GateConfig) -> str:
     if trials := found.trials[row.backend_text]:
         tried = f"it missed the limit at {figure(trials[-1].rate)} requests a second"
         return tried if not trials[-1].is_pilot else "under real arrivals, its calls are too slow"
-    minutes = np.ceil(
-        2 * max(FEWEST_REQUESTS[name] for name in gate.max_latency_ms) / predicted / 60
-    )
-    return f"at about {figure(predicted)} requests a second, a trial needs --time {minutes:.0f}m"
+    about = f"about {figure(predicted)} requests a second"
+    seconds = max(FEWEST_REQUESTS[name] for name in gate.max_latency_ms) / predicted
+    return f"{about} are predicted, and a trial of {seconds:.0f} s did not fit. Raise --time"

@@ -22,7 +22,9 @@ HEADROOM = 0.97
 """At the predicted rate itself, every other run would miss the limit."""
 STEP = 1.07
 """A further try is at least this far from the earlier ones."""
-MOST_FALL = 2
+MOST_FALL = 1.5
+"""From one try to the next. A rate that is too high is the quicker to find out."""
+GRACE_S = 20
 SIMPLER = 1.05
 """By how much a deployment must beat a simpler one."""
 PILOT_S, PILOT_REQUESTS = 1.5, 20
@@ -81,7 +83,8 @@ class Confirmer:
         """After the end, a backend with no rate yet tries again only if it may beat `to_beat`."""
         for predicted, candidate in ranked[:MOST_TRIES]:
             rate = _rounded(predicted * HEADROOM)
-            if self.fewest / rate > self.patience_s:
+            needs_s, left_s = self.fewest / rate, self.end - time.monotonic()
+            if needs_s > self.patience_s or (needs_s > max(0, left_s) + GRACE_S and rate < to_beat):
                 return
             pilot = self._try(candidate, candidate.simulation, rate, None)
             yield pilot

@@ -87,6 +87,6 @@ class Simulation:
         expected = [float(self.service_s[len(batch) - 1, batch].max()) for batch in batches]
         taken = np.concatenate([np.add(turn.service_ns, turn.lag_ns) for turn in turns]) / 1e9
         factors = taken / expected
-        if is_short:  # One stall among a few calls would pass for the tail.
-            factors = np.minimum(factors, np.percentile(factors, 90))
+        if is_short:  # A stall or two among a few calls would pass for the tail.
+            factors = np.minimum(factors, np.percentile(factors, 75))
         return replace(self, calls=sorted(zip(expected, factors.tolist(), strict=True)))
