@@ -2,7 +2,7 @@
 
     python benchmarks/auto_precision.py [minilm] [resnet50]
 
-They take about 5 and 12 minutes, and NNCF as long again the first time. TVM is left out, as it
+They take about 4 and 8 minutes, and NNCF far longer the first time. TVM is left out, as it
 computes convolutions in fp32 whatever the graph says.
 """
 
@@ -11,12 +11,19 @@ import sys
 from pathlib import Path
 
 import corpus
-import precision
 from publish import model, publish, ratio
 
 CASES = {"minilm": ("sentences", "cosine", 0.997), "resnet50": ("photographs", "agreement", 0.95)}
 BACKENDS = ("onnxruntime", "openvino")
 COMMON = (*(word for name in BACKENDS for word in ("-b", name)), "--no-dynamic")
+
+
+def prepare() -> None:
+    if not (corpus.FOLDER / "fresh-photographs").exists():
+        needs = ["huggingface-hub", "scikit-image", "tokenizers<1"]
+        python = corpus.environment(corpus.FOLDER / "samples", needs)
+        script = Path(__file__).with_name("auto_precision_samples.py")
+        subprocess.run([python, script, corpus.FOLDER], check=True)
 
 
 def beside_nncf(name: str, *ours: str) -> None:
@@ -48,6 +55,6 @@ def compare(name: str) -> None:
 
 
 if __name__ == "__main__":
-    precision.prepare()
+    prepare()
     for chosen in sys.argv[1:] or CASES:
         compare(chosen)

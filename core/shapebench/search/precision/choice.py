@@ -73,7 +73,7 @@ def with_choice(
     record = choice.record if auto else found.record
     if auto and record.chosen:
         details = [fp32_layers(record), *["--save-model FILE keeps this mix."] * (not auto.save)]
-        details += [f"With no loss: {advice.text[0].lower()}{advice.text[1:]}", *advice.details]
+        details += [f"Without a loss, {advice.text[0].lower()}{advice.text[1:]}", *advice.details]
         text = f"Use {label(rows[record.chosen])}: {choice.text}."
         said = {"use": [record.chosen], "text": text, "details": details}
         advice = advice.model_copy(update=said | {"background": advice.details})

@@ -1,4 +1,4 @@
-"""Real inputs for the benchmarks of precisions, which run this in an environment of its own.
+"""Real inputs for auto_precision.py, which runs this in an environment of its own.
 
 The sentences are from Python's own reference manual, and the photographs come with scikit-image.
 """
