@@ -66,10 +66,10 @@ def queueing(samples: RowSamples, driver: Paced, latencies_ms: Array) -> Queuein
     overloaded = backlog.overloaded or least >= 1
     load = least if overloaded else min(1, backlog.load(driver.rate, driver.instances))
     own_ms = float(np.average(service_ms, weights=sizes))
-    long_run = _long_run(driver, sizes, service_ms + lag_ms)
-    found = {
-        name: interval(latencies_ms, long_run, name) for name in FEWEST_REQUESTS if not overloaded
-    }
+    found: dict[str, Interval | None] = {}
+    if not overloaded:
+        long_run = _long_run(driver, sizes, service_ms + lag_ms)
+        found = {name: interval(latencies_ms, long_run, name) for name in FEWEST_REQUESTS}
     return Queueing(
         rate=driver.rate,
         max_batch=driver.max_batch,

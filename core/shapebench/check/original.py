@@ -1,6 +1,7 @@
 """The reference run of a model whose own declarations may stand in the way."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from shapebench.graph.passes.upgrade_legacy import OLDEST, upgrade_legacy
 from shapebench.graph.save import save
 from shapebench.graph.shapes.state import InferenceState
 from shapebench.inputs.model import LoadedModel
+from shapebench.inputs.samples import Sample
 from shapebench.inputs.workload import WorkloadData
 
 _SIZES = re.compile("shape|dimension", re.IGNORECASE)
@@ -42,6 +44,15 @@ def run_original(runner: ModelRunner, model: LoadedModel, workload: WorkloadData
         return run_reference(runner, file, required, spare, may_be_random)
     except ReferenceFailed as error:
         raise error.blaming(blamed_inputs(model.ir, error.reason, required[0])) from error.__cause__
+
+
+def run_original_on(
+    runner: ModelRunner, model: LoadedModel, workload: WorkloadData, sets: Sequence[Arrays]
+) -> ReferenceRun:
+    """On these sets, in place of the workload's own."""
+    return run_original(
+        runner, model, replace(workload, checks=[*map(Sample, sets)], spare_checks=())
+    )
 
 
 def _loosened(source: Path, feeds: Arrays, folder: Path) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapebench.arrays import Array, Arrays
-from shapebench.check.original import run_original
+from shapebench.check.original import run_original_on
 from shapebench.check.reference import Reference, ReferenceFailed
 from shapebench.config.bundle import PadConfig
 from shapebench.containers import is_container
@@ -17,7 +17,6 @@ from shapebench.experiment.context import RunContext
 from shapebench.experiment.padding import learn_padding
 from shapebench.findings.arrivals import NotPadded
 from shapebench.findings.finding import Finding
-from shapebench.inputs.samples import Sample
 from shapebench.workers.batching import Batching
 
 CHECKED_TOGETHER = 3
@@ -105,8 +104,7 @@ def _joined(
     case: ModelWorkload, batching: Batching, groups: Sequence[list[Arrays]], context: RunContext
 ) -> ModelWorkload:
     def run(sets: Sequence[Arrays]) -> Reference:
-        workload = replace(case.workload, checks=[*map(Sample, sets)], spare_checks=())
-        found = run_original(context.reference, case.model, workload)
+        found = run_original_on(context.reference, case.model, case.workload, sets)
         return Reference(found.inputs, found.outputs, case.reference.random)
 
     try:

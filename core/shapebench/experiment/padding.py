@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shapebench.arrays import Arrays
 from shapebench.check.checker import OutputChecker
 from shapebench.check.equivalence import FP32, compare, worst
-from shapebench.check.original import run_original
+from shapebench.check.original import run_original_on
 from shapebench.check.reference import Reference
 from shapebench.check.runner import ModelRunner
 from shapebench.config.bundle import PadConfig
@@ -17,7 +17,6 @@ from shapebench.experiment.context import RunContext
 from shapebench.inputs import roles
 from shapebench.inputs.dynamic_dims import DynamicDims
 from shapebench.inputs.options import resolve_values
-from shapebench.inputs.samples import Sample
 from shapebench.inputs.signature import InputShapes, Signature
 
 
@@ -44,9 +43,8 @@ class Padder:
         return replace(reference, outputs=outputs)
 
     def run_padded(self, sets: Sequence[Arrays], amounts: Sequence[int]) -> Sequence[Arrays]:
-        checks = [Sample(self.padding.pad(s, n)) for s, n in zip(sets, amounts, strict=True)]
-        workload = replace(self.case.workload, checks=checks, spare_checks=())
-        return run_original(self.reference, self.case.model, workload).outputs
+        padded = [self.padding.pad(s, n) for s, n in zip(sets, amounts, strict=True)]
+        return run_original_on(self.reference, self.case.model, self.case.workload, padded).outputs
 
     def trimmed(self, outputs: Arrays, amount: int) -> Arrays:
         return {name: self.padding.trim(name, array, amount) for name, array in outputs.items()}

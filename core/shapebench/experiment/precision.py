@@ -27,6 +27,7 @@ from shapebench.graph.quantized import has_quantized_weights
 from shapebench.graph.save import data_file, save
 from shapebench.hosts.host import HostInfo
 from shapebench.inputs.model import LoadedModel
+from shapebench.inputs.samples import MOST_BYTES
 from shapebench.inputs.source import Source
 from shapebench.workers.client import WorkerError
 from shapebench.workers.reference_tools import ConvertToFp16, QuantizeToInt4, QuantizeToInt8
@@ -106,8 +107,7 @@ def convert_file(
     try:
         path = run_tool(context, graph, name, calibration)
     except WorkerError as error:
-        cause = f"ONNX Runtime cannot convert {model.label} to {name}: {error}"
-        raise Error(cause, "Convert it yourself, and add it with --variant.") from error
+        raise cannot_convert(model, name, error) from error
     return as_variant(model, path, name)
 
 
@@ -120,6 +120,11 @@ def is_converted(model: LoadedModel) -> bool:
     if model.variant == "int4":
         return any(map(has_quantized_weights, properties.all_nodes(model.ir)))
     return model.precision == model.variant
+
+
+def cannot_convert(model: LoadedModel, name: str, error: WorkerError) -> Error:
+    cause = f"ONNX Runtime cannot convert {model.label} to {name}: {error}"
+    return Error(cause, "Convert it yourself, and add it with --variant.")
 
 
 def nothing_converted(model: LoadedModel, name: str) -> Error:
@@ -155,6 +160,12 @@ def split_samples(
         return sets, sets
     places = range(0, len(sets), EVERY)[:most]
     return [sets[p] for p in places], [each for p, each in enumerate(sets) if p not in places]
+
+
+def fitting(sets: Sequence[Arrays], case: ModelWorkload) -> Sequence[Arrays]:
+    """The first of them, as far as their outputs can be held together."""
+    size = max(sum(a.nbytes for a in outputs.values()) for outputs in case.reference.outputs)
+    return sets[: max(1, MOST_BYTES // max(1, size))]
 
 
 def graph_to_convert(

@@ -70,9 +70,14 @@ def reads(node: ir.Node) -> list[ir.Value]:
     return operands(node) + inner
 
 
+def has_own_name(node: ir.Node) -> bool:
+    """A name that was made up would tell the user nothing."""
+    return bool(node.name and not node.name.startswith((f"node_{node.op_type}_", "unnamed_")))
+
+
 def label(node: ir.Node) -> str:
-    """The node as messages name it. A name that was made up would tell the user nothing."""
-    if node.name and not node.name.startswith((f"node_{node.op_type}_", "unnamed_")):
+    """The node as messages name it."""
+    if has_own_name(node):
         return f"{node.op_type} '{node.name}'"
     return f"{node.op_type} (output '{node.outputs[0].name}')"
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from shapebench.graph.nodes import attribute, op, operand, read, required, stored
-from shapebench.graph.passes.remove_dead_code import remove_dead_code
+from shapebench.graph.passes.remove_dead_code import drop_unused_weights, remove_dead_code
 
 
 def write_products_plainly(model: ir.Model) -> None:
@@ -31,10 +31,7 @@ def write_products_plainly(model: ir.Model) -> None:
         if is_gemm:
             _as_matmul(node)
     remove_dead_code(model.graph)
-    for graph in model.graphs():
-        unused = [name for name, value in graph.initializers.items() if not value.uses()]
-        for name in (name for name in unused if not graph.initializers[name].is_graph_input()):
-            del graph.initializers[name]
+    drop_unused_weights(model)
 
 
 def _as_matmul(gemm: ir.Node) -> None:

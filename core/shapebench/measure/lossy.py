@@ -1,15 +1,14 @@
 """Running lossy rows on the user's samples, beside the original."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from shapebench.arrays import Arrays
-from shapebench.check.original import run_original
+from shapebench.check.original import run_original_on
 from shapebench.experiment.cases import ModelWorkload
 from shapebench.experiment.context import RunContext
-from shapebench.experiment.precision import samples_of, split_samples
+from shapebench.experiment.precision import fitting, samples_of, split_samples
 from shapebench.experiment.rows import BuiltRow
-from shapebench.inputs.samples import MOST_BYTES, Sample
 from shapebench.workers.client import WorkerError
 
 
@@ -48,8 +47,5 @@ def _samples(
         return original.stream.inputs, original.stream.outputs
     models = (row.spec.case.model for row in lossy)
     calibrated = any(model.converted and model.variant == "int8" for model in models)
-    size = max(sum(a.nbytes for a in outputs.values()) for outputs in original.reference.outputs)
-    sets = split_samples(original)[1] if calibrated else samples_of(original)
-    sets = sets[: max(1, MOST_BYTES // max(1, size))]
-    workload = replace(original.workload, checks=[*map(Sample, sets)], spare_checks=())
-    return sets, run_original(context.reference, original.model, workload).outputs
+    sets = fitting(split_samples(original)[1] if calibrated else samples_of(original), original)
+    return sets, run_original_on(context.reference, original.model, original.workload, sets).outputs

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from shapebench.graph.nodes import Array, attribute, op, operand, read, required, stored
+from shapebench.graph.nodes import (
+    Array,
+    attribute,
+    has_own_name,
+    op,
+    operand,
+    read,
+    required,
+    stored,
+)
 
 
 def layers_of(model: ir.Model) -> dict[str, ir.Node]:
@@ -28,8 +37,7 @@ def name_nodes(model: ir.Model) -> None:
     """The quantizer knows nodes by their names, and users by these or by their outputs."""
     taken: set[str] = set()
     for node in model.graph:
-        is_made_up = not node.name or node.name.startswith((f"node_{node.op_type}_", "unnamed_"))
-        name = (node.outputs[0].name if is_made_up else node.name) or node.op_type
+        name = (node.name if has_own_name(node) else node.outputs[0].name) or node.op_type
         while name in taken:
             name += "_"
         taken.add(name)

@@ -15,6 +15,7 @@ from shapebench.graph.int8.layers import activation_of, layers_of
 from shapebench.graph.int8.parameters import Grid, Int8Layer
 from shapebench.graph.int8.smoothing import initializer
 from shapebench.graph.nodes import Array, op, required
+from shapebench.graph.passes.remove_dead_code import drop_unused_weights
 
 SWITCHES = "shapebench/int8"
 
@@ -60,12 +61,6 @@ def with_switches(model: ir.Model, forms: Mapping[str, Int8Layer]) -> None:
         layer.append(writer.written())
         _stand_in(either, layer.outputs[0], layer.outputs[0].uses(), model.graph)
         model.graph.remove(layer, safe=True)
-
-
-def drop_unused_weights(model: ir.Model) -> None:
-    for name, value in list(model.graph.initializers.items()):
-        if not (value.uses() or value.is_graph_input() or value.is_graph_output()):
-            del model.graph.initializers[name]
 
 
 def _stand_in(

@@ -20,6 +20,13 @@ def remove_dead_code(graph: ir.Graph) -> int:
     return removed
 
 
+def drop_unused_weights(model: ir.Model) -> None:
+    for graph in model.graphs():
+        for name, value in list(graph.initializers.items()):
+            if not (value.uses() or value.is_graph_input() or value.is_graph_output()):
+                del graph.initializers[name]
+
+
 def _drop_unused_outputs(node: ir.Node) -> None:
     """A Loop keeps those that it carries, and its body's first output, which is the condition."""
     lead, carried = (1, len(node.inputs) - 2) if op(node) == "Loop" else (0, 0)

@@ -13,11 +13,12 @@ from shapebench.check.tapped import saved
 from shapebench.experiment.context import RunContext
 from shapebench.experiment.precision import MOST_CALIBRATION, needs_seven_bits, run_tool
 from shapebench.graph.int8.layers import InputStatistics, activation_of, layers_of, name_nodes
-from shapebench.graph.int8.mixing import drop_unused_weights, mix
+from shapebench.graph.int8.mixing import mix
 from shapebench.graph.int8.parameters import Int8Layer, read_layers
 from shapebench.graph.int8.smoothing import smooth
 from shapebench.graph.load import load
 from shapebench.graph.nodes import required
+from shapebench.graph.passes.remove_dead_code import drop_unused_weights
 from shapebench.graph.plain_products import write_products_plainly
 
 STATISTICS_S, FEWEST_FOR_STATISTICS = 3.0, 4

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from shapebench.analysis.margins import as_if_from, decisions_needed, with_margin
 from shapebench.analysis.quality import shortfalls
 from shapebench.arrays import Arrays
-from shapebench.check.original import run_original
-from shapebench.check.reference import Reference
+from shapebench.check.original import run_original_on
 from shapebench.check.runner import ModelRunner
 from shapebench.check.tapped import saved
 from shapebench.config.quality import AutoPrecision, QualityThresholds
@@ -20,7 +19,9 @@ from shapebench.experiment.context import RunContext
 from shapebench.experiment.precision import (
     ENOUGH_TO_SPLIT,
     as_variant,
+    cannot_convert,
     check_convertible,
+    fitting,
     graph_to_convert,
     nothing_converted,
     samples_of,
@@ -28,7 +29,6 @@ from shapebench.experiment.precision import (
 )
 from shapebench.experiment.rows import BuiltRow
 from shapebench.findings.finding import Failure
-from shapebench.inputs.samples import MOST_BYTES, Sample
 from shapebench.measure.samples import GroupSamples
 from shapebench.results.document import LayerLoss, PrecisionMix, PrecisionSearch, Quality
 from shapebench.search.precision.calibration import Calibrated, calibrate
@@ -80,15 +80,11 @@ def search(
 ) -> Searched:
     """`baseline` is a row of the user's model that runs. Ctrl-C keeps the candidates so far."""
     deadline, case = time.monotonic() + auto.seconds, baseline.spec.case
-    size = max(sum(a.nbytes for a in outputs.values()) for outputs in case.reference.outputs)
-    seen, unseen = (
-        sets[: max(1, MOST_BYTES // max(1, size))] for sets in split_samples(case, MOST_FOR_SEARCH)
-    )
+    seen, unseen = (fitting(sets, case) for sets in split_samples(case, MOST_FOR_SEARCH))
     plan = _plan(case, seen, len(unseen), auto, context, builder)
     # Until a candidate has been tried, the planning tells roughly what one takes.
     each_s = (time.monotonic() - (deadline - auto.seconds)) / 2
-    workload = replace(case.workload, checks=[*map(Sample, unseen)], spare_checks=())
-    judged_on = Reference(unseen, run_original(context.reference, case.model, workload).outputs)
+    judged_on = run_original_on(context.reference, case.model, case.workload, unseen)
     trier = Trier(baseline, judged_on, auto.standard, plan.sample_s, context, builder)
 
     trials, wanted, complete = dict[int, Trial](), list(plan.counts), True
@@ -150,8 +146,7 @@ def _plan(
             calibrated, order, losses, ladder(order, losses, calibrated.work, holds), sample_s
         )
     except WorkerError as error:
-        cause = f"ONNX Runtime cannot convert {model.label} to int8: {error}"
-        raise Error(cause, "Convert it yourself, and add it with --variant.") from error
+        raise cannot_convert(model, "int8", error) from error
     finally:
         runner.close()
 
