@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Callable, Mapping
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from typer import Exit
@@ -42,7 +43,8 @@ def measure_and_show(task: Callable[..., Result], flags: Mapping[str, Any]) -> N
     json, page, verbose = (keywords.pop(name) for name in ("json", "html", "verbose"))
     variants = [text.partition("=")[2] for text in keywords.get("variant") or ()]
     sources = [*map(keywords.get, READ), *(keywords.get("inputs") or ()), *variants]
-    if (saved := keywords.get("save_model")) and str(saved) in (json, page):
+    reports = [Path(each).resolve() for each in (json, page) if each]
+    if (saved := keywords.get("save_model")) and Path(saved).expanduser().resolve() in reports:
         raise Error(f"{saved} is named for both the model and a report", "Give each its own file.")
     check_destination(json, *sources)
     check_destination(page, *sources, json)

@@ -129,3 +129,8 @@ def test_repeats_of_a_sample_count_once(chain, tmp_path):
         np.save(tmp_path / f"{number}.npy", np.full((1, 32), number % 2, "f"))
     with pytest.raises(shapebench.Error, match="different samples or more, and has 2"):
         search((chain[0], tmp_path), min_cosine=0.9)
+
+
+def test_a_report_cannot_replace_the_saved_model():
+    done = tiny.cli("run", "m.onnx", "--save-model", "./o.onnx", "--json", "./o.onnx")
+    assert done.returncode == 2 and "both the model and a report" in done.stderr
