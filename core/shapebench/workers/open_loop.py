@@ -6,8 +6,8 @@ early. A request's latency counts from when it was due, so no delay of any kind 
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from shapebench.backend import Session
@@ -40,6 +40,14 @@ class Work(NamedTuple):
         own = 1, size, size * size, ns, size * ns
         return Work(*[total + sign * each for total, each in zip(self, own, strict=True)])
 
+    def each_ns(self, max_batch: int | None) -> float:
+        """For one request: as it was, or in full batches if those are cheaper."""
+        calls, size, squares, ns, products = self
+        if not (max_batch and (spread := calls * squares - size * size)):
+            return ns / size
+        slope = max(0, (calls * products - size * ns) / spread)
+        return min(ns / size, (ns - slope * size) / calls / max_batch + slope)
+
 
 @dataclass(frozen=True)
 class Backlog:
@@ -49,25 +57,35 @@ class Backlog:
     """When each instance was done, counted from the last arrival."""
     taken: tuple[int, ...] = ()
     """The next turn's arrivals that have filled a batch of this one."""
-    work: tuple[int, ...] = Work()
-    longest: tuple[int, int] = (0, 0)
-    """That call's size and time. It is no load, as it may have been a stall."""
+    work: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """By key, as each kind of request has costs and batches of its own."""
+    longest: tuple[str, int, int] = ("", 0, 0)
+    """That call's key, size and time. It is no load, as it may have been a stall."""
     overloaded: bool = False
+
+    @property
+    def calls(self) -> int:
+        return sum(Work(*sums).calls for sums in self.work.values())
+
+    def after(self, calls: Iterable[tuple[str, int, int]]) -> "Backlog":
+        """Each with its key, size and time."""
+        work, longest = dict(self.work), self.longest
+        for key, size, ns in calls:
+            work[key] = Work(*work.get(key, ())).plus(size, ns)
+            longest = (key, size, ns) if ns > longest[2] else longest
+        return replace(self, work=work, longest=longest)
 
     def load(self, rate: float, instances: int, max_batch: int | None = None) -> float:
         """The work that arrives, over what the instances can do.
 
         Batches grow until they keep up, so only that with batches of `max_batch` shows an overload.
         """
-        work = Work(*self.work)
-        calls, size, squares, ns, products = (
-            work.plus(*self.longest, -1) if work.calls > 1 else work
-        )
-        each_ns = ns / size
-        if max_batch and (spread := calls * squares - size * size):
-            slope = max(0, (calls * products - size * ns) / spread)
-            each_ns = min(each_ns, (ns - slope * size) / calls / max_batch + slope)
-        return each_ns / 1e9 * rate / instances
+        work, (key, size, ns) = {key: Work(*sums) for key, sums in self.work.items()}, self.longest
+        if self.calls > 1:
+            work[key] = work[key].plus(size, ns, -1)
+        kinds = [each for each in work.values() if each.calls]
+        spent_ns = sum(each.requests * each.each_ns(max_batch) for each in kinds)
+        return spent_ns / sum(each.requests for each in kinds) / 1e9 * rate / instances
 
 
 @dataclass(frozen=True)
@@ -96,17 +114,15 @@ def serve_arrivals(
 
     def tally() -> Backlog:
         nonlocal backlog, counted
-        work, longest = Work(*backlog.work), backlog.longest
-        for each in made[counted:]:
-            work = work.plus(size := len(each.arrivals), spent := each.end - each.allowed)
-            longest = (size, spent) if spent > longest[1] else longest
-        backlog, counted = replace(backlog, work=work, longest=longest), len(made)
+        new, keys = made[counted:], schedule.keys
+        calls = ((str(keys[c.arrivals[0]]), len(c.arrivals), c.end - c.allowed) for c in new)
+        backlog, counted = backlog.after(calls), len(made)
         return backlog
 
     def is_overload(wait_ns: int) -> bool:
         if rate is None or wait_ns < LONG_WAIT_NS or wait_ns / 1e9 * rate < MANY * count:
             return False
-        return Work(*tally().work).calls >= MANY // 2 and backlog.load(rate, count, most) >= 1
+        return tally().calls >= MANY // 2 and backlog.load(rate, count, most) >= 1
 
     def instance(place: int) -> None:
         nonlocal backlog

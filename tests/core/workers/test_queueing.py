@@ -1,4 +1,3 @@
-import functools
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from shapebench.analysis.queues import interval
 from shapebench.deploy.routing import Padding
 from shapebench.workers.batching import Batching
 from shapebench.workers.drivers.paced import Paced
-from shapebench.workers.open_loop import Backlog, Work
+from shapebench.workers.open_loop import Backlog
 from shapebench.workers.queueing import Queue, poisson_gaps, simulate
 
 
@@ -62,8 +61,13 @@ def test_the_interval_of_a_short_run_holds_the_true_tail(load):
 
 
 def backlog(calls):
-    work = functools.reduce(lambda so_far, call: so_far.plus(*call), calls, Work())
-    return Backlog(work=work, longest=max(calls, key=lambda call: call[1]))
+    return Backlog().after(("0", *call) for call in calls)
+
+
+def test_small_batches_of_a_slow_shape_hide_no_overload():
+    quick = [("0", size, size * 10**6) for size in (16, 18, 20)] * 10
+    slow = [("1", size, size * 30 * 10**6) for size in (1, 2, 3)] * 10
+    assert Backlog().after(quick + slow).load(385, 1, 64) == pytest.approx(1.5, rel=0.05)
 
 
 def test_one_stall_is_no_load():
