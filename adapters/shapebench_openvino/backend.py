@@ -12,6 +12,7 @@ import numpy as np
 
 from shapebench.backend import Backend, BuildJob, Feature, Kernel, Notes, Probe, Resources, Session
 from shapebench_openvino import counters, devices
+from shapebench_openvino.forking import warn_if_threads_are_lost
 from shapebench_openvino.narrowing import decline_types, overflow_remarks
 from shapebench_openvino.options import Options
 from shapebench_openvino.runtime import (
@@ -20,7 +21,6 @@ from shapebench_openvino.runtime import (
     import_runtime,
     plain_errors,
     read_onnx,
-    warn_if_threads_are_lost,
 )
 from shapebench_openvino.session import Request
 

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shapebench.backend import Unsupported
-from shapebench.helpers import never_free
+from shapebench_openvino.forking import prepare_for_forks
 
 _CONVERTER = "openvino.tools.ovc"
 _NOISE = re.compile(
@@ -53,31 +52,8 @@ def _import_without_converter() -> None:
 @cache
 def core() -> Any:
     shared = import_runtime().Core()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=_drop_idle_executors, after_in_child=lambda: never_free(shared))
+    prepare_for_forks(shared, import_runtime().Core)
     return shared
-
-
-@cache
-def _pool_process() -> int:
-    return os.getpid()
-
-
-def warn_if_threads_are_lost(threads: int) -> None:
-    """Comes before each load. TBB starts its workers once, and not again in a forked child."""
-    if threads > 1 and _pool_process() != os.getpid():
-        warnings.warn(
-            f"OpenVINO runs on one thread, not {threads}, as this process was forked after its "
-            "parent had loaded a model. Load it only after the fork.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-
-
-def _drop_idle_executors() -> None:
-    """A later model would take over a closed one's executor, whose threads a child lacks."""
-    # The CPU plugin empties the process's cache of them when any Core lets go of it.
-    import_runtime().Core().get_property("CPU", "FULL_DEVICE_NAME")
 
 
 @cache

@@ -57,6 +57,18 @@ def serve():
     inside.wait()
 
 
+def fork_after_each_load():
+    """At once, while the runtime's threads are still on their way to sleep."""
+    for _ in range(60):
+        close()
+        load()
+        if not (child := os.fork()):
+            signal.alarm(30)
+            load()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+
+
 def move():
     cpu.identity = lambda: "another CPU"
 

@@ -90,6 +90,10 @@ def test_openvino_says_that_it_has_lost_its_threads(forked, capfd, before, warne
     assert ("OpenVINO runs on one thread, not 2" in capfd.readouterr().err) == warned
 
 
+def test_openvino_leaves_no_lock_held_in_a_child(forked):
+    assert forked("openvino", 1, "load fork_after_each_load", "run") == ""
+
+
 def test_a_closed_model_stays_closed(forked):
     assert "has been closed" in forked("onnxruntime", 2, "load", "close run")
 
