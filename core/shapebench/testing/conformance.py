@@ -168,7 +168,8 @@ class Conformance(Suite):
     def test_the_thread_limit_holds(self, harness: Harness, threads: int) -> None:
         if threads != harness.resources.threads:
             harness = Harness(harness.pool, harness.runtime, Resources(threads), runs=harness.runs)
-        model, x, want = graphs.product(512)
+        # In a short call on busy cores, threads that only wait to hand work over would count.
+        model, x, want = graphs.product(1024)
         artifact = harness.build(model)
         harness.check(artifact, [({"x": x}, {"y": want})])
         notes = harness.load(artifact, [{"x": x}])
