@@ -30,10 +30,10 @@ from shapebench.config.state import FeedBack, parse_feed_back
 from shapebench.config.threads import Counts, ThreadSweep
 from shapebench.config.timing import Goal, TimingConfig, TuningConfig, fixing_flag
 from shapebench.errors import Error
-from shapebench.experiment.baseline import compare_outputs
+from shapebench.experiment.baseline import AgainstOld, compare_outputs
 from shapebench.experiment.batches import with_batches
 from shapebench.experiment.build import Builder
-from shapebench.experiment.cases import prepare_cases, sweep_threads
+from shapebench.experiment.cases import ModelWorkload, prepare_cases, sweep_threads
 from shapebench.experiment.context import RunContext, open_context
 from shapebench.experiment.golden import GoldenSet
 from shapebench.experiment.overflow import half_overflows
@@ -41,6 +41,7 @@ from shapebench.experiment.precision import convert_all
 from shapebench.experiment.rows import build_rows, plan_rows
 from shapebench.experiment.streams import as_streams, with_streams
 from shapebench.findings.arrivals import StaticLeftOut
+from shapebench.findings.finding import Finding
 from shapebench.measure.engine import measure_until_interrupted
 from shapebench.measure.samples import GroupSamples, group_rows
 from shapebench.progress import Progress, silent
@@ -163,34 +164,42 @@ def _run_on_host(config: RunConfig, progress: Progress) -> Result:
         return _run(config, context, builder)
 
 
-def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
+def _prepare(
+    config: RunConfig, context: RunContext, builder: Builder
+) -> tuple[Sequence[ModelWorkload], AgainstOld, list[Finding]]:
+    """Each model under each load, and what is known of them before any row is built."""
     config.golden.check(context)
     if config.auto and config.auto.save:
         for model in context.models:
             model.spare(config.auto.save)
     # A quick sweep keeps its dynamic builds, as one of them serves all its shapes.
     dynamic = config.dynamic and not (config.quick and len(context.plan.traffic) == 1)
-    backends, timing = context.backends, config.timing
-    joins, load = config.inputs.max_batch > 1, timing.arrivals.suffix if timing.arrivals else ""
+    joins, arrivals = config.inputs.max_batch > 1, config.timing.arrivals
 
     cases = prepare_cases(context, builder, static=not joins, dynamic=dynamic or joins)
     config.golden.save(cases)
     against_old = compare_outputs(cases, context)
     converted, of_converting = convert_all(cases, context, builder)
     cases = [*cases, *converted]
-    prepared = [*against_old.findings, *of_converting, *half_overflows(cases, context, builder)]
+    findings = [*against_old.findings, *of_converting, *half_overflows(cases, context, builder)]
     if config.feed_back:
         cases = as_streams(cases, config.feed_back, context)
         against_old = with_streams(against_old, cases)
     if joins:
         cases, of_joining = with_batches(cases, context)
-        prepared += of_joining + [StaticLeftOut()] * any(
-            c.workload.traffic.fixed is not None for c in cases
-        )
-    cases = sweep_threads(cases, config.sweep.combinations(context.pool.host.fast_cores()), load)
+        could_be_static = any(case.workload.traffic.fixed is not None for case in cases)
+        findings += of_joining + [StaticLeftOut()] * could_be_static
+    splits = config.sweep.combinations(context.pool.host.fast_cores())
+    cases = sweep_threads(cases, splits, arrivals.suffix if arrivals else "")
     if config.auto:
         check_searchable(cases, context)
-    built = build_rows(plan_rows(cases, backends), builder)
+    return cases, against_old, findings
+
+
+def _run(config: RunConfig, context: RunContext, builder: Builder) -> Result:
+    cases, against_old, prepared = _prepare(config, context, builder)
+    timing = config.timing
+    built = build_rows(plan_rows(cases, context.backends), builder)
     built, tuned = tune_rows(built, config.tuning, timing, context, builder)
     searched, judged = config.auto and search_beside(built, config.auto, context, builder), {}
     if searched and not searched.complete:
