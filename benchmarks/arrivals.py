@@ -2,7 +2,7 @@
 
     python benchmarks/arrivals.py [theory] [loadgen] [minilm] [resnet50]
 
-They take about 5, 10, 12 and 20 minutes. LoadGen needs `pip install mlcommons-loadgen`.
+They take about 7, 10, 12 and 20 minutes. LoadGen needs `pip install mlcommons-loadgen`.
 """
 
 import json
@@ -47,7 +47,8 @@ def theory() -> None:
     }
     for name, (options, instances, rate, wait_ms) in cases.items():
         flags = "--threads", instances, "--concurrency", instances, "--rate", rate
-        small = "sample:matmul", "--dim", "M=2,K=2,N=2", "--no-dynamic", "--launches", 30
+        flags += "--launches", 30 * instances  # Exponential calls need more to average out.
+        small = "sample:matmul", "--dim", "M=2,K=2,N=2", "--no-dynamic"
         queue = only_row(*small, "-b", f"steady:{options}", *flags, PYTHONPATH=path).queue
         found = f"{queue.wait_ms:.3f} ms over {wait_ms:.3f} is {queue.wait_ms / wait_ms:.3f}"
         calls = f"calls of {queue.service_ms:.3f} ms"

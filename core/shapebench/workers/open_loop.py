@@ -16,6 +16,8 @@ from shapebench.workers.timing import Calls, TimingLoop, collector_off
 
 SPIN_NS = 300_000
 """A sleep may end this much too late."""
+SHORTEST_SLEEP_NS = 70_000
+"""Even one of no length takes this long, as Linux lets timers run 50 µs late."""
 LONG_WAIT_NS, MANY = 10**9, 20
 
 
@@ -154,7 +156,9 @@ def serve_arrivals(
 
 
 def wait_until(deadline_ns: int, shares_interpreter: bool) -> int:
+    # Spinning holds up another instance that is done, so with several it is kept short.
+    spin_ns = SHORTEST_SLEEP_NS if shares_interpreter else SPIN_NS
     while (left := deadline_ns - (now := time.perf_counter_ns())) > 0:
-        if left > SPIN_NS or shares_interpreter:  # Spinning would hold up an instance that is done.
+        if left > spin_ns:
             time.sleep(max(0, left - SPIN_NS) / 1e9)
     return now
