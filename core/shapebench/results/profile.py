@@ -7,8 +7,9 @@ from shapebench.results.document import Kernel, Row
 from shapebench.results.wording import Listing, backend_label, figure, label, shortened
 
 MOST_OPERATORS, MOST_NODES, MOST_DIFFERENCES = 10, 8, 7
-LAYOUT = "(layout changes)"
-LONGEST_OPERATOR, LONGEST_NODE = 18, 44
+LAYOUT = "(layout)"
+LONGEST_OPERATOR, LONGEST_NODE = 13, 44
+"""So that the seven rows of a default run fit 80 columns."""
 
 
 def profile_listings(rows: Sequence[Row], verbose: bool) -> Iterator[Listing]:
