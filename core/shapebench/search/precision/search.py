@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shapebench.analysis.margins import as_if_from, decisions_needed, with_margin
@@ -87,15 +87,19 @@ def search(
     judged_on = run_original_on(context.reference, case.model, case.workload, unseen)
     trier = Trier(baseline, judged_on, auto.standard, plan.sample_s, context, builder)
 
-    trials, wanted, complete = dict[int, Trial](), list(plan.counts), True
+    trials, wanted, complete = dict[int, Trial](), plan.counts, True
+    room = max(1, _room(deadline, each_s))
     try:
-        for count in _in_time(wanted, deadline, each_s):
+        # From the fewest layers to the most, leaving out the least useful as the time requires.
+        while left := [each for each in wanted if each > max(trials, default=0)][:room]:
+            start, count = time.monotonic(), min(left)
             context.progress(f"Trying {count} of {len(plan.order)} layers in int8")
             file = saved(plan.calibrated.mixed(plan.order[:count]), context.reference)
             trials[count] = trier(as_variant(case.model, file.path, AUTO))
             if (quality := trials[count].quality) and not _keeps(quality, auto.standard):
                 # No bolder one can be chosen now. Full int8 still shows where the frontier ends.
-                wanted[:] = [each for each in wanted if each <= count or each == len(plan.order)]
+                wanted = [each for each in wanted if each <= count or each == len(plan.order)]
+            room = _room(deadline, time.monotonic() - start)
     except KeyboardInterrupt:
         if not trials:
             raise
@@ -151,13 +155,9 @@ def _plan(
         runner.close()
 
 
-def _in_time(counts: Sequence[int], deadline: float, each_s: float) -> Iterator[int]:
-    """From the fewest layers to the most, leaving out the least useful as the time requires."""
-    last, room = 0, max(1, int((deadline - time.monotonic()) / each_s))
-    while left := [count for count in counts if count > last][:room]:
-        start = time.monotonic()
-        yield (last := min(left))
-        room = max(0, int((deadline - time.monotonic()) / (time.monotonic() - start)))
+def _room(deadline: float, each_s: float) -> int:
+    """How many more candidates there is time for."""
+    return max(0, int((deadline - time.monotonic()) / each_s))
 
 
 def _keeps(quality: Quality, standard: QualityThresholds) -> bool:

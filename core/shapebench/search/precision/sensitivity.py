@@ -19,7 +19,7 @@ from shapebench.results.document import Quality
 from shapebench.search.precision.calibration import Calibrated
 
 MOST_FOR_RANKING = 16
-LOSS_MULTIPLES = (0.5, 1, math.inf, 0.2, 1.7, 3)
+LOSS_MULTIPLES = (0.5, 1, math.inf, 0.75, 0.2, 1.7, 3)
 """Of the loss of the mix that is expected just to hold, from the most useful to the least."""
 ALIKE = 0.04
 """Mixes whose shares of the work are closer than this are not both built."""
