@@ -7,7 +7,7 @@ import numpy as np
 
 from shapebench.analysis.statistics import ALPHA, critical_t
 from shapebench.arrays import Array
-from shapebench.config.arrivals import FEWEST_REQUESTS
+from shapebench.config.arrivals import FEWEST_REQUESTS, PERCENTILES
 from shapebench.findings.arrivals import FewInTail, GeneratorBehind, Overload
 from shapebench.findings.finding import Caveat
 from shapebench.measure.samples import RowSamples
@@ -16,7 +16,6 @@ from shapebench.results.wording import label
 from shapebench.workers.drivers.paced import Paced
 from shapebench.workers.queueing import poisson_gaps, simulate
 
-PERCENTILES = {"median": 50, "p95": 95, "p99": 99}
 SECTIONS, LONG_RUN = 6, 30_000
 MOST_LAG = 0.1
 """Of a call's own time, as it holds up the queue just as much."""

@@ -25,7 +25,7 @@ from shapebench.experiment.batches import CannotJoin, with_batches
 from shapebench.experiment.build import Builder
 from shapebench.experiment.cases import ModelWorkload, prepare_cases
 from shapebench.experiment.context import RunContext, open_context
-from shapebench.experiment.rows import RowSpec, build_rows, plan_rows
+from shapebench.experiment.rows import RowSpec, plan_rows
 from shapebench.findings.arrivals import NotBatched
 from shapebench.findings.finding import Finding
 from shapebench.progress import Progress, silent
@@ -103,7 +103,7 @@ def _on_host(config: MeasuringConfig, progress: Progress) -> Result:
         specs = [
             spec for each in _splits(config, context) for spec in _rows(case, joined, each, context)
         ]
-        found = search(build_rows(specs, builder), config.gate, config.timing, context, deadline)
+        found = search(specs, config.gate, config.timing, context, builder, deadline)
 
         told, graphs = answer(found, config, context), builder.graphs()
         findings = [*preparation_findings(context, [case], graphs), *of_joining]

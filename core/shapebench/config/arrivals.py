@@ -1,6 +1,7 @@
 """`--rate`: requests that arrive by themselves, and how a server joins those that wait."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from shapebench.config.gate import MILLISECONDS, amount
 from shapebench.config.keywords import at_least
@@ -9,6 +10,7 @@ from shapebench.errors import Error
 PER_SECOND = {**dict.fromkeys(["", "/s", "/sec", "rps", "qps"], 1.0), "/min": 1 / 60}
 LEAST_RATE, MOST_RATE = 0.02, 1e9
 MOST_BATCH, MOST_WAIT_MS = 1024, 60_000
+PERCENTILES = {"median": 50, "p95": 95, "p99": 99}
 FEWEST_REQUESTS = {"median": 20, "mean": 20, "p95": 60, "p99": 300}
 """Three lie in the tail. Nineteen samples in twenty then have one beyond the true percentile."""
 
@@ -22,6 +24,8 @@ class Arrivals:
     launch_s: float = 3.0
     fewest: int = 0
     """For each row, however long they take."""
+    ending_limits_ms: Mapping[str, float] = field(default_factory=dict)
+    """By statistic. A row ends once it is sure to miss one."""
 
     @staticmethod
     def parse(
@@ -42,6 +46,14 @@ class Arrivals:
             remedy = f"Give {LEAST_RATE} to {MOST_RATE:,.0f} requests a second."
             raise Error(f"--rate {rate} cannot be measured", remedy)
         return Arrivals(per_s, max_batch, wait_ms)
+
+    def most_late(self, count: int) -> list[tuple[float, int]]:
+        """Each ending limit, and how many of `count` requests can be over it if it is to hold."""
+        return [
+            (limit_ms, count - 1 - (count - 1) * PERCENTILES[name] // 100)
+            for name, limit_ms in self.ending_limits_ms.items()
+            if name in PERCENTILES
+        ]
 
     @property
     def settings(self) -> dict[str, str]:

@@ -14,7 +14,7 @@ class Overload(Caveat):
     """The requests a second that the best of them finished."""
 
     def seen(self) -> str:
-        most = f"{self.most:,.0f}" if self.most > 20 else f"{self.most:.2g}"
+        most = _roughly(self.most)
         growing = f"the queue keeps growing for {listing(self.rows)}"
         return f"Overload at {self.rate:g} requests a second: {growing}. The most served is {most}."
 
@@ -121,6 +121,23 @@ class NoCapacity(Note):
         return f"{self.row} has no confirmed rate: {self.reason}."
 
 
+@dataclass(frozen=True)
+class RateMayBeHigher(Note):
+    row: str
+    predicted: float
+
+    def seen(self) -> str:
+        about = f"about {_roughly(self.predicted)} requests a second"
+        return f"{self.row} may serve more: its calls suggest {about}, which is not confirmed."
+
+    def remedy(self) -> str:
+        return "Raise --time, on a quiet machine."
+
+
 class NothingConfirmed(Failure):
     def seen(self) -> str:
         return "No rate was confirmed on any backend."
+
+
+def _roughly(rate: float) -> str:
+    return f"{rate:,.0f}" if rate > 20 else f"{rate:.2g}"

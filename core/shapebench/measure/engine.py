@@ -157,8 +157,11 @@ def _with_launch(group: GroupSamples, outcome: LaunchOutcome, end_s: float) -> G
 
 
 def _running(group: GroupSamples, wanted: Collection[str]) -> dict[str, RowSamples]:
-    sound = (item for item in group.rows.items() if not (item[1].problem or item[1].overloaded))
-    return {key: row for key, row in sound if key in wanted}
+    return {
+        key: row
+        for key, row in group.rows.items()
+        if key in wanted and not (row.problem or group.driver.has_ended(row.served))
+    }
 
 
 def _out_of_time(group: GroupSamples, last: int) -> GroupSamples:

@@ -75,10 +75,6 @@ class RowSamples:
         return served_in(block for launch in self.launches for block in launch.blocks)
 
     @property
-    def overloaded(self) -> bool:
-        return any(turn.backlog.overloaded for turn in self.served[-1:])
-
-    @property
     def is_accelerated(self) -> bool:
         return self.row.spec.backend.probe.device != "CPU"
 
@@ -116,12 +112,13 @@ def paced(workload: WorkloadData, timing: TimingConfig, instances: int) -> Paced
     assert arrivals is not None
     count = max(arrivals.rate * arrivals.launch_s, arrivals.fewest / timing.launches)
     count = max(count, 2 * min(arrivals.max_batch, arrivals.rate * arrivals.batch_wait_ms / 1e3))
+    each = min(max(math.ceil(count), FEWEST_ARRIVALS), MOST_ARRIVALS)
     shapes = {
         tuple(a.shape for a in feeds.values()): n for n, feeds in enumerate(workload.requests)
     }
     return Paced(
         rate=arrivals.rate,
-        count=min(max(math.ceil(count), FEWEST_ARRIVALS), MOST_ARRIVALS),
+        count=each,
         seed=timing.seed,
         order=workload.replay,
         shapes=list(reversed(shapes.values())),
@@ -130,6 +127,7 @@ def paced(workload: WorkloadData, timing: TimingConfig, instances: int) -> Paced
         batching=workload.batching,
         max_batch=arrivals.max_batch,
         batch_wait_ms=arrivals.batch_wait_ms,
+        most_late=arrivals.most_late(each * timing.launches),
     )
 
 

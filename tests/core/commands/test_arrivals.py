@@ -1,5 +1,6 @@
 import functools
 import shlex
+from dataclasses import replace
 
 import pytest
 
@@ -160,6 +161,42 @@ def test_an_interrupted_search_keeps_what_it_confirmed(tmp_path, capacity):
     first, second = (result := raised.value.result).rows
     assert first.capacity.batch == 1 and second.capacity is None and not result.complete
     assert "not_batched" in kinds(result)
+
+
+def test_a_backend_that_a_slow_spell_held_back_is_not_ruled_out(layer, capacity, monkeypatch):
+    """The first trial meets calls three times as slow, and there is no time for a third."""
+    real, tries = confirmation.Confirmer._try, []
+
+    def slowed(self, candidate, simulation, rate, seconds):
+        trial = real(self, candidate, simulation, rate, seconds)
+        tries.extend([rate] * bool(seconds))
+        if len(tries) != 1:
+            return trial
+        return replace(trial, holds=False, simulation=replace(simulation, calls=[(1.0, 3.0)]))
+
+    monkeypatch.setattr(confirmation.Confirmer, "_try", slowed)
+    keywords = {"backend": "steady:call_ms=40", "max_batch": 1, "time": 1}
+    result = capacity(layer, dim="seq=4", max_latency="mean=2s", **keywords)
+    (note,) = (each for each in result.findings if each.kind == "rate_may_be_higher")
+    assert tries[0] > tries[-1] == result.rows[0].capacity.requests_per_s < note.data["predicted"]
+
+
+def test_a_trial_that_is_sure_to_miss_ends(layer, capacity, monkeypatch):
+    """Calls of 20 ms queue at 40 a second, so far more than 1% take over 30 ms."""
+    monkeypatch.setattr(confirmation.Simulation, "highest_rate", lambda *_: 40)
+    monkeypatch.setattr(confirmation, "MOST_TRIES", 1)
+    keywords = {"backend": "steady:call_ms=20", "max_batch": 1}
+    (row,) = capacity(layer, dim="seq=4", max_latency="p99=30ms", **keywords).rows
+    assert row.capacity is None and len(row.launches) == 1 and row.queue.requests < 100
+
+
+@pytest.mark.parametrize(("costs", "builds"), [("call_ms=20", 2), ("call_ms=0,item_ms=20", 1)])
+def test_batches_are_built_for_more_instances_only_if_they_pay(layer, capacity, costs, builds):
+    steps = []
+    keywords = {"backend": f"steady:{costs}", "threads": 2, "progress": steps.append}
+    # No trial is made of such a limit, but a batch is timed only while it is within one.
+    capacity(layer, dim="seq=4", max_latency="mean=1ms,p99=1s", **keywords)
+    assert sum(step.startswith("Timing each size") for step in steps) == builds
 
 
 def test_no_rate_is_a_failure_and_no_result_to_compare(layer, capacity):

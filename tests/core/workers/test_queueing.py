@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shapebench.analysis.queues import interval
+from shapebench.analysis.queues import interval, statistic_of
+from shapebench.config.arrivals import Arrivals
 from shapebench.deploy.routing import Padding
 from shapebench.workers.batching import Batching
 from shapebench.workers.drivers.paced import Paced
@@ -106,3 +107,13 @@ def test_requests_are_joined_only_if_all_that_they_share_is_equal():
     assert exact.key(request(2)) == exact.key(request(2)) != exact.key(request(3))
     assert padded.key(request(2)) == padded.key(request(3)) != padded.key(request(3, rate=16))
     assert padded.join([request(1), request(2)])["ids"].tolist() == [[1, 0], [1, 1]]
+
+
+@given(st.integers(20, 700), st.sampled_from(["median", "p95", "p99"]))
+def test_a_trial_ends_only_once_it_is_sure_to_miss(count, name):
+    ((_, most),) = Arrivals(1, ending_limits_ms={name: 5, "mean": 1}).most_late(count)
+
+    def with_late(late):
+        return statistic_of(np.array([0] * (count - late) + [5.001] * late), name)
+
+    assert with_late(most) <= 5 < with_late(most + 1)

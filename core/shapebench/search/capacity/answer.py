@@ -1,6 +1,6 @@
 """What a search for capacity comes to: a row for each backend, the advice, and what was missed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,18 +20,18 @@ from shapebench.findings.arrivals import (
     MemoryOutOfReach,
     NoCapacity,
     NothingConfirmed,
+    RateMayBeHigher,
 )
 from shapebench.findings.finding import Finding
 from shapebench.measure.samples import GroupSamples
 from shapebench.results.arrivals import deployment
 from shapebench.results.document import AtRate, Capacity, Recommendation, Row
 from shapebench.results.wording import figure, label
-from shapebench.search.capacity.confirmation import Trial, confirmed, tightest
-from shapebench.search.capacity.search import Search, Surveyed
+from shapebench.search.capacity.confirmation import TIED, Trial, confirmed, tightest
+from shapebench.search.capacity.search import Search
 from shapebench.search.capacity.simulation import FINE
+from shapebench.search.capacity.survey import Surveyed
 
-TIED = 1.15
-"""The search cannot tell closer rates apart."""
 CURVE = np.linspace(0.1, 1.5, 15)
 """Of the confirmed rate."""
 
@@ -61,13 +61,15 @@ def answer(found: Search, config: MeasuringConfig, context: RunContext) -> Answe
     specs = [each.row.spec for each in samples.rows.values()]
     named = [backend for backend in context.backends if backend.spec in config.named]
     served = sorted((r for r in rows.values() if r.capacity), key=_rate, reverse=True)
+    hopes = {row.id: _hope(chosen[row.id]) for row in served}
     findings = [
         *row_findings(specs, rows, (), GateConfig(), _unanswered(named, rows)),
         *unverified(served, config.gate, every_row=False),
         *queue_warnings(served, ()),
+        *(RateMayBeHigher(label(r), hopes[r.id]) for r in served if hopes[r.id] > _rate(r)),
         *_misses(found, list(rows.values()), config.gate),
     ]
-    advice = _advice(served, specs[0], config.gate)
+    advice = _advice(served, hopes, specs[0], config.gate)
     within = dict(config.gate.max_latency_ms)
     analysis = Analysis(recommendations=[advice], findings=findings, capacity_within_ms=within)
     return Answer(samples, rows, analysis)
@@ -83,6 +85,12 @@ def _rate(row: Row) -> float:
     return row.capacity.requests_per_s if row.capacity else 0
 
 
+def _hope(trial: Trial | Surveyed) -> float:
+    """Its confirmed rate, unless its calls promise clearly more than there was a trial of."""
+    rate = _rate(trial.row)
+    return trial.predicted if isinstance(trial, Trial) and trial.predicted > rate * TIED else rate
+
+
 def _quickest(surveyed: Sequence[Surveyed]) -> Surveyed:
     """Of rows that did not run, the one that got furthest has most to say."""
     return min(surveyed, key=lambda each: (each.row.time_ms or np.inf, each.row.stage == "graph"))
@@ -95,8 +103,9 @@ def _with_capacity(trials: Sequence[Trial], config: MeasuringConfig) -> Trial | 
     name, spec = tightest(best.row, limits), best.samples.rows[best.row.id].row.spec
     rates = (rate for rate in CURVE * best.rate if rate < simulation.saturation)
     curve = ((r, statistic_of(simulation.latencies_ms(r, FINE // 3), name)) for r in rates)
+    # One that was overloaded or ended early has too few requests for an interval, and for a point.
     tried = (
-        each for each in trials if each.row.queue and not (each.is_pilot or each.row.overloaded)
+        t for t in trials if t.row.queue and name in t.row.queue.intervals_ms and not t.is_pilot
     )
     capacity = Capacity(
         requests_per_s=best.rate,
@@ -132,14 +141,17 @@ def _run_command(trial: Trial, spec: RowSpec, config: MeasuringConfig) -> str:
     )
 
 
-def _advice(served: Sequence[Row], spec: RowSpec, gate: GateConfig) -> Recommendation:
-    use = [row for row in served if _rate(row) * TIED > _rate(served[0])]
+def _advice(
+    served: Sequence[Row], hopes: Mapping[str, float], spec: RowSpec, gate: GateConfig
+) -> Recommendation:
+    """A row that a slow spell of the machine has held back is not ruled out."""
+    use = [row for row in served if hopes[row.id] * TIED > _rate(served[0])]
     text, details = "No rate can be recommended.", []
     if use and (found := use[0].capacity):
         limits = " and ".join(f"{name} = {ms:g} ms" for name, ms in gate.max_latency_ms.items())
         rate = f"{figure(found.requests_per_s)} requests a second"
         text = f"{label(use[0])} serves {rate} within {limits}, on {deployment(found)}."
-        details += [f"{label(row)} is too close to be told from it." for row in use[1:]]
+        details += [f"{label(row)} cannot be told from it." for row in use[1:]]
         details += [f"Beware: the outputs of {label(use[0])} are not verified."] * (
             use[0].status == "unverified"
         )

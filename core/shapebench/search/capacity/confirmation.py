@@ -24,6 +24,8 @@ STEP = 1.07
 """A further try is at least this far from the earlier ones."""
 MOST_FALL = 1.5
 """From one try to the next. A rate that is too high is the quicker to find out."""
+TIED = 1.15
+"""The search cannot tell closer rates apart."""
 GRACE_S = 20
 SIMPLER = 1.05
 """By how much a deployment must beat a simpler one."""
@@ -40,6 +42,8 @@ class Trial:
     row: Row
     is_pilot: bool
     holds: bool
+    predicted: float
+    """The highest rate in the long run, by this trial's calls. 0 unless it kept the limits."""
 
     @property
     def rate(self) -> float:
@@ -59,7 +63,7 @@ def best_of(candidates: Sequence[Candidate], gate: GateConfig) -> list[tuple[flo
 
 
 def confirmed(trials: Sequence[Trial]) -> Trial | None:
-    held = (each for each in trials if each.holds and not each.is_pilot)
+    held = (each for each in trials if each.holds)
     return max(held, key=lambda each: each.rate, default=None)
 
 
@@ -80,7 +84,7 @@ class Confirmer:
     def trials(
         self, ranked: Sequence[tuple[float, Candidate]], deadline: float, to_beat: float
     ) -> Iterator[Trial]:
-        """After the end, a backend with no rate yet tries again only if it may beat `to_beat`."""
+        """After the end, a backend with no rate yet tries again only if it may reach `to_beat`."""
         for predicted, candidate in ranked[:MOST_TRIES]:
             rate = _rounded(predicted * HEADROOM)
             needs_s, left_s = self.fewest / rate, self.end - time.monotonic()
@@ -132,6 +136,7 @@ class Confirmer:
             simulation.batch_wait_ms,
             launch_s=min((seconds or PILOT_S) / launches, MOST_ARRIVALS / rate),
             fewest=self.fewest if seconds else PILOT_REQUESTS,
+            ending_limits_ms=self.gate.max_latency_ms if seconds else {},
         )
         timing = replace(self.timing, launches=launches, arrivals=arrivals)
         (samples,) = measure(group_rows([candidate.row], timing), timing, self.context.pool)
@@ -139,10 +144,11 @@ class Confirmer:
         if row.queue:
             simulation = simulation.corrected(samples.rows[spec.id].served, seconds is None)
         is_sound = row.queue and row.status != "mismatch" and not row.overloaded
-        holds = bool(is_sound and not any(over_limits([row], self.gate)))
-        if holds and seconds:  # Its few arrivals may have been kind to it.
-            holds = simulation.highest_rate(self.gate.max_latency_ms, FINE) * STEP >= rate
-        return Trial(simulation, samples, row, seconds is None, holds)
+        holds = bool(seconds and is_sound and not any(over_limits([row], self.gate)))
+        predicted = simulation.highest_rate(self.gate.max_latency_ms, FINE) if holds else 0
+        # Its few arrivals may have been kind to it.
+        holds = holds and predicted * STEP >= rate
+        return Trial(simulation, samples, row, seconds is None, holds, predicted)
 
     def _fits(self, row: Row) -> bool:
         return not any(over_limits([row], replace(self.gate, max_latency_ms={})))

@@ -22,6 +22,8 @@ class Served:
     service_ns: list[int]
     lag_ns: list[int]
     """By how much each started later than it could have."""
+    latency_ns: list[int]
+    """Of each request."""
     backlog: Backlog
 
 
@@ -48,6 +50,10 @@ class Driver(ABC):
     def following(self, turn: Request[Turn], earlier: Sequence[Served]) -> Request[Turn] | None:
         """One of those for a row that has served so much, in any launch. None: it takes no more."""
         return turn
+
+    def has_ended(self, earlier: Sequence[Served]) -> bool:
+        """Whether a row that has served so much needs no further launch."""
+        return False
 
     def warm_up(self, most_seconds: float) -> WarmUp:
         return WarmUp(most_seconds)

@@ -48,6 +48,7 @@ class Serve(Request[Turn]):
             batches=[[self.requests[n] for n in each.arrivals] for each in made],
             service_ns=[each.end - each.start for each in made],
             lag_ns=[each.start - each.allowed for each in made],
+            latency_ns=calls.times_ns,
             backlog=left,
         )
         return Turn(calls, state.peak_bytes(), served)
@@ -89,6 +90,8 @@ class Paced(Driver):
     batching: Batching | None = None
     max_batch: int = 1
     batch_wait_ms: float = 0
+    most_late: Sequence[tuple[float, int]] = ()
+    """Limits in ms, each with the requests that may be over it. With more, the row ends."""
     number: int = 0
 
     @property
@@ -140,4 +143,10 @@ class Paced(Driver):
     def following(self, turn: Request[Turn], earlier: Sequence[Served]) -> Request[Turn] | None:
         assert isinstance(turn, Serve)
         backlog = earlier[-1].backlog if earlier else Backlog()
-        return None if backlog.overloaded else replace(turn, backlog=backlog)
+        return None if self.has_ended(earlier) else replace(turn, backlog=backlog)
+
+    def has_ended(self, earlier: Sequence[Served]) -> bool:
+        return any(turn.backlog.overloaded for turn in earlier[-1:]) or any(
+            sum(ns > limit_ms * 1e6 for turn in earlier for ns in turn.latency_ns) > most
+            for limit_ms, most in self.most_late
+        )
