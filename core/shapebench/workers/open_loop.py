@@ -42,13 +42,20 @@ class Work(NamedTuple):
         own = 1, size, size * size, ns, size * ns
         return Work(*[total + sign * each for total, each in zip(self, own, strict=True)])
 
-    def each_ns(self, max_batch: int | None) -> float:
-        """For one request: as it was, or in full batches if those are cheaper."""
+    @property
+    def line(self) -> tuple[float, float] | None:
+        """The time of a call, and of each request in it. None if all calls had one size."""
         calls, size, squares, ns, products = self
-        if not (max_batch and (spread := calls * squares - size * size)):
-            return ns / size
+        if not (spread := calls * squares - size * size):
+            return None
         slope = max(0, (calls * products - size * ns) / spread)
-        return min(ns / size, (ns - slope * size) / calls / max_batch + slope)
+        return max(0, ns - slope * size) / calls, slope
+
+    def full_ns(self, max_batch: int, others: tuple[float, float]) -> float:
+        """Its time in full batches. With no line of its own, it gains as the `others` do."""
+        fixed, slope = self.line or others
+        as_it_was = fixed * self.calls / self.requests + slope
+        return self.ns * min(1, (fixed / max_batch + slope) / as_it_was) if as_it_was else self.ns
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,9 @@ class Backlog:
         if self.calls > 1:
             work[key] = work[key].plus(size, ns, -1)
         kinds = [each for each in work.values() if each.calls]
-        spent_ns = sum(each.requests * each.each_ns(max_batch) for each in kinds)
+        lines = [line for each in kinds if (line := each.line)]
+        usual = sum(fixed for fixed, _ in lines), sum(slope for _, slope in lines)
+        spent_ns = sum(each.full_ns(max_batch, usual) if max_batch else each.ns for each in kinds)
         return spent_ns / sum(each.requests for each in kinds) / 1e9 * rate / instances
 
 

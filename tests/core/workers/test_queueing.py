@@ -70,6 +70,15 @@ def test_small_batches_of_a_slow_shape_hide_no_overload():
     assert Backlog().after(quick + slow).load(385, 1, 64) == pytest.approx(1.5, rel=0.05)
 
 
+def test_shapes_that_have_only_come_alone_are_no_overload():
+    """Calls of 10 ms whatever their size, so that longer queues would join them."""
+    alone = [(str(kind), 1, 10**7) for kind in range(100)]
+    joined = [("common", size, 10**7) for size in (1, 2, 3)]
+    seen = Backlog().after(alone + joined)
+    assert seen.load(110, 1) > 1 and seen.load(110, 1, 16) == pytest.approx(1.1 / 16)
+    assert Backlog().after(alone).load(110, 1, 16) == pytest.approx(1.1)
+
+
 def test_one_stall_is_no_load():
     assert backlog([(1, 10**6)] * 100 + [(1, 10**10)]).load(500, 1) == pytest.approx(0.5)
 
