@@ -8,8 +8,9 @@ from shapebench.results.wording import Listing, backend_label, figure, label, sh
 
 MOST_OPERATORS, MOST_NODES, MOST_DIFFERENCES = 10, 8, 7
 LAYOUT = "(layout)"
-LONGEST_OPERATOR, LONGEST_NODE = 13, 44
-"""So that the seven rows of a default run fit 80 columns."""
+SHORTEST_NAME, LONGEST_NAME = 13, 44
+WIDTH, COLUMN = 80, 10
+"""Names get what the columns leave."""
 
 
 def profile_listings(rows: Sequence[Row], verbose: bool) -> Iterator[Listing]:
@@ -74,7 +75,7 @@ def _side_by_side(
         {n for c in columns for n in c}, key=lambda n: (-sum(c.get(n, 0) for c in columns), n)
     )
     shown, rest = (names, []) if verbose else (names[:most], names[most:])
-    longest = LONGEST_OPERATOR if len(rows) > 3 else LONGEST_NODE
+    longest = min(max(WIDTH - COLUMN * len(rows) - 6, SHORTEST_NAME), LONGEST_NAME)
     lines = [
         [n if verbose else shortened(n, longest), *(_ms(c.get(n)) for c in columns)] for n in shown
     ]
