@@ -167,16 +167,16 @@ def test_a_backend_that_a_slow_spell_held_back_is_not_ruled_out(layer, capacity,
     """The first trial meets calls three times as slow, and there is no time for a third."""
     real, tries = confirmation.Confirmer._try, []
 
-    def slowed(self, candidate, simulation, rate, seconds):
-        trial = real(self, candidate, simulation, rate, seconds)
+    def slowed(self, candidate, simulation, rate, seconds, *rest):
+        trial = real(self, candidate, simulation, rate, seconds, *rest)
         tries.extend([rate] * bool(seconds))
         if len(tries) != 1:
             return trial
         return replace(trial, holds=False, simulation=replace(simulation, calls=[(1.0, 3.0)]))
 
     monkeypatch.setattr(confirmation.Confirmer, "_try", slowed)
-    keywords = {"backend": "steady:call_ms=40", "max_batch": 1, "time": 1}
-    result = capacity(layer, dim="seq=4", max_latency="mean=2s", **keywords)
+    keywords = {"backend": "steady:call_ms=60", "max_batch": 1, "time": 1}
+    result = capacity(layer, dim="seq=4", max_latency="mean=4s", **keywords)
     (note,) = (each for each in result.findings if each.kind == "rate_may_be_higher")
     assert tries[0] > tries[-1] == result.rows[0].capacity.requests_per_s < note.data["predicted"]
 
@@ -190,13 +190,13 @@ def test_a_trial_that_is_sure_to_miss_ends(layer, capacity, monkeypatch):
     assert row.capacity is None and len(row.launches) == 1 and row.queue.requests < 100
 
 
-@pytest.mark.parametrize(("costs", "builds"), [("call_ms=20", 2), ("call_ms=0,item_ms=20", 1)])
+@pytest.mark.parametrize(("costs", "builds"), [("call_ms=21", 2), ("takes_batches=false", 1)])
 def test_batches_are_built_for_more_instances_only_if_they_pay(layer, capacity, costs, builds):
     steps = []
     keywords = {"backend": f"steady:{costs}", "threads": 2, "progress": steps.append}
     # No trial is made of such a limit, but a batch is timed only while it is within one.
     capacity(layer, dim="seq=4", max_latency="mean=1ms,p99=1s", **keywords)
-    assert sum(step.startswith("Timing each size") for step in steps) == builds
+    assert sum(step.startswith("Building") and "dynamic" in step for step in steps) == builds
 
 
 def test_no_rate_is_a_failure_and_no_result_to_compare(layer, capacity):

@@ -103,9 +103,8 @@ def _with_capacity(trials: Sequence[Trial], config: MeasuringConfig) -> Trial | 
     name, spec = tightest(best.row, limits), best.samples.rows[best.row.id].row.spec
     rates = (rate for rate in CURVE * best.rate if rate < simulation.saturation)
     curve = ((r, statistic_of(simulation.latencies_ms(r, FINE // 3), name)) for r in rates)
-    # One that was overloaded or ended early has too few requests for an interval, and for a point.
     tried = (
-        t for t in trials if t.row.queue and name in t.row.queue.intervals_ms and not t.is_pilot
+        each for each in trials if each.row.queue and each.is_whole and not each.row.overloaded
     )
     capacity = Capacity(
         requests_per_s=best.rate,
@@ -144,14 +143,18 @@ def _run_command(trial: Trial, spec: RowSpec, config: MeasuringConfig) -> str:
 def _advice(
     served: Sequence[Row], hopes: Mapping[str, float], spec: RowSpec, gate: GateConfig
 ) -> Recommendation:
-    """A row that a slow spell of the machine has held back is not ruled out."""
-    use = [row for row in served if hopes[row.id] * TIED > _rate(served[0])]
+    use = [row for row in served if _rate(row) * TIED > _rate(served[0])]
+    # A slow spell of the machine may have held these back.
+    doubted = [row for row in served[len(use) :] if hopes[row.id] * TIED > _rate(served[0])]
     text, details = "No rate can be recommended.", []
     if use and (found := use[0].capacity):
         limits = " and ".join(f"{name} = {ms:g} ms" for name, ms in gate.max_latency_ms.items())
         rate = f"{figure(found.requests_per_s)} requests a second"
         text = f"{label(use[0])} serves {rate} within {limits}, on {deployment(found)}."
-        details += [f"{label(row)} cannot be told from it." for row in use[1:]]
+        details += [f"{label(row)} is too close to be told from it." for row in use[1:]]
+        details += [
+            f"{label(row)} has a lower confirmed rate, but may be as fast." for row in doubted
+        ]
         details += [f"Beware: the outputs of {label(use[0])} are not verified."] * (
             use[0].status == "unverified"
         )

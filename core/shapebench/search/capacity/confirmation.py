@@ -46,6 +46,13 @@ class Trial:
     """The highest rate in the long run, by this trial's calls. 0 unless it kept the limits."""
 
     @property
+    def is_whole(self) -> bool:
+        """One that ended early did so just after a burst, so its tail is too high."""
+        return not (
+            self.is_pilot or self.samples.driver.has_ended(self.samples.rows[self.row.id].served)
+        )
+
+    @property
     def rate(self) -> float:
         return self.row.queue.rate if self.row.queue else 0
 
@@ -90,7 +97,7 @@ class Confirmer:
             needs_s, left_s = self.fewest / rate, self.end - time.monotonic()
             if needs_s > self.patience_s or (needs_s > max(0, left_s) + GRACE_S and rate < to_beat):
                 return
-            pilot = self._try(candidate, candidate.simulation, rate, None)
+            pilot = self._try(candidate, candidate.simulation, rate, None, True)
             yield pilot
             if pilot.row.status != "mismatch" and pilot.row.queue and self._fits(pilot.row):
                 yield from self._after(pilot, candidate, deadline, to_beat)
@@ -112,7 +119,7 @@ class Confirmer:
             spare_s = left_s if held else self.end - time.monotonic()
             if number and max(seconds, self.fewest / rate) > spare_s and (held or rate < to_beat):
                 return
-            yield (last := self._try(candidate, last.simulation, rate, seconds))
+            yield (last := self._try(candidate, last.simulation, rate, seconds, not number))
             if last.row.status == "mismatch" or not last.row.queue or not self._fits(last.row):
                 return
             held, missed = (rate, missed) if last.holds else (held, rate)
@@ -125,7 +132,12 @@ class Confirmer:
         return min(rate, simulation.highest_rate(limits, count)) * HEADROOM
 
     def _try(
-        self, candidate: Candidate, simulation: Simulation, rate: float, seconds: float | None
+        self,
+        candidate: Candidate,
+        simulation: Simulation,
+        rate: float,
+        seconds: float | None,
+        is_first: bool,
     ) -> Trial:
         """Without `seconds` it is a pilot, which only corrects the simulation."""
         spec, launches = candidate.row.spec, LAUNCHES if seconds else 1
@@ -142,7 +154,10 @@ class Confirmer:
         (samples,) = measure(group_rows([candidate.row], timing), timing, self.context.pool)
         row = summarize(samples, spec.case.resources.threads)[spec.id]
         if row.queue:
-            simulation = simulation.corrected(samples.rows[spec.id].served, seconds is None)
+            # A stall that ends the first trial may be the only one. A second is taken as usual.
+            served = samples.rows[spec.id].served
+            is_short = not seconds or (is_first and samples.driver.has_ended(served))
+            simulation = simulation.corrected(served, is_short)
         is_sound = row.queue and row.status != "mismatch" and not row.overloaded
         holds = bool(seconds and is_sound and not any(over_limits([row], self.gate)))
         predicted = simulation.highest_rate(self.gate.max_latency_ms, FINE) if holds else 0

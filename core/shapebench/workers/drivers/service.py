@@ -14,6 +14,8 @@ from shapebench.workers.drivers.paced import Serve, all_at_once
 from shapebench.workers.protocol import Request
 
 SINGLES_S, BATCHES_S = 0.25, 0.03
+FEWEST_BATCHES = 4
+"""The first is left out, and the median of the rest outvotes one stall."""
 LEAST_GAIN = 0.95
 """A batch must cost at most this, for each request, of the best smaller one."""
 
@@ -56,7 +58,7 @@ class ServiceTimes(Driver):
         keys = range(max(self.batched) + 1)
 
         def batches(size: int) -> Serve:
-            times = int(np.clip(BATCHES_S / call_s / size, 2, 20)) * self.instances
+            times = int(np.clip(BATCHES_S / call_s / size, FEWEST_BATCHES, 20)) * self.instances
             return all_at_once(self.batched, size, times, keys, self.batching)
 
         singles = TimeCalls(self.singles[0], tuple(self.first_pass) * laps)
