@@ -15,6 +15,8 @@ from shapebench.testing.cases import NodeCase, node_cases
 from shapebench.testing.harness import Harness, Suite
 
 _DYNAMIC = "dynamic_"
+_MOST_IN_A_GRAPH = 16
+"""Or one build of a large operator's cases could run out of time on a slow machine."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,8 @@ class Operators(Suite):
                 is_due = self.declined_cases is not None and not self._listed(operator, each.name)
                 together[str(each.model.opset_import) if is_due else each.name].append(each)
             for group in together.values():
-                refusals.update(_refusals(harness, group))
+                for start in range(0, len(group), _MOST_IN_A_GRAPH):
+                    refusals.update(_refusals(harness, group[start : start + _MOST_IN_A_GRAPH]))
 
         static = []
         for case in node_cases(operator):
