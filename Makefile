@@ -17,7 +17,7 @@ test: $(BIN)/tox
 	$(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner
 
 test-all: test
-	$(BIN)/tox run -e executorch
+	$(BIN)/tox run -e nodes,executorch
 
 schema: install
 	$(BIN)/python benchmarks/publish.py

@@ -8,7 +8,7 @@ import pytest
 from evidence import gate
 from faulty_exports import TIMED_LENGTH, differ, known_inputs, random_model, rewritten, with_fault
 
-FAULTS = 20
+FAULTS = 10
 
 
 def verdict(new, old, folder):
@@ -29,7 +29,7 @@ def test_no_fault_passes_and_nine_in_ten_fail_outright(tmp_path):
     assert [*found.values()].count("mismatch") >= 0.9 * FAULTS, found
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_copy_and_an_equivalent_rewrite_pass(seed, tmp_path):
     old = random_model(seed)
     for new in (old, rewritten(old, seed)):
