@@ -103,9 +103,7 @@ def _with_capacity(trials: Sequence[Trial], config: MeasuringConfig) -> Trial | 
     name, spec = tightest(best.row, limits), best.samples.rows[best.row.id].row.spec
     rates = (rate for rate in CURVE * best.rate if rate < simulation.saturation)
     curve = ((r, statistic_of(simulation.latencies_ms(r, FINE // 3), name)) for r in rates)
-    tried = (
-        each for each in trials if each.row.queue and each.is_whole and not each.row.overloaded
-    )
+    tried = (each for each in trials if each.has_fair_tail)
     capacity = Capacity(
         requests_per_s=best.rate,
         instances=simulation.instances,

@@ -46,11 +46,11 @@ class Trial:
     """The highest rate in the long run, by this trial's calls. 0 unless it kept the limits."""
 
     @property
-    def is_whole(self) -> bool:
+    def has_fair_tail(self) -> bool:
         """One that ended early did so just after a burst, so its tail is too high."""
-        return not (
-            self.is_pilot or self.samples.driver.has_ended(self.samples.rows[self.row.id].served)
-        )
+        if self.is_pilot or not self.row.queue or self.row.overloaded:
+            return False
+        return not self.samples.driver.has_ended(self.samples.rows[self.row.id].served)
 
     @property
     def rate(self) -> float:
@@ -97,7 +97,7 @@ class Confirmer:
             needs_s, left_s = self.fewest / rate, self.end - time.monotonic()
             if needs_s > self.patience_s or (needs_s > max(0, left_s) + GRACE_S and rate < to_beat):
                 return
-            pilot = self._try(candidate, candidate.simulation, rate, None, True)
+            pilot = self._try(candidate, candidate.simulation, rate, None)
             yield pilot
             if pilot.row.status != "mismatch" and pilot.row.queue and self._fits(pilot.row):
                 yield from self._after(pilot, candidate, deadline, to_beat)
@@ -119,7 +119,7 @@ class Confirmer:
             spare_s = left_s if held else self.end - time.monotonic()
             if number and max(seconds, self.fewest / rate) > spare_s and (held or rate < to_beat):
                 return
-            yield (last := self._try(candidate, last.simulation, rate, seconds, not number))
+            yield (last := self._try(candidate, last.simulation, rate, seconds, number == 0))
             if last.row.status == "mismatch" or not last.row.queue or not self._fits(last.row):
                 return
             held, missed = (rate, missed) if last.holds else (held, rate)
@@ -137,7 +137,7 @@ class Confirmer:
         simulation: Simulation,
         rate: float,
         seconds: float | None,
-        is_first: bool,
+        is_first: bool = False,
     ) -> Trial:
         """Without `seconds` it is a pilot, which only corrects the simulation."""
         spec, launches = candidate.row.spec, LAUNCHES if seconds else 1

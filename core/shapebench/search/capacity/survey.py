@@ -49,7 +49,7 @@ def survey(
     later = [r for r in rows if _is_for_batches(r) and r.case.resources.concurrency > fewest]
     found, complete = measured(build_rows([row for row in rows if row not in later], builder))
     with contextlib.suppress(KeyboardInterrupt):
-        if complete and (worth := [row for row in later if _may_pay(row, found)]):
+        if complete and (worth := [row for row in later if _may_pay(row, found, fewest)]):
             complete = False
             more, complete = measured(build_rows(worth, builder))
             found += more
@@ -68,13 +68,13 @@ def _is_for_batches(row: RowSpec) -> bool:
     return row.build == "dynamic" and row.case.workload.traffic.fixed is not None
 
 
-def _may_pay(row: RowSpec, found: Sequence[Surveyed]) -> bool:
+def _may_pay(row: RowSpec, found: Sequence[Surveyed], instances: int) -> bool:
     """Where its backend's batches cost less than its static build's calls, or that build fails."""
-    own = [(_built_of(each).spec, each.candidates) for each in found]
-    fewest, rates = min(spec.case.resources.concurrency for spec, _ in own), dict[str, float]()
-    for spec, candidates in own:
-        if spec.backend is row.backend and spec.case.resources.concurrency == fewest:
-            rates[spec.build] = max((c.simulation.saturation for c in candidates), default=0)
+    rates: dict[str, float] = {}
+    for each in found:
+        spec = _built_of(each).spec
+        if spec.backend is row.backend and spec.case.resources.concurrency == instances:
+            rates[spec.build] = max((c.simulation.saturation for c in each.candidates), default=0)
     return not rates.get("static") or rates["dynamic"] * LEAST_GAIN > rates["static"]
 
 
